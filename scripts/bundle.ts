@@ -1,0 +1,54 @@
+import { chmod, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { build } from "esbuild";
+
+const ROOT = join(import.meta.dirname, "..");
+
+/**
+ * Bundles the command and the library into `outdir`. Dependencies are bundled because npm ignores
+ * a package's `overrides`, without which the Kubernetes client does not load on Node 20.
+ */
+export async function bundle(outdir: string): Promise<void> {
+  await rm(outdir, { recursive: true, force: true });
+  const { metafile } = await build({
+    absWorkingDir: ROOT,
+    entryPoints: ["src/main.ts", "src/index.ts"],
+    outdir,
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    target: "node20.20",
+    // V8 keeps a module's source in memory for as long as it runs.
+    minifyWhitespace: true,
+    minifySyntax: true,
+    sourcemap: "linked",
+    sourcesContent: false,
+    chunkNames: "chunks/[name]-[hash]",
+    legalComments: "none",
+    metafile: true,
+    banner: {
+      js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
+    },
+  });
+  await writeFile(join(outdir, "package.json"), '{ "type": "module" }\n');
+  await writeFile(
+    join(outdir, "THIRD-PARTY-LICENSES"),
+    await licences(Object.keys(metafile.inputs)),
+  );
+  await chmod(join(outdir, "main.js"), 0o755);
+}
+
+async function licences(inputs: readonly string[]): Promise<string> {
+  const folders = inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
+  const sections = [...new Set(folders)].toSorted().map(async (folder) => {
+    const files = (await readdir(join(ROOT, folder))).filter((name) =>
+      /^(licen[cs]e|notice)/i.test(name),
+    );
+    const texts = await Promise.all(
+      files.map((name) => readFile(join(ROOT, folder, name), "utf8")),
+    );
+    return [`==== ${folder.replace(/^.*node_modules\//, "")} ====`, ...texts].join("\n\n");
+  });
+  return (await Promise.all(sections)).join("\n\n");
+}
