@@ -1,0 +1,4 @@
+import manifest from "../../package.json" with { type: "json" };
+
+export const VERSION: string = manifest.version;
+export const USER_AGENT: string = `gce-ccm/${VERSION}`;
