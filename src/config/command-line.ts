@@ -117,9 +117,9 @@ function unknownFlag(typed: string, name: string): string {
   if (firstWord !== name && find(firstWord)) {
     return `--${firstWord} and its value are one argument. Write --${firstWord}=VALUE.`;
   }
-  const nearest = nearestName(name, NAMES);
+  const nearest = nearestName(firstWord, NAMES);
   const fix = nearest ? `Did you mean --${nearest}?` : "Remove it; --help lists the flags.";
-  return `Unknown flag ${quoted(typed)}. ${fix}`;
+  return `Unknown flag ${quoted(typed.replace(/\s.*/s, " ..."))}. ${fix}`;
 }
 
 function reportUnsupported(name: string, value: unknown, { faults, warnings }: Findings): void {

@@ -33,5 +33,5 @@ export function nearestName(name: string, known: readonly string[]): string | un
   const typed = name.toLowerCase();
   const nearest = closest(typed, known);
   if (distance(typed, nearest) <= Math.ceil(typed.length / 3)) return nearest;
-  return typed.length > 3 ? known.find((other) => other.startsWith(typed)) : undefined;
+  return typed.length > 3 ? known.find((other) => other.includes(typed)) : undefined;
 }
