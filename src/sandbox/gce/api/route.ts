@@ -1,0 +1,74 @@
+import type { ComputeFault } from "../http/faults.ts";
+import type { Collection } from "../state/collection.ts";
+import type { Project } from "../state/project.ts";
+import type { Resource } from "../state/resource.ts";
+import type { QuotaMetric } from "./quotas.ts";
+
+/** A call that has passed the checks of token, project, permissions, location and quota. */
+export interface ApiRequest {
+  project: Project;
+  /** `zones/Z`, `regions/R` or `global`. */
+  scope: string;
+  /** The `{name}` of the path, or "" if it has none. */
+  name: string;
+  query: URLSearchParams;
+  /** The parsed JSON body, or `{}`. */
+  body: Record<string, unknown>;
+  fault: ComputeFault | undefined;
+}
+
+interface RouteBase {
+  /** Such as `instances.get`. */
+  method: string;
+  verb: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  /** What follows `projects/P/`, with `{zone}`, `{region}` and `{name}` as placeholders. */
+  path: string;
+  /** The caller needs all of them. */
+  permissions: readonly string[];
+  /** Query parameters beyond those that every route of its kind takes. */
+  parameters?: readonly string[];
+  /** Charged as well as the read or write quota of the route's scope. */
+  extraQuota?: QuotaMetric;
+}
+
+interface ReadRoute extends RouteBase {
+  /** Every field that the real resource has, as a selector. Masks and filters may name no other. */
+  fields: string;
+}
+
+export interface GetRoute extends ReadRoute {
+  kind: "get";
+  handle(request: ApiRequest): object | Promise<object>;
+}
+
+export interface ListRoute extends ReadRoute {
+  kind: "list";
+  /** Such as `compute#instanceList`. */
+  replyKind: string;
+  /** A stored collection, or items in name order. */
+  handle(request: ApiRequest): Collection | readonly Resource[];
+}
+
+/** Lists the collection of this name in every zone or region. */
+export interface AggregatedListRoute extends ReadRoute {
+  kind: "aggregatedList";
+  replyKind: string;
+  across: "zones" | "regions";
+  collection: string;
+}
+
+export interface Write {
+  operationType: string;
+  targetLink: string;
+  targetId?: string;
+  /** Runs when the operation finishes. An ApiError thrown here fails the operation. */
+  apply(): void;
+}
+
+export interface WriteRoute extends RouteBase {
+  kind: "write";
+  /** An ApiError thrown here is the HTTP reply, and no operation starts. */
+  handle(request: ApiRequest): Write;
+}
+
+export type Route = GetRoute | ListRoute | AggregatedListRoute | WriteRoute;

@@ -1,0 +1,144 @@
+import type { ComputeCall } from "./api/admission.ts";
+import { ComputeApi } from "./api/compute-api.ts";
+import type { Latency } from "./api/latency.ts";
+import type { QuotaSettings } from "./api/quotas.ts";
+import type { Route } from "./api/route.ts";
+import type { ComputeFault, WireFault } from "./http/faults.ts";
+import { listen } from "./http/listen.ts";
+import { Traffic, type TrafficControl } from "./http/traffic.ts";
+import { type MetadataControl, MetadataServer } from "./metadata/server.ts";
+import { metadataTree } from "./metadata/tree.ts";
+import { instanceRoutes } from "./resources/instances.ts";
+import { locationRoutes } from "./resources/locations.ts";
+import { networkRoutes } from "./resources/networks.ts";
+import { operationRoutes } from "./resources/operations.ts";
+import { projectRoutes } from "./resources/projects.ts";
+import type { Vm, VmRef, VmSpec } from "./state/instance.ts";
+import { type Project, type ProjectSpec, regionOf } from "./state/project.ts";
+import { Projects } from "./state/projects.ts";
+import { Tokens } from "./state/tokens.ts";
+import { createVmControl, type VmControl } from "./state/vms.ts";
+import { BROKER_PATH, type BrokerCall, tokenBroker } from "./token-broker.ts";
+
+export type { ComputeCall, ComputeFault, Latency, Project, QuotaSettings, Route, WireFault };
+export type * from "./state/instance.ts";
+
+export interface GceSimulatorOptions {
+  /** The main project, or just its id. The default is `rig-project`. */
+  project?: string | Partial<ProjectSpec>;
+  /** The VM that the metadata server speaks for: by default `control-plane`, in the first zone. */
+  self?: Partial<VmSpec>;
+  latency?: Partial<Latency>;
+  quotas?: QuotaSettings;
+  /** The clock of quota windows and token expiry, in milliseconds since the epoch. */
+  now?: () => number;
+}
+
+/** `calls`, `inject`, `before` and `hold` are Compute's; the other two endpoints have their own. */
+export interface GceSimulator extends VmControl, TrafficControl<ComputeCall, ComputeFault> {
+  /** `http://127.0.0.1:PORT/compute/v1/` */
+  readonly apiEndpoint: string;
+  /** `127.0.0.1:PORT` */
+  readonly metadataHost: string;
+  /** Points a process at this simulator. */
+  readonly env: { GCE_METADATA_HOST: string; CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE: string };
+  /** The main project: its id, number, zones, networks, metadata and IAM permissions. */
+  readonly project: Project;
+  /** The main project's first region, and its zones. */
+  readonly region: string;
+  readonly zones: readonly string[];
+  readonly metadata: MetadataControl;
+  readonly tokenBroker: TrafficControl<BrokerCall, WireFault> & { readonly url: string };
+  readonly tokens: Tokens;
+  /** A line for each request that was malformed or not implemented. Tests expect it to be empty. */
+  readonly rejected: string[];
+  /** The VM that the metadata server speaks for; as it last was, if it has been deleted. */
+  readonly self: Vm;
+  setSelf(vm: VmRef): void;
+  addProject(spec: ProjectSpec): Project;
+  getProject(idOrNumber: string): Project | undefined;
+  deleteProject(idOrNumber: string): void;
+  /** Changes the times given, for calls that arrive from now on. */
+  setLatency(latency: Partial<Latency>): void;
+  /** Also forgets what has been used of them. */
+  setQuotas(quotas: QuotaSettings): void;
+  addRoutes(routes: readonly Route[]): void;
+  /** Every method that is implemented, with the permissions it needs. */
+  routes(): readonly Route[];
+  close(): Promise<void>;
+}
+
+/** Starts a stateful Compute API, metadata server and token broker on loopback. */
+export async function startGceSimulator(options: GceSimulatorOptions = {}): Promise<GceSimulator> {
+  const { now = Date.now } = options;
+  const rejected: string[] = [];
+  const main = typeof options.project === "string" ? { id: options.project } : options.project;
+  const projects = new Projects({ ...main, id: main?.id ?? "rig-project" });
+  const tokens = new Tokens(now);
+  const vms = createVmControl(projects);
+
+  let self = vms.addVm({ name: "control-plane", ...options.self });
+  let selfProject = projects.require(self.project);
+  vms.onVmChange(({ vm }) => {
+    if (vm.providerId === self.providerId) self = vm;
+  });
+
+  const api = new ComputeApi(projects, tokens, rejected, now);
+  api.router.add([...instanceRoutes, ...locationRoutes, ...networkRoutes, ...projectRoutes]);
+  api.router.add(operationRoutes(api.operations));
+  api.quotas.configure(options.quotas ?? false);
+  Object.assign(api.latency, options.latency);
+  const metadata = new MetadataServer(() => metadataTree(selfProject, self), tokens, rejected);
+  const brokerTraffic = new Traffic<BrokerCall>(rejected);
+  const broker = tokenBroker(brokerTraffic, tokens);
+
+  const apiListener = await listen(
+    (request, response) =>
+      request.url === BROKER_PATH ? broker(request, response) : api.handle(request, response),
+    rejected,
+  );
+  const metadataListener = await listen(
+    (request, response) => metadata.handle(request, response),
+    rejected,
+  );
+  const apiEndpoint = `http://${apiListener.host}/compute/v1/`;
+  const region = regionOf(projects.main.defaultZone);
+
+  return {
+    ...vms,
+    ...api.control,
+    apiEndpoint,
+    metadataHost: metadataListener.host,
+    env: {
+      GCE_METADATA_HOST: metadataListener.host,
+      CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE: apiEndpoint,
+    },
+    project: projects.main,
+    region,
+    get zones() {
+      const names = projects.main.collection("zones").items.map(({ name }) => name);
+      return names.filter((zone) => regionOf(zone) === region);
+    },
+    metadata: metadata.control,
+    tokenBroker: { ...brokerTraffic.control, url: `http://${apiListener.host}${BROKER_PATH}` },
+    tokens,
+    rejected,
+    get self() {
+      return self;
+    },
+    setSelf(ref) {
+      const vm = vms.getVm(ref);
+      if (!vm) throw new Error("setSelf needs a VM that exists; call addVm first");
+      self = vm;
+      selfProject = projects.require(vm.project);
+    },
+    addProject: (spec) => projects.add(spec),
+    getProject: (idOrNumber) => projects.find(idOrNumber),
+    deleteProject: (idOrNumber) => void projects.all.delete(projects.require(idOrNumber)),
+    setLatency: (latency) => void Object.assign(api.latency, latency),
+    setQuotas: (quotas) => api.quotas.configure(quotas),
+    addRoutes: (routes) => api.router.add(routes),
+    routes: () => api.router.routes,
+    close: async () => void (await Promise.all([apiListener.close(), metadataListener.close()])),
+  };
+}

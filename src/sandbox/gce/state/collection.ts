@@ -1,0 +1,71 @@
+import { notFound } from "../http/errors.ts";
+import type { Resource } from "./resource.ts";
+
+/**
+ * The resources under one path, kept in name order. They are frozen, and a change replaces the
+ * whole resource: that is what lets their JSON be cached.
+ */
+export class Collection<Item extends Resource = Resource> {
+  /** Such as `projects/P/zones/Z/instances`. */
+  readonly path: string;
+  readonly #items: Item[] = [];
+
+  constructor(path: string) {
+    this.path = path;
+  }
+
+  get items(): readonly Item[] {
+    return this.#items;
+  }
+
+  get(name: string): Item | undefined {
+    const item = this.#items[this.#indexAfter(name) - 1];
+    return item?.name === name ? item : undefined;
+  }
+
+  /** Throws Compute's 404. */
+  require(name: string): Item {
+    const item = this.get(name);
+    if (!item) throw notFound(`${this.path}/${name}`);
+    return item;
+  }
+
+  /** Adds the resource, or replaces the one of its name. */
+  put(item: Item): Item {
+    freezeDeeply(item);
+    const after = this.#indexAfter(item.name);
+    if (this.#items[after - 1]?.name === item.name) this.#items[after - 1] = item;
+    else this.#items.splice(after, 0, item);
+    return item;
+  }
+
+  delete(name: string): void {
+    const index = this.#indexAfter(name) - 1;
+    if (this.#items[index]?.name === name) this.#items.splice(index, 1);
+  }
+
+  #indexAfter(name: string): number {
+    return indexAfter(this.#items, name, (item) => item.name);
+  }
+}
+
+/** The position of the first item whose key is greater than `key`. */
+export function indexAfter<Item>(
+  sorted: readonly Item[],
+  key: string,
+  keyOf: (item: Item) => string,
+): number {
+  let low = 0;
+  let high = sorted.length;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (keyOf(sorted[middle] as Item) <= key) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+function freezeDeeply(value: unknown): void {
+  if (typeof value !== "object" || value === null || Object.isFrozen(value)) return;
+  Object.values(Object.freeze(value)).forEach(freezeDeeply);
+}

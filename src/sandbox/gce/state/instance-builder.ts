@@ -1,0 +1,139 @@
+import type { Instance, NetworkInterface, VmChanges, VmSpec, VmStatus } from "./instance.ts";
+import { type Project, regionOf, type Subnetwork } from "./project.ts";
+import {
+  type MetadataItem,
+  metadataItems,
+  newFingerprint,
+  newMetadata,
+  newResource,
+  unlessEmpty,
+} from "./resource.ts";
+
+const PADDING_KEY = "simulated-padding";
+const HALTED: readonly VmStatus[] = ["TERMINATED", "STOPPED", "SUSPENDED"];
+const NO_TAGS = { fingerprint: newFingerprint() };
+const STANDARD_SCHEDULING = {
+  automaticRestart: true,
+  onHostMaintenance: "MIGRATE",
+  preemptible: false,
+  provisioningModel: "STANDARD",
+};
+
+/** Makes the API's JSON for VMs, and hands out their addresses. */
+export class InstanceBuilder {
+  /** Shared between VMs, so that padding costs no memory however many there are. */
+  readonly #paddedMetadata = new Map<number, Instance["metadata"]>();
+  #internalIps = 0;
+  #externalIps = 0;
+
+  create(project: Project, zone: string, spec: VmSpec): Instance {
+    const { status = "RUNNING", machineType = "e2-standard-4" } = spec;
+    const base = newResource("instance", `${project.path}/zones/${zone}/instances/${spec.name}`);
+    const blank: Instance = {
+      ...base,
+      id: spec.id ?? base.id,
+      zone: project.link(`zones/${zone}`),
+      machineType,
+      status,
+      cpuPlatform: "",
+      hostname: spec.hostname,
+      networkInterfaces: undefined,
+      scheduling: STANDARD_SCHEDULING,
+      tags: NO_TAGS,
+      labels: undefined,
+      metadata: this.#metadataWithPadding(spec.paddingBytes ?? 0),
+    };
+    const networkInterfaces = spec.networkInterfaces ?? [
+      { accessConfigs: [HALTED.includes(status) ? {} : { natIP: this.#externalIp() }] },
+    ];
+    return this.change(project, zone, blank, { ...spec, machineType, networkInterfaces });
+  }
+
+  change(project: Project, zone: string, instance: Instance, changes: VmChanges): Instance {
+    const {
+      status = instance.status,
+      machineType,
+      networkInterfaces,
+      scheduling,
+      tags,
+      labels,
+      metadata,
+    } = changes;
+    const padding = instance.metadata.items?.filter(({ key }) => key === PADDING_KEY) ?? [];
+    return {
+      ...instance,
+      status,
+      cpuPlatform: HALTED.includes(status) ? "Unknown CPU Platform" : "Intel Broadwell",
+      ...(machineType && { machineType: `${instance.zone}/machineTypes/${machineType}` }),
+      ...(networkInterfaces && {
+        networkInterfaces: unlessEmpty(
+          networkInterfaces.map((nic, index) => this.#nic(project, zone, nic, index)),
+        ),
+      }),
+      ...(scheduling && { scheduling: { ...scheduling } }),
+      ...(tags && { tags: { items: unlessEmpty([...tags]), fingerprint: newFingerprint() } }),
+      ...(labels && { labels: Object.keys(labels).length > 0 ? { ...labels } : undefined }),
+      ...(metadata && { metadata: newMetadata([...metadataItems(metadata), ...padding]) }),
+    };
+  }
+
+  /** The NICs with their ephemeral external IPs released, or new ones assigned, to suit `status`. */
+  nicsFor(instance: Instance, status: VmStatus): NetworkInterface[] | undefined {
+    return instance.networkInterfaces?.map((nic) => ({
+      ...nic,
+      accessConfigs: nic.accessConfigs?.map(({ natIP, ...config }) =>
+        HALTED.includes(status) ? config : { ...config, natIP: natIP ?? this.#externalIp() },
+      ),
+    }));
+  }
+
+  #nic(project: Project, zone: string, given: NetworkInterface, index: number): NetworkInterface {
+    const subnetwork = project
+      .collection<Subnetwork>(`regions/${regionOf(zone)}/subnetworks`)
+      .require(project.subnetwork);
+    const needsIp = !("networkIP" in given) && given.stackType !== "IPV6_ONLY";
+    return {
+      kind: "compute#networkInterface",
+      name: `nic${index}`,
+      network: subnetwork.network,
+      subnetwork: subnetwork.selfLink,
+      networkIP: needsIp ? this.#internalIp(subnetwork) : undefined,
+      stackType: "IPV4_ONLY",
+      ...given,
+      accessConfigs: unlessEmpty(
+        given.accessConfigs?.map((config) => ({
+          kind: "compute#accessConfig",
+          type: "ONE_TO_ONE_NAT",
+          name: "external-nat",
+          ...config,
+        })),
+      ),
+    };
+  }
+
+  #metadataWithPadding(bytes: number): Instance["metadata"] {
+    let metadata = this.#paddedMetadata.get(bytes);
+    if (!metadata) {
+      const padding: MetadataItem[] =
+        bytes > 0 ? [{ key: PADDING_KEY, value: "x".repeat(bytes) }] : [];
+      this.#paddedMetadata.set(bytes, (metadata = newMetadata(padding)));
+    }
+    return metadata;
+  }
+
+  #internalIp(subnetwork: Subnetwork): string {
+    return addressAt(subnetwork.ipCidrRange, 2 + this.#internalIps++);
+  }
+
+  /** From a range reserved for benchmarks: large, and nobody's real address. */
+  #externalIp(): string {
+    return addressAt("198.18.0.0/15", 1 + this.#externalIps++);
+  }
+}
+
+function addressAt(cidr: string, offset: number): string {
+  const [first = "", prefixLength] = cidr.split("/");
+  if (offset >= 2 ** (32 - Number(prefixLength))) throw new Error(`${cidr} has no free address`);
+  const address = first.split(".").reduce((sum, part) => sum * 256 + Number(part), 0) + offset;
+  return [24, 16, 8, 0].map((shift) => (address >>> shift) & 255).join(".");
+}
