@@ -2,7 +2,7 @@ import { forbidden, invalidField, notFound, NotImplemented, statusError } from "
 import type { ComputeFault } from "../http/faults.ts";
 import type { LoggedCall } from "../http/traffic.ts";
 import type { Project } from "../state/project.ts";
-import { NAME_PATTERN } from "../state/resource.ts";
+import { NAME_PATTERN, type Resource } from "../state/resource.ts";
 import type { TokenSource } from "../state/tokens.ts";
 import { LIST_PARAMETERS } from "./paging.ts";
 import type { Route } from "./route.ts";
@@ -69,14 +69,19 @@ export function admit(
   if (!project || fault?.kind === "projectNotFound") throw notFound(`projects/${call.project}`);
   const missing = route.permissions.find((permission) => !project.allows(permission));
   if (missing) throw forbidden(missing, subjectPath(call));
-  if (zone && !project.collection("zones").get(zone))
-    throw invalidField("zone", zone, "Unknown zone.");
-  if (region && !project.collection("regions").get(region))
-    throw invalidField("region", region, "Unknown region.");
+  if (zone) requireLocation(project, "zone", zone);
+  else if (region) requireLocation(project, "region", region);
   if (name && !NAME_PATTERN.test(name)) {
     throw invalidField("name", name, `Must be a match of regex '${NAME_PATTERN.source}'`);
   }
   return project;
+}
+
+/** Unlike other missing resources, an unknown zone or region is a 400. */
+export function requireLocation(project: Project, kind: "zone" | "region", name: string): Resource {
+  const location = project.collection(`${kind}s`).get(name);
+  if (!location) throw invalidField(kind, name, `Unknown ${kind}.`);
+  return location;
 }
 
 /** An injected 403 or 404 gets the text that the real one would have for this call. */

@@ -1,3 +1,4 @@
+import { requireLocation } from "../api/admission.ts";
 import type { Route } from "../api/route.ts";
 
 const COMMON_FIELDS =
@@ -23,7 +24,7 @@ export const locationRoutes: Route[] = [
     path: "zones/{name}",
     permissions: ["compute.zones.get"],
     fields: ZONE_FIELDS,
-    handle: ({ project, name }) => project.collection("zones").require(name),
+    handle: ({ project, name }) => requireLocation(project, "zone", name),
   },
   {
     kind: "get",
@@ -32,6 +33,6 @@ export const locationRoutes: Route[] = [
     path: "regions/{name}",
     permissions: ["compute.regions.get"],
     fields: `${COMMON_FIELDS},zones,quotas,quotaStatusWarning`,
-    handle: ({ project, name }) => project.collection("regions").require(name),
+    handle: ({ project, name }) => requireLocation(project, "region", name),
   },
 ];
