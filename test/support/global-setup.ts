@@ -2,11 +2,15 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { bundle } from "../../scripts/bundle.ts";
+import { kubernetesBin } from "../../src/sandbox/programs/kubernetes.ts";
 
-/** Builds the command for this run alone, so that a test never sees a stale or half-written one. */
+/**
+ * Builds the command for this run alone, so that a test never sees a stale or half-written one,
+ * and fills the cache of programs, so that no test's time limit covers a download.
+ */
 export default async function setup() {
   const folder = await mkdtemp(join(tmpdir(), "gce-ccm-build-"));
-  await bundle(folder);
+  await Promise.all([bundle(folder), kubernetesBin()]);
   process.env.GCE_CCM_TEST_COMMAND = join(folder, "main.js");
   return () => rm(folder, { recursive: true, force: true });
 }

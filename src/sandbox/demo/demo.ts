@@ -1,0 +1,72 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Child } from "../child.ts";
+import { type ManagerOptions, spawnManager, STARTED_MESSAGE } from "../manager.ts";
+import { type Sandbox, startSandbox } from "../sandbox.ts";
+import { nodesJoin, registerNodes, vmsGoAway } from "./nodes.ts";
+import { shellExports } from "./shell-exports.ts";
+import type { Scene, Screen, Stage } from "./stage.ts";
+
+export interface DemoOptions {
+  readonly keep: boolean;
+  /** Starts gce-ccm. */
+  readonly command: ManagerOptions["command"];
+  readonly screen: Screen;
+}
+
+/** Played in order, once the controller manager runs. */
+const SCENES: readonly Scene[] = [nodesJoin, vmsGoAway];
+// A tenth of a real kubelet's, so that silence shows quickly.
+const LEASE_DURATION_SECONDS = 4;
+const OUTCOME_TIMEOUT_MS = 45_000;
+
+export async function runDemo({ keep, command, screen }: DemoOptions): Promise<void> {
+  screen.say("Starting etcd, kube-apiserver and a simulated Compute Engine on loopback.");
+  screen.say("The first run downloads the programs.");
+  const sandbox = await startSandbox({ leaseDurationSeconds: LEASE_DURATION_SECONDS });
+  try {
+    await registerNodes({ ...screen, sandbox });
+
+    screen.say("Starting the controller manager.");
+    let started = false;
+    const { process: manager } = await spawnManager(sandbox, {
+      command,
+      onLine: (line) => (started ||= line.includes(STARTED_MESSAGE)),
+    });
+    await manager.ready(() => started);
+
+    const stage = { ...screen, sandbox, until: waiter(manager, screen) };
+    for (const scene of SCENES) await scene(stage);
+    if (keep) await stayUp(sandbox, manager, screen);
+  } finally {
+    await sandbox.close();
+  }
+}
+
+function waiter(manager: Child, screen: Screen): Stage["until"] {
+  return async (outcome, happened) => {
+    const startedAt = performance.now();
+    while (!(await happened())) {
+      if (manager.exit || performance.now() - startedAt > OUTCOME_TIMEOUT_MS) {
+        throw failure(manager, `The demo waited in vain for this: ${outcome}`);
+      }
+      await sleep(100);
+    }
+    screen.say(`${outcome} (${((performance.now() - startedAt) / 1000).toFixed(1)} s).`);
+  };
+}
+
+async function stayUp(sandbox: Sandbox, manager: Child, screen: Screen): Promise<void> {
+  const interrupted = new Promise<void>((resolve) => {
+    process.once("SIGINT", () => resolve()).once("SIGTERM", () => resolve());
+  });
+  const { kubeconfig, bin } = sandbox.controlPlane;
+  screen.say("To use the sandbox, paste this into another shell:\n");
+  screen.say(shellExports({ KUBECONFIG: kubeconfig, ...sandbox.env }, bin));
+  screen.say("\nPress Ctrl-C to stop.");
+  await Promise.race([interrupted, manager.exited]);
+  if (manager.exit) throw failure(manager, "The controller manager ended");
+}
+
+function failure(manager: Child, what: string): Error {
+  return new Error(`${what}. The controller manager's last output:\n${manager.lastOutput}`);
+}

@@ -1,0 +1,49 @@
+import { systemClock } from "../runtime/clock.ts";
+import type { GceSimulator, Vm, VmStatus } from "./gce/simulator.ts";
+import type { Kubelet } from "./kube/kubelet.ts";
+
+interface Follower {
+  readonly kubelet: Kubelet;
+  running: boolean;
+}
+
+const RUNNING: readonly VmStatus[] = ["RUNNING", "PENDING_STOP"];
+const RETRY_MS = 500;
+
+/**
+ * Gives the function that ties a kubelet to a VM's name: it falls silent when that VM stops or
+ * vanishes, and starts again when the VM, or a replacement, runs.
+ */
+export function vmFollowers(
+  gce: GceSimulator,
+  signal: AbortSignal,
+): (vm: Vm, kubelet: Kubelet) => void {
+  const followers = new Map<string, Follower[]>();
+
+  async function boot(follower: Follower, wasSuspended: boolean): Promise<void> {
+    const { kubelet } = follower;
+    while (follower.running) {
+      try {
+        // A suspended VM keeps its processes, so its kubelet does not register again.
+        return await (wasSuspended ? kubelet.resume() : kubelet.start());
+      } catch {
+        await systemClock.sleep(RETRY_MS, signal);
+      }
+    }
+  }
+
+  gce.onVmChange(({ type, vm, previous }) => {
+    const running = type !== "deleted" && RUNNING.includes(vm.status);
+    for (const follower of followers.get(vm.providerId) ?? []) {
+      if (follower.running === running) continue;
+      follower.running = running;
+      if (!running) void follower.kubelet.silence();
+      // It rejects only when the sandbox closes.
+      else boot(follower, previous?.status === "SUSPENDED").catch(() => {});
+    }
+  });
+
+  return ({ providerId }, kubelet) => {
+    followers.set(providerId, [...(followers.get(providerId) ?? []), { kubelet, running: true }]);
+  };
+}

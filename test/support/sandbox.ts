@@ -1,0 +1,98 @@
+import { afterAll, afterEach } from "vitest";
+import { NODES } from "../../src/sandbox/kube/admin.ts";
+import { type ManagerOptions, spawnManager, STARTED_MESSAGE } from "../../src/sandbox/manager.ts";
+import { type SandboxOptions, startSandbox } from "../../src/sandbox/sandbox.ts";
+import { type CliOptions, runCli } from "./cli.ts";
+import { startProxy } from "./proxy.ts";
+
+const LOG_LINES_SHOWN = 150;
+
+export type TestManagerOptions = Omit<ManagerOptions, "command" | "args" | "onLine"> & {
+  /** False returns at once, instead of when the controllers have started. */
+  wait?: boolean;
+};
+
+/**
+ * One sandbox for a test file: `const sandbox = await useSandbox()` at its top. Everything started
+ * through it ends with the file, and a failed test prints the logs of the managers it overlapped.
+ */
+export async function useSandbox(options: SandboxOptions = {}) {
+  const sandbox = await startSandbox({ audit: true, ...options });
+  const { admin, controlPlane } = sandbox;
+  const outputs: { user: string; lines: string[]; endedAt?: number }[] = [];
+
+  afterAll(() => sandbox.close());
+  afterEach(({ task }) => {
+    if (task.result?.state !== "fail") return;
+    for (const { user, lines, endedAt = Infinity } of outputs) {
+      if (endedAt < (task.result.startTime ?? 0)) continue;
+      console.error(`The log of ${user} ends:\n${lines.slice(-LOG_LINES_SHOWN).join("\n")}`);
+    }
+  });
+
+  async function startManager(
+    args: string[] = [],
+    { wait = true, ...rest }: TestManagerOptions = {},
+  ) {
+    const lines: string[] = [];
+    const logs: Record<string, any>[] = [];
+    const { process: child, user } = await spawnManager(sandbox, {
+      ...rest,
+      command: [process.execPath, process.env.GCE_CCM_TEST_COMMAND!],
+      args,
+      onLine(line) {
+        lines.push(line);
+        if (line.startsWith('{"') && line.endsWith("}")) logs.push(JSON.parse(line));
+      },
+    });
+    const output: (typeof outputs)[number] = { user, lines };
+    outputs.push(output);
+    void child.exited.then(() => (output.endedAt = Date.now()));
+
+    const requests = async () => (await controlPlane.requests()).filter((r) => r.user === user);
+    const manager = {
+      user,
+      pid: child.pid,
+      /** Every line of output so far, and those that are JSON, parsed. */
+      lines,
+      logs,
+      /** Resolves to `{ code, signal }`. */
+      exited: child.exited,
+      running: () => !child.exit,
+      started: () => child.ready(() => logs.some(({ msg }) => msg === STARTED_MESSAGE)),
+      signal: child.signal,
+      stop: (signal: NodeJS.Signals = "SIGTERM") => child.stop(signal),
+      /** What it has asked of the API server so far. */
+      requests,
+      reads: async () => (await requests()).filter(({ write }) => !write),
+      writes: async () => (await requests()).filter(({ write }) => write),
+    };
+    if (wait) await manager.started();
+    return manager;
+  }
+
+  return {
+    ...sandbox,
+    startManager,
+    /** Runs a subcommand against this sandbox. */
+    runCli: (args: string[], cli: CliOptions = {}) =>
+      runCli(args, { ...cli, env: { ...sandbox.env, ...cli.env } }),
+    /** Undefined if it is gone. */
+    node: (name: string) => admin.get<any>(`${NODES}/${name}`),
+    /** The keys of a Node's taints; undefined if it is gone. */
+    async taints(name: string): Promise<string[] | undefined> {
+      const node = await admin.get<any>(`${NODES}/${name}`);
+      return node && (node.spec.taints ?? []).map(({ key }) => key);
+    },
+    async events(name: string, kind = "Node"): Promise<any[]> {
+      const fieldSelector = `involvedObject.kind=${kind},involvedObject.name=${name}`;
+      return admin.list("/api/v1/events", { fieldSelector });
+    },
+    /** A proxy to the API server: pass its `url` to `startManager` as `server`. */
+    async startProxy() {
+      const proxy = await startProxy(controlPlane.url);
+      sandbox.onClose(proxy.close);
+      return proxy;
+    },
+  };
+}
