@@ -1,0 +1,34 @@
+/** One thing that a workload measures. Lower is better. */
+export interface Figure {
+  readonly label: string;
+  readonly unit: string;
+  /** Upstream's results on 2 cores, with default and with tuned flags. */
+  readonly upstream?: number;
+  readonly tuned?: number;
+  readonly target?: number;
+}
+
+export type Values = Readonly<Record<string, number>>;
+
+export const HEADER = ["WORKLOAD", "FIGURE", "MEASURED", "UPSTREAM", "TUNED", "TARGET", "RESULT"];
+
+export function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  const middle = (sorted.length - 1) / 2;
+  return ((sorted[Math.floor(middle)] ?? NaN) + (sorted[Math.ceil(middle)] ?? NaN)) / 2;
+}
+
+/** A row, less its first column. Targets hold only for a workload at its standard size. */
+export function figureRow(figure: Figure, value: number, standard: boolean): string[] {
+  const { label, unit, upstream, tuned, target } = figure;
+  const amounts = [value, upstream, tuned, target].map((amount) =>
+    amount === undefined ? "-" : `${round(amount)} ${unit}`.trim(),
+  );
+  if (target === undefined) return [label, ...amounts, ""];
+  if (!standard) return [label, ...amounts, "not judged"];
+  return [label, ...amounts, value <= target ? "met" : "missed"];
+}
+
+function round(amount: number): number {
+  return amount >= 100 ? Math.round(amount) : Number(amount.toPrecision(3));
+}

@@ -1,0 +1,75 @@
+import { Annotation, Label } from "../src/kube/well-known.ts";
+import type { Vm } from "../src/sandbox/gce/simulator.ts";
+import { NODES } from "../src/sandbox/kube/admin.ts";
+import { nodeManifest, type NodeOptions } from "../src/sandbox/kube/node-manifest.ts";
+import { type Sandbox, type SandboxOptions, startSandbox } from "../src/sandbox/sandbox.ts";
+
+export type { Vm };
+
+/** Assumed, not measured on Compute Engine. */
+const LATENCY = { getMs: 100, listMs: 150, listPerItemMs: 1, writeMs: 200, operationMs: 1000 };
+const ZONES = 3;
+const VM_BYTES = 10_000;
+const AT_A_TIME = 32;
+/** Of a real kubelet's Lease. */
+export const RENEWAL_PERIOD_MS = 10_000;
+
+export async function inSandbox<T>(
+  options: SandboxOptions,
+  work: (sandbox: Sandbox) => Promise<T>,
+): Promise<T> {
+  // The API server collects garbage at Go's default pace, as it does in a real cluster.
+  const sandbox = await startSandbox({ ...options, gce: { latency: LATENCY }, goGcPercent: 100 });
+  try {
+    return await work(sandbox);
+  } finally {
+    await sandbox.close();
+  }
+}
+
+export function addVms({ gce }: Sandbox, prefix: string, count: number): Vm[] {
+  const { zones } = gce;
+  const paddingBytes = VM_BYTES - JSON.stringify(gce.self.instance).length;
+  return Array.from({ length: count }, (_, index) =>
+    gce.addVm({ name: `${prefix}-${index}`, zone: zones[index % ZONES], paddingBytes }),
+  );
+}
+
+/** A kubelet's first request, and no more. */
+export async function register({ admin }: Sandbox, vm: Vm): Promise<void> {
+  await admin.create(NODES, nodeManifest({ name: vm.name }));
+}
+
+/** A Node that has been initialised already. */
+export function settled({ gce }: Sandbox, vm: Vm): NodeOptions {
+  return {
+    name: vm.name,
+    externalCloudProvider: false,
+    providerID: vm.providerId,
+    labels: {
+      [Label.instanceType]: vm.machineType,
+      [Label.betaInstanceType]: vm.machineType,
+      [Label.zone]: vm.zone,
+      [Label.betaZone]: vm.zone,
+      [Label.region]: gce.region,
+      [Label.betaRegion]: gce.region,
+    },
+    annotations: { [Annotation.instanceId]: vm.id },
+    addresses: [
+      { type: "InternalIP", address: vm.internalIp ?? "" },
+      { type: "ExternalIP", address: vm.externalIp ?? "" },
+      { type: "Hostname", address: vm.name },
+    ],
+  };
+}
+
+export async function inParallel<T>(
+  items: readonly T[],
+  work: (item: T) => Promise<unknown>,
+): Promise<void> {
+  const remaining = items.values();
+  const workers = Array.from({ length: AT_A_TIME }, async () => {
+    for (const item of remaining) await work(item);
+  });
+  await Promise.all(workers);
+}
