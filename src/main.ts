@@ -1,2 +1,43 @@
 #!/usr/bin/env node
-export {};
+import { Command } from "commander";
+import { demoCommand } from "./cli/demo.ts";
+import { instancesCommand } from "./cli/instances.ts";
+import { managerCommand } from "./cli/manager.ts";
+import { table } from "./cli/output.ts";
+import { ConfigError } from "./config/errors.ts";
+import { messageOf, printable } from "./runtime/text.ts";
+
+const program = new Command("gce-ccm").addCommand(instancesCommand()).addCommand(demoCommand());
+
+function usage(): string {
+  const subcommands = program.commands.map((command) => [
+    `  ${command.name()}`,
+    command.summary() || command.description(),
+  ]);
+  return [
+    "The Kubernetes cloud-controller-manager for Google Compute Engine.",
+    "",
+    "Usage: gce-ccm --cloud-provider=gce [FLAGS]",
+    "       gce-ccm SUBCOMMAND [--help]",
+    "",
+    table(["Subcommands:", ""], subcommands),
+    "",
+  ].join("\n");
+}
+
+// A reader such as `head` may leave early.
+process.stdout.on("error", () => process.exit(process.exitCode));
+
+try {
+  const argv = process.argv.slice(2);
+  // The controller manager's own flags follow Go's syntax, which commander does not parse.
+  if (/^[a-z]/i.test(argv[0] ?? "") && argv[0] !== "help")
+    await program.parseAsync(argv, { from: "user" });
+  else await managerCommand(argv.length === 0 || argv[0] === "help" ? ["--help"] : argv, usage);
+} catch (error) {
+  const faults = error instanceof ConfigError ? error.faults : [messageOf(error)];
+  for (const fault of faults) process.stderr.write(`gce-ccm: ${printable(fault)}\n`);
+  process.exitCode = 1;
+}
+// A request that was given up on, such as one to a silent metadata server, must not keep us here.
+process.stdout.write("", () => process.exit());

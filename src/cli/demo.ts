@@ -3,7 +3,7 @@ import { print, table } from "./output.ts";
 
 export function demoCommand(): Command {
   return new Command("demo")
-    .description("run the controller manager on a local API server and a simulated Compute Engine")
+    .description("Run the controller manager on a local API server and a simulated Compute Engine")
     .option("--keep", "stay up afterwards, and print what to export for kubectl and subcommands")
     .action(async ({ keep = false }: { keep?: boolean }) => {
       const { runDemo } = await import("../sandbox/demo/demo.ts");

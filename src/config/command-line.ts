@@ -131,3 +131,6 @@ function reportUnsupported(name: string, value: unknown, { faults, warnings }: F
     faults.push(`--${name} is not supported. ${reason} Remove the flag.`);
   }
 }
+
+/** For callers that have no command line. */
+export const DEFAULT_FLAGS: Flags = parseCommandLine([], { faults: [], warnings: [] }).flags;

@@ -1,11 +1,11 @@
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
 import { Agent, type Dispatcher, EnvHttpProxyAgent, ProxyAgent } from "undici";
+import { isLoopbackHost } from "../config/cidr.ts";
 import { withDeadline } from "./abort.ts";
 
 /** Far above the largest real reply, an unmasked page of 500 VMs (about 50 MB). */
 const MAX_REPLY_BYTES = 256 * 1024 * 1024;
-const LOOPBACK = /^(localhost|127\.\d+\.\d+\.\d+|\[::1\])$/;
 const decompress = promisify(gunzip);
 
 export interface TlsOptions {
@@ -43,7 +43,7 @@ export class HttpClient {
     const { tls = {}, proxyUrl } = options;
     const pool = { keepAliveTimeout: 50_000, headersTimeout: 0, bodyTimeout: 0 };
     if (proxyUrl) this.dispatcher = new ProxyAgent({ ...pool, uri: proxyUrl, requestTls: tls });
-    else if (LOOPBACK.test(this.base.hostname))
+    else if (isLoopbackHost(this.base.hostname))
       this.dispatcher = new Agent({ ...pool, connect: tls });
     else this.dispatcher = new EnvHttpProxyAgent({ ...pool, connect: tls });
   }

@@ -14,7 +14,7 @@ export async function createLogger(level: LogLevel): Promise<Logger> {
   const stream = process.stderr.isTTY
     ? (await import("pino-pretty")).default({ destination: 2, sync: true, singleLine: true })
     : destination({ fd: 2, sync: true });
-  return pino(
+  const logger: Logger = pino<never, false>(
     {
       level,
       base: null,
@@ -23,4 +23,5 @@ export async function createLogger(level: LogLevel): Promise<Logger> {
     },
     stream,
   );
+  return logger;
 }

@@ -1,0 +1,227 @@
+import type { VmRef } from "../../gce/names.ts";
+import { isStopped } from "../../instances/vm.ts";
+import type { Reading } from "../../instances/zone-reader.ts";
+import { nodeSubject } from "../../kube/events.ts";
+import type { Heartbeats } from "../../kube/heartbeats.ts";
+import { NodeWriter } from "../../kube/node-writer.ts";
+import { hasTaint, type NodeView, withoutTaint } from "../../kube/nodes.ts";
+import { TaintKey } from "../../kube/well-known.ts";
+import { repeat } from "../../runtime/clock.ts";
+import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
+import type { Controller, ControllerParts } from "../controller.ts";
+import { NodeDeleter, type Proof } from "./deleter.ts";
+import { describeEvidence, judge, mayDeleteUnmatched, type Verdict } from "./plan.ts";
+import { proveUnmatched, zonesWithoutVm } from "./unmatched.ts";
+
+/** After this, a silent Node whose VM stays stopped or running is left to the sweeps. */
+const CLOSE_WATCH_MS = 3 * 60_000;
+const RETRY_UNMATCHED_MS = 60_000;
+
+export interface LifecyclePolicy {
+  readonly monitorPeriodMs: number;
+  readonly deleteUnmatchedAfterMs: number | undefined;
+}
+
+/** What we remember of one Node's VM. */
+interface Memory {
+  vmSeen: boolean;
+  state: string;
+  /** When `state`, or the kubelet's silence, last changed. */
+  changedAt: number;
+  readDue: boolean;
+}
+
+/** cloud-node-lifecycle: deletes the Nodes of VMs that are gone, and taints those of stopped ones. */
+export class LifecycleController implements Controller {
+  readonly queue: WorkQueue;
+  private readonly writer: NodeWriter;
+  private readonly deleter: NodeDeleter;
+  /** By Node UID. */
+  private readonly memories = new Map<string, Memory>();
+
+  constructor(
+    private readonly parts: ControllerParts,
+    private readonly heartbeats: Heartbeats,
+    private readonly policy: LifecyclePolicy,
+  ) {
+    const { fleet, client, runtime } = parts;
+    this.writer = new NodeWriter(client, fleet.nodes);
+    this.deleter = new NodeDeleter(parts, heartbeats, this.writer);
+    const reconcile = (name: string, signal: AbortSignal): Promise<Outcome> =>
+      this.reconcile(name, signal);
+    this.queue = new WorkQueue(
+      { name: "nodeLifecycle", firstBackoffMs: 250, longestBackoffMs: 60_000, reconcile },
+      runtime,
+    );
+    fleet.changes.add((name) => this.queue.add(name));
+    fleet.nodes.changes.add((current, previous) => {
+      if (previous && !current) this.memories.delete(previous.uid);
+    });
+    heartbeats.changes.add((name) => {
+      const node = fleet.nodes.get(name);
+      if (node)
+        Object.assign(this.memoryOf(node), { changedAt: runtime.clock.now(), readDue: true });
+      this.queue.add(name);
+    });
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([
+      this.queue.run(signal),
+      repeat(this.parts.runtime.clock, signal, () => this.monitor()),
+    ]);
+  }
+
+  /** Queues the watched Nodes together, so that their reads share a few lists. */
+  private monitor(): number {
+    const { fleet, runtime } = this.parts;
+    for (const node of fleet.nodes.values()) {
+      if (!this.heartbeats.silentNodes.has(node.name) && !hasTaint(node, TaintKey.shutdown))
+        continue;
+      const memory = this.memoryOf(node);
+      const reading = fleet.readingOf(node);
+      const steady =
+        reading?.kind === "found" && (isStopped(reading.vm) || reading.vm.status === "RUNNING");
+      if (
+        node.providerId === undefined ||
+        (steady && runtime.clock.now() - memory.changedAt > CLOSE_WATCH_MS)
+      )
+        continue;
+      memory.readDue = true;
+      this.queue.add(node.name);
+    }
+    return this.policy.monitorPeriodMs;
+  }
+
+  private async reconcile(name: string, signal: AbortSignal): Promise<Outcome> {
+    const { fleet } = this.parts;
+    const node = fleet.nodes.get(name);
+    if (node === undefined || node.deleting) return "done";
+    const ownership = fleet.ownershipOf(node);
+    if (ownership.kind === "unidentified") return this.reconcileUnmatched(node, signal);
+    if (ownership.kind !== "ours") return "done";
+
+    const memory = this.memoryOf(node);
+    const cached = fleet.readingOf(node);
+    const hint = cached && this.verdictOn(node, cached, signal);
+    if (!memory.readDue && (hint?.action ?? "keep") === "keep") {
+      // Renewals queue nothing, yet one that follows a 404 is worth an event.
+      return cached?.kind === "gone" ? { againInMs: this.policy.monitorPeriodMs } : "done";
+    }
+    memory.readDue = false;
+
+    const { ref } = ownership;
+    const lookup = await fleet.inventory.lookup(ref, signal);
+    const latest = this.latest(node);
+    if (latest === undefined) return "done";
+    const verdict = lookup.kind === "unlisted" ? undefined : this.verdictOn(latest, lookup, signal);
+    if (lookup.kind === "unlisted" || verdict?.action === "delete") {
+      return this.deleter.deleteIfProven(() => this.prove(node, ref, signal), signal);
+    }
+    return verdict?.action === "taint" || verdict?.action === "untaint"
+      ? this.retaint(latest, lookup, verdict, signal)
+      : "done";
+  }
+
+  private async prove(
+    suspect: NodeView,
+    ref: VmRef,
+    signal: AbortSignal,
+  ): Promise<Proof | undefined> {
+    const reading = await this.parts.fleet.inventory.get(ref, signal);
+    const node = this.latest(suspect);
+    const verdict = node && this.verdictOn(node, reading, signal);
+    if (node === undefined || verdict?.action !== "delete") return undefined;
+    const evidence = describeEvidence(node, this.heartbeats.kubeletOf(node), reading);
+    return {
+      node,
+      reason: verdict.reason,
+      why: verdict.why,
+      startedAt: reading.startedAt,
+      evidence,
+    };
+  }
+
+  private async reconcileUnmatched(node: NodeView, signal: AbortSignal): Promise<Outcome> {
+    const { fleet, runtime } = this.parts;
+    const afterMs = this.policy.deleteUnmatchedAfterMs;
+    const kubelet = this.heartbeats.kubeletOf(node);
+    if (afterMs === undefined || kubelet.state !== "silent") return "done";
+    if (kubelet.quietForMs < afterMs) return { againInMs: afterMs - kubelet.quietForMs + 1 };
+    if (!mayDeleteUnmatched(node, kubelet, afterMs)) return "done";
+    const zones = await zonesWithoutVm(node, fleet, signal);
+    if (zones === undefined) return { againInMs: RETRY_UNMATCHED_MS };
+    return this.deleter.deleteIfProven(
+      () => proveUnmatched(node, kubelet, zones, fleet, runtime.clock.now(), signal),
+      signal,
+    );
+  }
+
+  private async retaint(
+    node: NodeView,
+    reading: Reading,
+    verdict: Verdict,
+    signal: AbortSignal,
+  ): Promise<Outcome> {
+    const { changes, events } = this.parts;
+    const adding = verdict.action === "taint";
+    const action = adding ? "Adding the shutdown taint" : "Removing the shutdown taint";
+    const details = {
+      why: verdict.why,
+      ...describeEvidence(node, this.heartbeats.kubeletOf(node), reading),
+    };
+    if (!changes.proceed({ object: `node/${node.name}`, action, details })) return "done";
+    const others = withoutTaint(node.taints, TaintKey.shutdown);
+    const taints = adding ? [...others, { key: TaintKey.shutdown, effect: "NoSchedule" }] : others;
+    const result = await this.writer.patch(node, { spec: { taints } }, "foreground", signal);
+    if (result.kind === "conflict") return "retry";
+    const event = {
+      type: "Normal",
+      reason: adding ? "InstanceShutdown" : "InstanceRunning",
+      message: `${action}: ${verdict.why}.`,
+    } as const;
+    if (result.kind === "written") events.record(nodeSubject(node), event, signal);
+    return "done";
+  }
+
+  private verdictOn(node: NodeView, reading: Reading, signal: AbortSignal): Verdict {
+    const memory = this.memoryOf(node);
+    const state = reading.kind === "found" ? reading.vm.status : reading.kind;
+    if (state !== memory.state)
+      Object.assign(memory, { state, changedAt: this.parts.runtime.clock.now() });
+    memory.vmSeen ||= reading.kind === "found";
+    const verdict = judge({
+      node,
+      kubelet: this.heartbeats.kubeletOf(node),
+      reading,
+      vmSeen: memory.vmSeen,
+    });
+    if (verdict.action === "keep" && verdict.alarming) {
+      const message = `VM ${node.providerId} does not exist, yet the Node's kubelet is running, so the Node is kept. Correct the kubelet's --provider-id, delete the Node and restart the kubelet.`;
+      this.parts.events.record(
+        nodeSubject(node),
+        { type: "Warning", reason: "KubeletWithoutInstance", message },
+        signal,
+      );
+    }
+    return verdict;
+  }
+
+  /** The Node as it is after a wait, if it is the same one and still ours. */
+  private latest({ name, uid }: NodeView): NodeView | undefined {
+    const { fleet } = this.parts;
+    const node = fleet.nodes.get(name);
+    return node?.uid === uid && fleet.ownershipOf(node).kind === "ours" ? node : undefined;
+  }
+
+  private memoryOf({ uid }: NodeView): Memory {
+    const memory = this.memories.get(uid) ?? {
+      vmSeen: false,
+      state: "",
+      changedAt: this.parts.runtime.clock.now(),
+      readDue: false,
+    };
+    this.memories.set(uid, memory);
+    return memory;
+  }
+}

@@ -1,0 +1,92 @@
+import { nodeSubject } from "../../kube/events.ts";
+import type { Heartbeats } from "../../kube/heartbeats.ts";
+import type { NodeWriter } from "../../kube/node-writer.ts";
+import type { NodeView } from "../../kube/nodes.ts";
+import { withDeadline } from "../../runtime/abort.ts";
+import type { Labels } from "../../runtime/metrics.ts";
+import { messageOf } from "../../runtime/text.ts";
+import { Semaphore } from "../../runtime/wait-line.ts";
+import type { Outcome } from "../../runtime/work-queue.ts";
+import type { ControllerParts } from "../controller.ts";
+import type { DeletionReason } from "./plan.ts";
+
+/** Less than a new VM needs to boot and take the Node over. */
+const EVIDENCE_VALID_MS = 5000;
+/** Few enough that evidence does not go stale in the API client's queue. */
+const DELETIONS_AT_ONCE = 64;
+
+/** The result of fresh gets that allow a deletion. */
+export interface Proof {
+  /** As it was judged: the deletion fails if it has changed since. */
+  readonly node: NodeView;
+  readonly reason: DeletionReason;
+  readonly why: string;
+  readonly startedAt: number;
+  readonly evidence: object;
+}
+
+/** The only code that deletes a Node. */
+export class NodeDeleter {
+  private readonly slots = new Semaphore(DELETIONS_AT_ONCE);
+  private readonly countDeletion: (labels: Labels) => void;
+
+  constructor(
+    private readonly parts: ControllerParts,
+    private readonly heartbeats: Heartbeats,
+    private readonly writer: NodeWriter,
+  ) {
+    this.countDeletion = parts.runtime.metrics.counter({
+      name: "gce_ccm_node_deletions_total",
+      help: "Nodes deleted, by reason.",
+      labelNames: ["reason"],
+    });
+  }
+
+  /** `prove` asks the cloud. After any doubt or failure the caller starts again from the beginning. */
+  deleteIfProven(prove: () => Promise<Proof | undefined>, signal: AbortSignal): Promise<Outcome> {
+    return this.slots.run(signal, async () => {
+      const proof = await prove();
+      if (proof === undefined || !(await this.heartbeats.confirmSilent(proof.node, signal)))
+        return "done";
+      return this.delete(proof, signal);
+    });
+  }
+
+  private async delete(
+    { node, reason, why, startedAt, evidence }: Proof,
+    signal: AbortSignal,
+  ): Promise<Outcome> {
+    const { changes, events, runtime } = this.parts;
+    const remainingMs = (): number => startedAt + EVIDENCE_VALID_MS - runtime.clock.now();
+    if (remainingMs() <= 0) return "retry";
+    const details = { reason, why, ...evidence };
+    if (!changes.proceed({ object: `node/${node.name}`, action: "Deleting the Node", details }))
+      return "done";
+    // Checked as the request leaves, since a frozen process wakes with its timers still to fire.
+    const guard = (): void => {
+      runtime.guardWrite();
+      if (remainingMs() <= 0) throw new Error("the evidence grew too old");
+    };
+    try {
+      if (
+        !(await withDeadline(remainingMs(), signal, (deadline) =>
+          this.writer.delete(node, guard, deadline),
+        ))
+      )
+        return "retry";
+    } catch (error) {
+      signal.throwIfAborted();
+      const message = `Failed deleting node ${node.name}: ${messageOf(error)}. The evidence will be gathered again.`;
+      events.record(
+        nodeSubject(node),
+        { type: "Warning", reason: "DeletingNodeFailed", message },
+        signal,
+      );
+      return "retry";
+    }
+    this.countDeletion({ reason });
+    const message = `Deleted node ${node.name} because ${why}.`;
+    events.record(nodeSubject(node), { type: "Normal", reason: "DeletingNode", message }, signal);
+    return "done";
+  }
+}

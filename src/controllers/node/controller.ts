@@ -1,0 +1,179 @@
+import { isDeepStrictEqual } from "node:util";
+import { providerIdOf } from "../../gce/names.ts";
+import { claimsOf } from "../../instances/fleet.ts";
+import type { Found } from "../../instances/zone-reader.ts";
+import { nodeSubject } from "../../kube/events.ts";
+import { NodeWriter, type WriteResult } from "../../kube/node-writer.ts";
+import { hasTaint, type NodeView } from "../../kube/nodes.ts";
+import { Label, TaintKey } from "../../kube/well-known.ts";
+import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
+import type { Controller, ControllerParts } from "../controller.ts";
+import { NodeMetrics } from "./metrics.ts";
+import { type Observation, observeNode } from "./observe.ts";
+import { hasWrites, type NodePlan, type NodePolicy, planNode } from "./plan.ts";
+import { lookupFailed, type Refusal, updateFailed } from "./refusals.ts";
+
+/** A cached reading older than this only shows that there may be work. */
+const USABLE_READING_MS = 5000;
+const RETRY_UNTAINTED_MS = 10 * 60_000;
+const WRITES_PER_PASS = 12;
+
+const ACTIONS: Readonly<Record<NodePlan["purpose"], string>> = {
+  initialize: "Initialising the Node",
+  identify: "Giving the Node its providerID",
+  replace: "Recording that the Node's VM was replaced",
+  update: "Updating the Node from its VM",
+};
+
+/** cloud-node: initialises Nodes, then keeps their addresses and labels equal to their VMs'. */
+export class NodeController implements Controller {
+  readonly queue: WorkQueue;
+  private readonly writer: NodeWriter;
+  private readonly metrics: NodeMetrics;
+  /** Nodes whose machine has booted again, and so may be another VM or size. */
+  private readonly rebooted = new Set<string>();
+  private startedAt = Infinity;
+
+  constructor(
+    private readonly parts: ControllerParts,
+    private readonly policy: NodePolicy,
+  ) {
+    const { fleet, client, runtime } = parts;
+    this.writer = new NodeWriter(client, fleet.nodes);
+    this.metrics = new NodeMetrics(runtime.metrics);
+    const reconcile = (name: string, signal: AbortSignal): Promise<Outcome> =>
+      this.reconcile(name, signal);
+    this.queue = new WorkQueue(
+      { name: "Nodes", firstBackoffMs: 500, longestBackoffMs: 120_000, reconcile },
+      runtime,
+    );
+    fleet.changes.add((name) => this.queue.add(name));
+    fleet.nodes.changes.add((current, previous) => {
+      if (current && previous && current.bootId !== previous.bootId)
+        this.rebooted.add(current.name);
+    });
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    this.startedAt = this.parts.runtime.clock.now();
+    return this.queue.run(signal);
+  }
+
+  private async reconcile(name: string, signal: AbortSignal): Promise<Outcome> {
+    const { fleet } = this.parts;
+    const node = fleet.nodes.get(name);
+    const rebooted = this.rebooted.delete(name);
+    if (node === undefined || node.deleting) return this.settled(name);
+
+    let observation = rebooted ? undefined : this.fromCache(node);
+    try {
+      observation ??= await observeNode(node, fleet, signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      if (!hasTaint(node, TaintKey.uninitialized)) throw error;
+      return this.refuse(node, lookupFailed(error), signal);
+    }
+    if (observation.kind === "leftAlone") {
+      this.settled(name);
+      return observation.final ? "done" : { againInMs: RETRY_UNTAINTED_MS };
+    }
+    if (observation.kind === "refused") {
+      const outcome = this.refuse(node, observation.refusal, signal);
+      return observation.final ? "done" : outcome;
+    }
+    return this.apply(node, observation.found, signal).catch((error: unknown) => {
+      signal.throwIfAborted();
+      return this.refuse(node, updateFailed(error), signal);
+    });
+  }
+
+  /** Undefined when the cloud must be asked. */
+  private fromCache(node: NodeView): Observation | undefined {
+    const { fleet, runtime } = this.parts;
+    if (hasTaint(node, TaintKey.uninitialized) || fleet.ownershipOf(node).kind !== "ours")
+      return undefined;
+    const found = fleet.readingOf(node);
+    if (found?.kind !== "found") {
+      // The first sweep reads the Nodes that were there at the start, in far fewer calls.
+      const swept = found !== undefined || node.seenAt <= this.startedAt;
+      return swept
+        ? { kind: "leftAlone", why: "the inventory has no VM for it", final: true }
+        : undefined;
+    }
+    const plan = planNode(node, found.vm, this.policy);
+    const recent = runtime.clock.now() - found.startedAt < USABLE_READING_MS;
+    const decisive = plan.purpose === "replace" || plan.patch?.spec !== undefined;
+    const trusted = hasWrites(plan) ? recent && !decisive : recent || plan.refusal === undefined;
+    return trusted ? { kind: "vm", found, matchedBy: "providerID" } : undefined;
+  }
+
+  /** Plans again before each write, from the Node as the last write or conflict returned it. */
+  private async apply(observed: NodeView, found: Found, signal: AbortSignal): Promise<Outcome> {
+    const { fleet, changes, events } = this.parts;
+    const { vm } = found;
+    let node = fleet.nodes.get(observed.name);
+    for (let writes = 0; writes < WRITES_PER_PASS; writes++) {
+      // Such a change has queued the Node again.
+      if (node === undefined || !this.stillMatches(node, observed)) return "done";
+      const plan = planNode(node, vm, this.policy);
+      if (!hasWrites(plan))
+        return plan.refusal ? this.refuse(node, plan.refusal, signal) : this.settled(node.name);
+      const details = {
+        vm: providerIdOf(vm),
+        vmId: vm.id,
+        uid: node.uid,
+        addresses: plan.addresses,
+        ...plan.patch,
+      };
+      if (
+        writes === 0 &&
+        !changes.proceed({ object: `node/${node.name}`, action: ACTIONS[plan.purpose], details })
+      )
+        return "done";
+
+      const result = await this.writeNext(node, plan, signal);
+      if (result.kind === "gone") return "done";
+      if (result.kind === "written" && (plan.addresses === undefined || plan.patch === undefined)) {
+        fleet.inventory.record(vm, found);
+        if (plan.purpose === "initialize") this.metrics.initialized(node);
+        if (plan.event) events.record(nodeSubject(node), plan.event, signal);
+        return this.settled(node.name);
+      }
+      node = result.node;
+    }
+    throw new Error(`it changed under us ${WRITES_PER_PASS} times in a row`);
+  }
+
+  private writeNext(
+    node: NodeView,
+    { purpose, addresses, patch = {} }: NodePlan,
+    signal: AbortSignal,
+  ): Promise<WriteResult> {
+    if (addresses) return this.writer.setAddresses(node, addresses, signal);
+    const bookkeeping = purpose === "update" && !patch.spec && !patch.labels?.[Label.instanceType];
+    return this.writer.patch(node, patch, bookkeeping ? "background" : "foreground", signal);
+  }
+
+  /** Whether nothing that led us to this VM has changed while we were waiting. */
+  private stillMatches(node: NodeView, observed: NodeView): boolean {
+    const { fleet } = this.parts;
+    if (node.uid !== observed.uid || node.providerId !== observed.providerId) return false;
+    if (fleet.ownershipOf(node).kind !== fleet.ownershipOf(observed).kind) return false;
+    const [now, then] = [claimsOf(node), claimsOf(observed)];
+    return (
+      node.providerId !== undefined ||
+      (now.zoneLabel === then.zoneLabel && isDeepStrictEqual(now.nodeIps, then.nodeIps))
+    );
+  }
+
+  private refuse(node: NodeView, refusal: Refusal, signal: AbortSignal): Outcome {
+    this.parts.events.record(nodeSubject(node), { type: "Warning", ...refusal }, signal);
+    if (hasTaint(node, TaintKey.uninitialized)) this.metrics.waiting.set(node.name, refusal.reason);
+    return "retry";
+  }
+
+  private settled(name: string): Outcome {
+    this.metrics.waiting.delete(name);
+    return "done";
+  }
+}

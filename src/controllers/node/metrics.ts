@@ -1,0 +1,36 @@
+import type { NodeView } from "../../kube/nodes.ts";
+import type { Metrics } from "../../runtime/metrics.ts";
+
+const DELAY_BUCKETS = [1, 4, 16, 64, 256, 1024];
+
+export class NodeMetrics {
+  /** Why each uninitialised Node is waiting, by name. */
+  readonly waiting = new Map<string, string>();
+  private readonly delays: ((seconds: number) => void)[];
+
+  constructor(metrics: Metrics) {
+    const help = "Time from a Node's creation to its initialisation.";
+    this.delays = [
+      "node_controller_cloud_provider_taint_removal_delay_seconds",
+      "node_controller_initial_node_sync_delay_seconds",
+    ].map((name) => metrics.histogram({ name, help }, DELAY_BUCKETS));
+    metrics.gauge(
+      {
+        name: "gce_ccm_nodes_waiting",
+        help: "Nodes that cannot be initialised, by the reason of their event.",
+        labelNames: ["reason"],
+      },
+      () => {
+        const counts = new Map<string, number>();
+        for (const reason of this.waiting.values())
+          counts.set(reason, (counts.get(reason) ?? 0) + 1);
+        return [...counts].map(([reason, count]) => [count, { reason }]);
+      },
+    );
+  }
+
+  initialized(node: NodeView): void {
+    for (const observe of this.delays)
+      observe(Math.max(0, Date.now() - node.createdAtEpochMs) / 1000);
+  }
+}

@@ -1,0 +1,126 @@
+import type { PodNetwork } from "../../config/pod-network.ts";
+import { providerIdOf, regionOf } from "../../gce/names.ts";
+import { isUnbooted, type Vm } from "../../instances/vm.ts";
+import type { EventText } from "../../kube/events.ts";
+import type { NodePatch } from "../../kube/node-writer.ts";
+import {
+  hasTaint,
+  type NodeStatusAddress,
+  type NodeView,
+  type Taint,
+  withoutTaint,
+} from "../../kube/nodes.ts";
+import { Annotation, Label, type LabelKey, TaintKey } from "../../kube/well-known.ts";
+import { wantedAddresses } from "./addresses.ts";
+import type { Refusal } from "./refusals.ts";
+import { replacementEvent, strandedPodCidr } from "./replacement.ts";
+
+export interface NodePolicy {
+  readonly stackType: string | undefined;
+  readonly allocator: PodNetwork["allocator"];
+}
+
+/** The addresses are written first, so that a Node is never schedulable without them. */
+export interface NodePlan {
+  /** "identify" gives a providerID to a Node that registered without the taint. */
+  readonly purpose: "initialize" | "identify" | "replace" | "update";
+  readonly addresses?: readonly NodeStatusAddress[] | undefined;
+  readonly patch?: NodePatch | undefined;
+  /** Recorded once the writes have succeeded. */
+  readonly event?: EventText | undefined;
+  readonly refusal?: Refusal | undefined;
+}
+
+const SYNCED: EventText = { type: "Normal", reason: "Synced", message: "Node synced successfully" };
+
+export function hasWrites(plan: NodePlan): boolean {
+  return plan.addresses !== undefined || plan.patch !== undefined;
+}
+
+export function planNode(node: NodeView, vm: Vm, policy: NodePolicy): NodePlan {
+  const purpose = purposeOf(node, vm);
+  // Until the new VM boots, the old id is the lifecycle controller's evidence for deleting the Node.
+  if (purpose === "replace" && isUnbooted(vm)) return { purpose };
+
+  const wanted = wantedAddresses(node, vm, policy.stackType);
+  const refusal = "reason" in wanted ? wanted : undefined;
+  if (refusal && (purpose === "initialize" || purpose === "identify")) return { purpose, refusal };
+  const addresses =
+    "reason" in wanted || sameAddresses(wanted, node.addresses) ? undefined : wanted;
+
+  const watchesPodCidr = purpose === "replace" || hasTaint(node, TaintKey.podCidrMismatch);
+  const stranded = watchesPodCidr ? strandedPodCidr(node, vm, policy.allocator) : undefined;
+  const taints = wantedTaints(node, stranded !== undefined);
+  const patch = {
+    labels: nonEmpty(labelChanges(node, vm, purpose === "initialize")),
+    annotations:
+      node.annotations[Annotation.instanceId] === vm.id
+        ? undefined
+        : { [Annotation.instanceId]: vm.id },
+    spec: nonEmpty({ providerID: node.providerId ? undefined : providerIdOf(vm), taints }),
+  };
+  const event =
+    purpose === "replace"
+      ? replacementEvent(node, vm, stranded)
+      : purpose === "update"
+        ? undefined
+        : SYNCED;
+  return { purpose, addresses, patch: nonEmpty(patch), event, refusal };
+}
+
+function purposeOf(node: NodeView, vm: Vm): NodePlan["purpose"] {
+  if (hasTaint(node, TaintKey.uninitialized)) return "initialize";
+  if (node.providerId === undefined) return "identify";
+  const recordedId = node.annotations[Annotation.instanceId] ?? vm.id;
+  return recordedId === vm.id ? "update" : "replace";
+}
+
+/** Undefined when they stay as they are. */
+function wantedTaints(node: NodeView, podCidrStranded: boolean): Taint[] | undefined {
+  const mismatchSettled = podCidrStranded === hasTaint(node, TaintKey.podCidrMismatch);
+  if (mismatchSettled && !hasTaint(node, TaintKey.uninitialized)) return undefined;
+  const others = withoutTaint(
+    withoutTaint(node.taints, TaintKey.uninitialized),
+    TaintKey.podCidrMismatch,
+  );
+  return podCidrStranded
+    ? [...others, { key: TaintKey.podCidrMismatch, effect: "NoSchedule" }]
+    : others;
+}
+
+function labelChanges(
+  node: NodeView,
+  vm: Vm,
+  initializing: boolean,
+): Record<string, string | null> {
+  // Volumes and Pods may be bound to a running Node's topology, so it is only ever filled in.
+  const topology = (key: LabelKey, value: string): [LabelKey, string] => [
+    key,
+    initializing ? value : (node.labels[key] ?? value),
+  ];
+  const wanted: [LabelKey, string | undefined][] = [
+    [Label.instanceType, vm.machineType],
+    [Label.betaInstanceType, vm.machineType],
+    topology(Label.zone, vm.zone),
+    topology(Label.betaZone, vm.zone),
+    topology(Label.region, regionOf(vm.zone)),
+    topology(Label.betaRegion, regionOf(vm.zone)),
+    [Label.provisioningModel, vm.provisioningModel],
+  ];
+  return Object.fromEntries(
+    wanted
+      .filter(([key, value]) => node.labels[key] !== value)
+      .map(([key, value]) => [key, value ?? null]),
+  );
+}
+
+function sameAddresses(a: readonly NodeStatusAddress[], b: readonly NodeStatusAddress[]): boolean {
+  return (
+    a.length === b.length &&
+    a.every(({ type, address }, index) => type === b[index]?.type && address === b[index].address)
+  );
+}
+
+function nonEmpty<T extends object>(value: T): T | undefined {
+  return Object.values(value).some((entry) => entry !== undefined) ? value : undefined;
+}

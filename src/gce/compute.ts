@@ -1,0 +1,155 @@
+import { randomUUID } from "node:crypto";
+import type { protos } from "@google-cloud/compute";
+import { DeadlineError, withDeadline } from "../runtime/abort.ts";
+import { backoffMs, type Clock } from "../runtime/clock.ts";
+import { messageOf } from "../runtime/text.ts";
+import type { Priority } from "../runtime/wait-line.ts";
+import { classify, ComputeError, isComputeError } from "./errors.ts";
+import { pathOfUrl } from "./names.ts";
+import { type ComputeCall, type ComputeTransport, resourceOf } from "./transport.ts";
+
+/** The server holds a wait for up to two minutes. */
+const WAIT_TIMEOUT_MS = 135_000;
+const OPERATION_DEADLINE_MS = 10 * 60_000;
+/** Five million resources. Past this a server is looping, and the list fails rather than ends short. */
+const MAX_PAGES = 10_000;
+const INCOMPLETE_WARNINGS = new Set(["UNREACHABLE", "PARTIAL_SUCCESS"]);
+
+export type Operation = protos.google.cloud.compute.v1.IOperation;
+
+export interface ReadOptions {
+  /** The fields of the resource (of each item, for a list) to return. */
+  readonly fields?: string;
+  readonly priority?: Priority;
+}
+
+export interface ListOptions extends ReadOptions {
+  readonly filter?: string | undefined;
+  /** For lists that are custom methods. */
+  readonly post?: { readonly body?: unknown };
+}
+
+export interface Page<T> {
+  readonly items: readonly T[];
+  readonly sentAt: number;
+}
+
+interface ListBody<T> {
+  items?: T[];
+  nextPageToken?: string;
+  warning?: { code?: string };
+}
+
+/** Compute's conventions for reading, paging and writing, over the transport. */
+export class Compute {
+  constructor(
+    readonly transport: ComputeTransport,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Undefined only for a 404 that names this very resource. */
+  async get<T>(path: string, options: ReadOptions, signal: AbortSignal): Promise<T | undefined> {
+    const { fields, priority } = options;
+    const result = await this.transport.trySend<T>(
+      { method: "GET", path, query: { fields }, priority },
+      signal,
+    );
+    if (!("error" in result)) return result.body;
+    if (result.error.kind === "notFound") return undefined;
+    throw result.error;
+  }
+
+  /** Ends only after the last page: a list that cannot be completed throws. */
+  async *pages<T>(
+    path: string,
+    options: ListOptions,
+    signal: AbortSignal,
+  ): AsyncGenerator<Page<T>> {
+    const { filter, priority, post } = options;
+    // A mask drops whatever it does not name, and a page without its token looks like the last.
+    const fields = options.fields && `items(${options.fields}),nextPageToken,warning/code`;
+    let pageToken: string | undefined;
+    for (let count = 0; count < MAX_PAGES; count++) {
+      const query = { filter, fields, pageToken };
+      const call = {
+        method: post ? "POST" : "GET",
+        path,
+        query,
+        body: post?.body,
+        priority,
+      } as const;
+      const { body, sentAt } = await this.transport.send<ListBody<T>>(call, signal);
+      const { items = [], nextPageToken, warning } = body;
+      if (!Array.isArray(items) || INCOMPLETE_WARNINGS.has(warning?.code ?? "")) break;
+      yield { items, sentAt };
+      if (!nextPageToken) return;
+      if (nextPageToken === pageToken) break;
+      pageToken = nextPageToken;
+    }
+    throw new ComputeError("transient", `Compute API, ${path}: the list is incomplete`);
+  }
+
+  async list<T>(path: string, options: ListOptions, signal: AbortSignal): Promise<T[]> {
+    const items: T[] = [];
+    for await (const page of this.pages<T>(path, options, signal)) items.push(...page.items);
+    return items;
+  }
+
+  /** Sends a write, which retries cannot repeat, and waits until its operation has succeeded. */
+  async write(call: ComputeCall, signal: AbortSignal): Promise<Operation> {
+    const query = { requestId: randomUUID(), ...call.query };
+    const { body } = await this.transport
+      .send<Operation>({ ...call, query }, signal)
+      .catch((error: unknown) => {
+        throw isComputeError(error, "transient") ? outcomeUnknown(call.path, error) : error;
+      });
+    return this.wait(body, resourceOf(call.path), signal);
+  }
+
+  /** `resource` is the path of what the operation is about. */
+  async wait(
+    started: Operation,
+    resource: string,
+    signal: AbortSignal,
+    timeoutMs: number = OPERATION_DEADLINE_MS,
+  ): Promise<Operation> {
+    const operation = await withDeadline(timeoutMs, signal, (deadline) =>
+      this.untilDone(started, deadline),
+    ).catch((error: unknown) => {
+      signal.throwIfAborted();
+      throw error instanceof DeadlineError || error instanceof ComputeError
+        ? outcomeUnknown(resource, error)
+        : error;
+    });
+    // DONE is not success: a failure arrives inside a 200.
+    if (!operation.error) return operation;
+    const faults = (operation.error.errors ?? []).map(({ code, message }) => ({
+      code: code ?? "",
+      message: message ?? "",
+    }));
+    throw classify(resource, operation.httpErrorStatusCode ?? 500, faults);
+  }
+
+  private async untilDone(started: Operation, signal: AbortSignal): Promise<Operation> {
+    if (started.status === "DONE") return started;
+    if (!started.selfLink) throw new ComputeError("transient", "the reply is not an operation");
+    const call = {
+      method: "POST",
+      path: `${pathOfUrl(started.selfLink)}/wait`,
+      timeoutMs: WAIT_TIMEOUT_MS,
+    } as const;
+    for (let round = 1; ; round++) {
+      const result = await this.transport.trySend<Operation>(call, signal);
+      if (!("error" in result) && result.body.status === "DONE") return result.body;
+      if ("error" in result && !isComputeError(result.error, "transient", "rateLimited"))
+        throw result.error;
+      // Under load a wait returns at once, unfinished.
+      await this.clock.sleep(backoffMs(round, 200, 5000), signal);
+    }
+  }
+}
+
+function outcomeUnknown(resource: string, cause: unknown): ComputeError {
+  const message = `the outcome of the change to ${resource} is unknown: ${messageOf(cause)}`;
+  return new ComputeError("outcomeUnknown", message, { cause });
+}

@@ -1,0 +1,44 @@
+import { instance as gaxios } from "gaxios";
+import { instance, project } from "gcp-metadata";
+import { abortable, withDeadline } from "../runtime/abort.ts";
+import { excerpt, messageOf } from "../runtime/text.ts";
+
+/** The library has no time-out of its own on GCE. This leaves room for its retries. */
+const DEADLINE_MS = 5000;
+
+// The library would send these requests, and so the VM's token, through HTTPS_PROXY. The bundle
+// holds a private copy of gaxios, so no other program's defaults are changed.
+gaxios.defaults.noProxy = [/\/computeMetadata\/v1\//];
+
+export class MetadataError extends Error {
+  override readonly name = "MetadataError";
+}
+
+/** A key's value, parsed when it is JSON. Undefined when the key is not defined. */
+export async function readMetadata<T>(
+  path: `${"instance" | "project"}/${string}`,
+  signal: AbortSignal,
+  params?: Record<string, string>,
+): Promise<T | undefined> {
+  const slash = path.indexOf("/");
+  const read = path.startsWith("instance/") ? instance : project;
+  try {
+    return await withDeadline(DEADLINE_MS, signal, (deadline) =>
+      abortable(read<T>({ property: path.slice(slash + 1), params: params ?? {} }), deadline),
+    );
+  } catch (error) {
+    signal.throwIfAborted();
+    if ((error as { status?: number }).status === 404) return undefined;
+    throw new MetadataError(`metadata server, ${path}: ${excerpt(messageOf(error))}`);
+  }
+}
+
+/** A key that every VM has, as text: the library turns ids into numbers or BigNumbers. */
+export async function readMetadataText(
+  path: Parameters<typeof readMetadata>[0],
+  signal: AbortSignal,
+): Promise<string> {
+  const text = String((await readMetadata(path, signal)) ?? "").trim();
+  if (text === "") throw new MetadataError(`metadata server, ${path}: not defined`);
+  return text;
+}

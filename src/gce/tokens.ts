@@ -1,0 +1,105 @@
+import type { GceConfig } from "../config/gce-config.ts";
+import { abortable, NEVER_ABORTED, withDeadline } from "../runtime/abort.ts";
+import { Expiring, type Loaded } from "../runtime/expiring.ts";
+import { HttpClient } from "../runtime/http.ts";
+import { RateLimiter } from "../runtime/rate-limiter.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { excerpt, messageOf, parseJson } from "../runtime/text.ts";
+import { ComputeError } from "./errors.ts";
+import { readMetadata } from "./metadata.ts";
+
+const DEADLINE_MS = 30_000;
+const RENEW_EARLY_MS = 60_000;
+
+/** The headers that authorise a Compute call. */
+export type AuthHeaders = Readonly<Record<string, string>>;
+
+type TokenFetcher = (signal: AbortSignal) => Promise<Loaded<AuthHeaders>>;
+
+/** Picks the source as upstream does: the VM's account, default credentials (`nil`), or a broker. */
+export function createTokenSource(config: GceConfig, runtime: Runtime): Expiring<AuthHeaders> {
+  const { tokenUrl, tokenBody = "" } = config;
+  const { metrics } = runtime;
+  const countFetch = metrics.counter({ name: "get_token_count", help: "Access tokens requested." });
+  const countFailure = metrics.counter({
+    name: "get_token_fail_count",
+    help: "Token requests that failed.",
+  });
+  const [source, fetchToken]: [string, TokenFetcher] =
+    tokenUrl === undefined
+      ? ["the VM's service account (off GCE, set token-url = nil in gce.conf)", vmToken]
+      : tokenUrl === "nil"
+        ? ["Application Default Credentials", defaultCredentials()]
+        : ["token-url", brokerToken(tokenUrl, tokenBody, runtime)];
+  return new Expiring(runtime.clock, async () => {
+    countFetch();
+    try {
+      return await withDeadline(DEADLINE_MS, NEVER_ABORTED, fetchToken);
+    } catch (error) {
+      countFailure();
+      // The cause is dropped on purpose: it can hold the request, credentials included.
+      throw new ComputeError(
+        "unauthenticated",
+        `no access token from ${source}: ${excerpt(messageOf(error))}`,
+      );
+    }
+  });
+}
+
+function bearer(token: unknown, lifetimeMs: number): Loaded<AuthHeaders> {
+  if (typeof token !== "string" || !/^[!-~]+$/.test(token) || Number.isNaN(lifetimeMs)) {
+    throw new Error("the reply holds no token with an expiry");
+  }
+  const validForMs = Math.max(lifetimeMs / 2, lifetimeMs - RENEW_EARLY_MS);
+  return { value: { authorization: `Bearer ${token}` }, validForMs };
+}
+
+async function vmToken(signal: AbortSignal): Promise<Loaded<AuthHeaders>> {
+  const path = "instance/service-accounts/default/token";
+  const reply = await readMetadata<{ access_token?: unknown; expires_in?: unknown }>(path, signal);
+  if (reply === undefined) throw new Error("this VM has no service account");
+  return bearer(reply.access_token, Number(reply.expires_in) * 1000);
+}
+
+function defaultCredentials(): TokenFetcher {
+  return async (signal) => {
+    const { GoogleAuth } = await import("google-auth-library");
+    // A new client each time, so that a rejected token is not served again and a rotated key file is read.
+    const auth = new GoogleAuth({
+      scopes: "https://www.googleapis.com/auth/cloud-platform",
+      projectId: "unused",
+    });
+    const client = await abortable(auth.getClient(), signal).catch((error: unknown) => {
+      // A JSON error quotes the text around the fault, which in a key file is the key.
+      throw /JSON/.test(messageOf(error))
+        ? new Error("the credentials file is not valid JSON credentials")
+        : error;
+    });
+    const { token } = await abortable(client.getAccessToken(), signal);
+    const loaded = bearer(token, (client.credentials.expiry_date ?? Infinity) - Date.now());
+    const billed: AuthHeaders = client.quotaProjectId
+      ? { "x-goog-user-project": client.quotaProjectId }
+      : {};
+    return { ...loaded, value: { ...loaded.value, ...billed } };
+  };
+}
+
+function brokerToken(url: string, body: string, runtime: Runtime): TokenFetcher {
+  const broker = new HttpClient(url);
+  // Brokers are sized for upstream's rate.
+  const limiter = new RateLimiter(0.05, 3, runtime.clock);
+  return async (signal) => {
+    await limiter.take("foreground", signal);
+    const headers = (await vmToken(signal)).value;
+    const reply = await broker.send(
+      { method: "POST", path: "", headers, body },
+      DEADLINE_MS,
+      signal,
+    );
+    // The reply's text is never quoted, since a broker may echo token-body.
+    if (reply.status >= 300) throw new Error(`the broker answered ${reply.status}`);
+    const token = parseJson(reply.text) as
+      { accessToken?: unknown; expireTime?: unknown } | undefined;
+    return bearer(token?.accessToken, Date.parse(String(token?.expireTime)) - Date.now());
+  };
+}

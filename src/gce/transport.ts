@@ -1,0 +1,166 @@
+import { backoffMs } from "../runtime/clock.ts";
+import type { Expiring } from "../runtime/expiring.ts";
+import { HttpClient, type HttpReply, type Query } from "../runtime/http.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { messageOf, parseJson } from "../runtime/text.ts";
+import { USER_AGENT } from "../runtime/version.ts";
+import type { Priority } from "../runtime/wait-line.ts";
+import { CallBudget } from "./call-budget.ts";
+import { CallMeter } from "./call-meter.ts";
+import { ComputeError, errorOfReply, isComputeError } from "./errors.ts";
+import { parseResourcePath } from "./names.ts";
+import type { AuthHeaders } from "./tokens.ts";
+
+const ATTEMPTS = 4;
+/** Each of these waits out a pause of the budget; together they outlast a quota's one-minute window. */
+const RATE_LIMITED_ATTEMPTS = 12;
+
+export interface CallLimits {
+  /** Calls a second, for reads and for writes apart, as Compute counts them. */
+  readonly qps: number;
+  readonly burst: number;
+  /** The deadline of one attempt. */
+  readonly timeoutMs: number;
+}
+
+export interface ComputeCall {
+  readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
+  /** Below the API's base, from `projectPath`. */
+  readonly path: string;
+  readonly query?: Query | undefined;
+  readonly body?: unknown;
+  readonly priority?: Priority | undefined;
+  readonly timeoutMs?: number;
+}
+
+export interface ComputeReply<T> {
+  readonly body: T;
+  /** When the attempt that was answered left: the answer is no older than this. */
+  readonly sentAt: number;
+}
+
+/** A ComputeError from an answer, with the time when its attempt left. */
+export interface Refusal {
+  readonly error: ComputeError;
+  readonly sentAt: number;
+}
+
+/** POST methods that change nothing. */
+const READING_VERB = /^(wait|list\w+|get\w+)$/;
+
+export function isWrite({ method, path }: Pick<ComputeCall, "method" | "path">): boolean {
+  return method !== "GET" && !READING_VERB.test(parseResourcePath(path).verb ?? "");
+}
+
+/** Every Compute call goes through here: credentials, the budget, deadlines, retries and errors. */
+export class ComputeTransport {
+  readonly reads: CallBudget;
+  private readonly writes: CallBudget;
+  private readonly http: HttpClient;
+  private readonly meter: CallMeter;
+
+  constructor(
+    endpoint: string,
+    private readonly tokens: Expiring<AuthHeaders>,
+    private readonly limits: CallLimits,
+    private readonly runtime: Runtime,
+  ) {
+    this.http = new HttpClient(endpoint);
+    this.reads = new CallBudget("reads", limits, runtime);
+    this.writes = new CallBudget("writes", limits, runtime);
+    this.meter = new CallMeter(runtime);
+  }
+
+  async send<T>(call: ComputeCall, signal: AbortSignal): Promise<ComputeReply<T>> {
+    const result = await this.trySend<T>(call, signal);
+    if ("error" in result) throw result.error;
+    return result;
+  }
+
+  /** Like `send`, for callers to whom a refusal and its time are evidence. Writes need a `requestId`. */
+  async trySend<T>(call: ComputeCall, signal: AbortSignal): Promise<ComputeReply<T> | Refusal> {
+    for (let attempt = 1; ; attempt++) {
+      const result = await this.attempt<T>(call, signal);
+      if (!("error" in result)) return result;
+      const { kind } = result.error;
+      if (kind === "rateLimited" && attempt < RATE_LIMITED_ATTEMPTS) continue;
+      if (kind === "unauthenticated" && attempt === 1) continue;
+      if ((kind !== "transient" && kind !== "notReady") || attempt >= ATTEMPTS) return result;
+      await this.runtime.clock.sleep(
+        backoffMs(attempt, kind === "notReady" ? 1000 : 200, 5000),
+        signal,
+      );
+    }
+  }
+
+  close(): Promise<void> {
+    return this.http.close();
+  }
+
+  private async attempt<T>(
+    call: ComputeCall,
+    signal: AbortSignal,
+  ): Promise<ComputeReply<T> | Refusal> {
+    const writing = isWrite(call);
+    const budget = writing ? this.writes : this.reads;
+    await budget.take(call.priority ?? "foreground", signal);
+    const credentials = await this.tokens.get(signal);
+    if (writing) this.runtime.guardWrite();
+    const sentAt = this.runtime.clock.now();
+    let reply: HttpReply | undefined;
+    try {
+      reply = await this.exchange(call, credentials, signal);
+      const body = bodyOf(call, reply) as T;
+      budget.accepted(sentAt);
+      this.meter.record(call, sentAt);
+      return { body, sentAt };
+    } catch (error) {
+      if (!(error instanceof ComputeError)) throw error;
+      this.meter.record(call, sentAt, error);
+      if (isComputeError(error, "unauthenticated")) this.tokens.invalidate(credentials);
+      if (isComputeError(error, "rateLimited")) budget.refused(sentAt, reply?.retryAfterMs);
+      else if (reply) budget.accepted(sentAt);
+      return { error, sentAt };
+    }
+  }
+
+  private async exchange(
+    call: ComputeCall,
+    credentials: AuthHeaders,
+    signal: AbortSignal,
+  ): Promise<HttpReply> {
+    const request = {
+      method: call.method,
+      path: `/${call.path}`,
+      query: { ...call.query, prettyPrint: false },
+      body: call.body === undefined ? undefined : JSON.stringify(call.body),
+      headers: {
+        ...credentials,
+        "content-type": "application/json",
+        // Google compresses only when both of these ask for it.
+        "accept-encoding": "gzip",
+        "user-agent": `${USER_AGENT} (gzip)`,
+      },
+    };
+    try {
+      return await this.http.send(request, call.timeoutMs ?? this.limits.timeoutMs, signal);
+    } catch (cause) {
+      signal.throwIfAborted();
+      throw new ComputeError("transient", `Compute API, ${call.path}: ${messageOf(cause)}`, {
+        cause,
+      });
+    }
+  }
+}
+
+function bodyOf({ path }: ComputeCall, reply: HttpReply): object {
+  if (reply.status !== 200) throw errorOfReply(resourceOf(path), reply.status, reply.text);
+  const body = parseJson(reply.text);
+  if (typeof body === "object" && body !== null && !Array.isArray(body)) return body;
+  throw new ComputeError("transient", `Compute API, ${path}: the reply is not a JSON object`);
+}
+
+/** The resource that a call is about: its path without a custom method. */
+export function resourceOf(path: string): string {
+  return parseResourcePath(path).verb === undefined ? path : path.slice(0, path.lastIndexOf("/"));
+}

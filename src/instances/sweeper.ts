@@ -1,0 +1,81 @@
+import { parseProviderId, type VmRef } from "../gce/names.ts";
+import { backoffMs, repeat } from "../runtime/clock.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { messageOf } from "../runtime/text.ts";
+import type { Fleet } from "./fleet.ts";
+
+const PERIOD_PER_CALL_MS = 1000;
+const SHORTEST_PERIOD_MS = 30_000;
+const LONGEST_PERIOD_MS = 5 * 60_000;
+
+/** Refreshes the VM of every Node, less often the more calls that takes. */
+export class Sweeper {
+  private completedAt: number;
+  private failures = 0;
+
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly fixedPeriodMs: number | undefined,
+    private readonly runtime: Runtime,
+  ) {
+    this.completedAt = runtime.clock.now();
+    runtime.metrics.gauge(
+      {
+        name: "gce_ccm_inventory_age_seconds",
+        help: "Time since the start of the last sweep that read every Node's VM.",
+      },
+      () => [[(runtime.clock.now() - this.completedAt) / 1000]],
+    );
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    return repeat(this.runtime.clock, signal, () => this.sweep(signal));
+  }
+
+  /** Returns the time until the next sweep. One zone's failure leaves the others to finish. */
+  async sweep(signal: AbortSignal): Promise<number> {
+    const { clock, log } = this.runtime;
+    const startedAt = clock.now();
+    let calls = 0;
+    let failed = false;
+    const sweeps = this.zones().map(async ({ place, names }) => {
+      try {
+        const zoneCalls = await this.fleet.inventory.sweep(place, names, signal);
+        calls += zoneCalls;
+      } catch (error) {
+        signal.throwIfAborted();
+        failed = true;
+        log.warn(
+          { project: place.project, zone: place.zone, error: messageOf(error) },
+          "A zone's VMs could not all be read",
+        );
+      }
+    });
+    await Promise.all(sweeps);
+    log.debug({ calls, tookMs: Math.round(clock.now() - startedAt) }, "Swept the inventory");
+    const byCostMs = calls * PERIOD_PER_CALL_MS;
+    const periodMs =
+      this.fixedPeriodMs ?? Math.min(LONGEST_PERIOD_MS, Math.max(SHORTEST_PERIOD_MS, byCostMs));
+    this.failures = failed ? this.failures + 1 : 0;
+    if (failed)
+      return Math.min(
+        periodMs,
+        Math.max(byCostMs, backoffMs(this.failures, 5000, LONGEST_PERIOD_MS)),
+      );
+    this.completedAt = startedAt;
+    return periodMs;
+  }
+
+  private zones(): { place: VmRef; names: Set<string> }[] {
+    const zones = new Map<string, { place: VmRef; names: Set<string> }>();
+    for (const providerId of this.fleet.providerIds()) {
+      const place = parseProviderId(providerId);
+      if (place === undefined) continue;
+      const key = `${place.project}/${place.zone}`;
+      const zone = zones.get(key) ?? { place, names: new Set() };
+      zones.set(key, zone);
+      zone.names.add(place.name);
+    }
+    return [...zones.values()];
+  }
+}

@@ -1,0 +1,103 @@
+import type { protos } from "@google-cloud/compute";
+import { lastSegment, type VmRef } from "../gce/names.ts";
+
+type ApiInstance = protos.google.cloud.compute.v1.IInstance;
+type ApiNic = protos.google.cloud.compute.v1.INetworkInterface;
+
+export interface AliasRange {
+  readonly cidr: string;
+  /** Undefined for the subnetwork's primary range. */
+  readonly rangeName: string | undefined;
+}
+
+export interface Nic {
+  readonly name: string;
+  readonly internalIpv4: string | undefined;
+  readonly externalIpv4s: readonly string[];
+  readonly ipv6: string | undefined;
+  readonly aliasRanges: readonly AliasRange[];
+}
+
+export interface Vm extends VmRef {
+  /** A uint64. It tells a VM from another of the same name. */
+  readonly id: string;
+  readonly status: string;
+  readonly machineType: string;
+  /** Only when it is a custom one. */
+  readonly hostname: string | undefined;
+  readonly provisioningModel: "spot" | "preemptible" | undefined;
+  readonly tags: readonly string[];
+  /** nic0 first. */
+  readonly nics: readonly Nic[];
+}
+
+/** A whole VM can be 100 kB, most of it metadata that may hold secrets. */
+export const VM_FIELDS: string =
+  "id,name,status,machineType,hostname,tags/items,scheduling(preemptible,provisioningModel)," +
+  "networkInterfaces(name,networkIP,ipv6Address,ipv6AccessType,accessConfigs/natIP,ipv6AccessConfigs/externalIpv6,aliasIpRanges)";
+
+const NONE: readonly never[] = [];
+const UNBOOTED = new Set(["PENDING", "PROVISIONING", "STAGING"]);
+const STOPPED = new Set(["STOPPED", "TERMINATED", "SUSPENDED"]);
+
+/** Also true on every restart, so it shows that a VM is new only together with its id. */
+export function isUnbooted(vm: Vm): boolean {
+  return UNBOOTED.has(vm.status);
+}
+
+export function isStopped(vm: Vm): boolean {
+  return STOPPED.has(vm.status);
+}
+
+/** What a kubelet on this VM may call itself, besides its internal DNS name. */
+export function namesOf({ name, hostname }: Vm): string[] {
+  return hostname === undefined
+    ? [name]
+    : [...new Set([name, hostname, hostname.split(".")[0] ?? name])];
+}
+
+/** Undefined for a reply that is not a whole VM, which must never pass for a changed one. */
+export function parseVm(project: string, zone: string, reply: unknown): Vm | undefined {
+  const { id, name, status, machineType, hostname, scheduling, tags, networkInterfaces } = (reply ??
+    {}) as ApiInstance;
+  if (typeof id !== "string" || !/^\d+$/.test(id) || !Array.isArray(networkInterfaces ?? NONE))
+    return undefined;
+  if (typeof name !== "string" || typeof status !== "string" || typeof machineType !== "string")
+    return undefined;
+  const spot = scheduling?.provisioningModel === "SPOT";
+  return {
+    project,
+    zone,
+    name,
+    id,
+    status,
+    machineType: lastSegment(machineType),
+    hostname: hostname?.toLowerCase() || undefined,
+    provisioningModel: spot ? "spot" : scheduling?.preemptible ? "preemptible" : undefined,
+    tags: tags?.items ?? NONE,
+    nics: (networkInterfaces ?? NONE).map(parseNic).sort(byNicName),
+  };
+}
+
+function parseNic(nic: ApiNic, index: number): Nic {
+  const external = nic.ipv6AccessType === "INTERNAL" ? undefined : nic.ipv6AccessConfigs?.at(-1);
+  return {
+    name: nic.name ?? `nic${index}`,
+    internalIpv4: nic.networkIP || undefined,
+    externalIpv4s: nic.accessConfigs?.flatMap(({ natIP }) => natIP || []) ?? NONE,
+    ipv6: nic.ipv6Address || external?.externalIpv6 || undefined,
+    aliasRanges:
+      nic.aliasIpRanges?.flatMap(({ ipCidrRange, subnetworkRangeName }) =>
+        ipCidrRange ? { cidr: ipCidrRange, rangeName: subnetworkRangeName || undefined } : [],
+      ) ?? NONE,
+  };
+}
+
+/** Names are `nic2`, or `nic0.7` for a dynamic one; the API promises no order. */
+function byNicName(a: Nic, b: Nic): number {
+  const rank = ({ name }: Nic): number => {
+    const [parent = 0, vlan = 0] = name.slice("nic".length).split(".").map(Number);
+    return vlan === 0 ? parent : (parent + 1) * 1000 + vlan;
+  };
+  return rank(a) - rank(b);
+}

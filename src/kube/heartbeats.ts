@@ -1,0 +1,135 @@
+import type { V1Lease } from "@kubernetes/client-node";
+import { repeat } from "../runtime/clock.ts";
+import { Listeners } from "../runtime/listeners.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import type { KubeClient } from "./client.ts";
+import { isKubeError } from "./errors.ts";
+import type { NodeCache, NodeView } from "./nodes.ts";
+import { type ObjectView, WatchCache } from "./watch-cache.ts";
+
+const LEASES_PATH = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
+const SCAN_PERIOD_MS = 1000;
+/** A scan this late means that we were frozen, and it is not the kubelets that went quiet. */
+const STALL_MS = 5000;
+const DEFAULT_LEASE_SECONDS = 40;
+
+interface LeaseView extends ObjectView {
+  readonly renewTime: string;
+  readonly overdueAfterMs: number;
+  /** When we first saw this `renewTime`. */
+  readonly changedAt: number;
+  /** False until we see `renewTime` change: a Lease may be long dead when we first see it. */
+  readonly renewed: boolean;
+}
+
+export interface Kubelet {
+  /** "unknown" until it renews or is overdue, and while we cannot watch. */
+  readonly state: "alive" | "silent" | "unknown";
+  readonly basis: "lease" | "condition";
+  /** Since the last sign of life, or since we began to look. */
+  readonly quietForMs: number;
+  /** The last renewal that we saw, on our clock. */
+  readonly renewedAt: number | undefined;
+}
+
+/** Tells which kubelets have gone silent, on our own clock, from their Leases. */
+export class Heartbeats {
+  /** A Node's kubelet fell silent, or is no longer known to be. */
+  readonly changes = new Listeners<[nodeName: string]>();
+  private readonly leases: WatchCache<V1Lease, LeaseView>;
+  private silentNames = new Set<string>();
+  private scannedAt = Infinity;
+  private stalledAt = -Infinity;
+
+  constructor(
+    private readonly client: KubeClient,
+    private readonly nodes: NodeCache,
+    private readonly runtime: Runtime,
+  ) {
+    const project = (lease: V1Lease, previous: LeaseView | undefined): LeaseView =>
+      projectLease(lease, previous, runtime.clock.now());
+    this.leases = new WatchCache(client, { path: LEASES_PATH, project }, runtime);
+  }
+
+  /** As of the last scan. */
+  get silentNodes(): ReadonlySet<string> {
+    return this.silentNames;
+  }
+
+  kubeletOf(node: NodeView): Kubelet {
+    const now = this.runtime.clock.now();
+    const { health } = this.leases;
+    const lease = health.state === "denied" ? undefined : this.leases.get(node.name);
+    const watchedSince = this.watchedSince(now);
+    if (lease === undefined) {
+      const quietForMs = Math.max(0, now - Math.max(node.readySince, watchedSince));
+      // Live kubelets write Ready=False too; only Unknown says that one has stopped reporting.
+      const state = watchedSince > now ? "unknown" : node.ready === "Unknown" ? "silent" : "alive";
+      return { state, basis: "condition", quietForMs, renewedAt: undefined };
+    }
+    const renewedAt = lease.renewed ? lease.changedAt : undefined;
+    const quietForMs = Math.max(0, now - Math.max(node.seenAt, lease.changedAt, watchedSince));
+    const recent = renewedAt !== undefined && now - renewedAt <= lease.overdueAfterMs;
+    const state = quietForMs > lease.overdueAfterMs ? "silent" : recent ? "alive" : "unknown";
+    return { state, basis: "lease", quietForMs, renewedAt };
+  }
+
+  /** Asks the API server itself, since our watch may be behind or dead. */
+  async confirmSilent(node: NodeView, signal: AbortSignal): Promise<boolean> {
+    try {
+      // A list needs no permission beyond the watch's own.
+      const query = { fieldSelector: `metadata.name=${node.name}` };
+      const [lease] = await this.client.list<V1Lease>(LEASES_PATH, query, signal);
+      if (lease && (this.leases.health.state === "denied" || !this.leases.accept(lease)))
+        return false;
+    } catch (error) {
+      if (!isKubeError(error, "denied") || this.leases.health.state !== "denied") throw error;
+    }
+    return this.kubeletOf(node).state === "silent";
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all([
+      this.leases.run(signal),
+      repeat(this.runtime.clock, signal, () => this.scan()),
+    ]);
+  }
+
+  /** Infinity while we cannot watch: kubelets cannot renew during an outage of the API server. */
+  private watchedSince(now: number): number {
+    const nodes = this.nodes.health;
+    const leases = this.leases.health;
+    if (nodes.state !== "current" || now - this.scannedAt > STALL_MS) return Infinity;
+    if (leases.state === "current") return Math.max(nodes.since, leases.since, this.stalledAt);
+    return leases.state === "denied" ? Math.max(nodes.since, this.stalledAt) : Infinity;
+  }
+
+  private scan(): number {
+    const now = this.runtime.clock.now();
+    if (now - this.scannedAt > STALL_MS) this.stalledAt = now;
+    this.scannedAt = now;
+    const before = this.silentNames;
+    this.silentNames = new Set();
+    for (const node of this.nodes.values()) {
+      const silent = this.kubeletOf(node).state === "silent";
+      if (silent) this.silentNames.add(node.name);
+      if (silent !== before.has(node.name)) this.changes.notify(node.name);
+    }
+    return SCAN_PERIOD_MS;
+  }
+}
+
+function projectLease(lease: V1Lease, previous: LeaseView | undefined, now: number): LeaseView {
+  const renewTime = String(lease.spec?.renewTime);
+  const durationMs = (lease.spec?.leaseDurationSeconds || DEFAULT_LEASE_SECONDS) * 1000;
+  const unchanged = previous?.renewTime === renewTime;
+  return {
+    uid: previous?.uid ?? lease.metadata?.uid ?? "",
+    resourceVersion: lease.metadata?.resourceVersion ?? "",
+    renewTime,
+    // A kubelet renews every quarter of the duration, plus up to 4% of jitter.
+    overdueAfterMs: durationMs / 4 + Math.max(1000, durationMs / 20),
+    changedAt: unchanged ? previous.changedAt : now,
+    renewed: unchanged ? previous.renewed : previous !== undefined,
+  };
+}

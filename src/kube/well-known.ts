@@ -1,0 +1,27 @@
+/** Names on Nodes. They are stored in users' clusters, so none may ever change. */
+export const Label = {
+  instanceType: "node.kubernetes.io/instance-type",
+  zone: "topology.kubernetes.io/zone",
+  region: "topology.kubernetes.io/region",
+  betaInstanceType: "beta.kubernetes.io/instance-type",
+  betaZone: "failure-domain.beta.kubernetes.io/zone",
+  betaRegion: "failure-domain.beta.kubernetes.io/region",
+  provisioningModel: "gce-ccm.io/provisioning-model",
+  unmanaged: "gce-ccm.io/unmanaged",
+  gkeUnmanaged: "components.gke.io/gke-unmanaged-node",
+} as const;
+
+export type LabelKey = (typeof Label)[keyof typeof Label];
+
+export const Annotation = {
+  instanceId: "gce-ccm.io/instance-id",
+  providedNodeIp: "alpha.kubernetes.io/provided-node-ip",
+} as const;
+
+export type AnnotationKey = (typeof Annotation)[keyof typeof Annotation];
+
+export const TaintKey = {
+  uninitialized: "node.cloudprovider.kubernetes.io/uninitialized",
+  shutdown: "node.cloudprovider.kubernetes.io/shutdown",
+  podCidrMismatch: "gce-ccm.io/pod-cidr-mismatch",
+} as const;

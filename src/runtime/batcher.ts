@@ -1,0 +1,79 @@
+import { onAbort } from "./abort.ts";
+import type { Clock } from "./clock.ts";
+
+export interface BatcherOptions<Item, Result> {
+  /** The time between batches doubles from the first to the longest while requests keep coming. */
+  readonly firstGapMs: number;
+  readonly longestGapMs: number;
+  /** Requests go on joining a batch until this resolves. */
+  ready(signal: AbortSignal): Promise<void>;
+  /** Starts the work for all items, and returns how each gets its own result. */
+  start(items: readonly Item[], signal: AbortSignal): (item: Item) => Promise<Result>;
+}
+
+interface Batch<Item, Result> {
+  readonly items: Item[];
+  readonly controller: AbortController;
+  readonly started: Promise<(item: Item) => Promise<Result>>;
+  waiters: number;
+}
+
+/**
+ * Lets requests share work that has not started yet, so that a result is never older than the
+ * request for it. A lone request goes at once. Work is cancelled when nobody waits for it.
+ */
+export class Batcher<Item, Result> {
+  private open: Batch<Item, Result> | undefined;
+  private unanswered = 0;
+  private lastStartedAt = -Infinity;
+  private gapMs = 0;
+
+  constructor(
+    private readonly options: BatcherOptions<Item, Result>,
+    private readonly clock: Clock,
+  ) {}
+
+  request(item: Item, signal: AbortSignal): Promise<Result> {
+    if (signal.aborted) return Promise.reject(signal.reason);
+    const batch = (this.open ??= this.openBatch());
+    batch.items.push(item);
+    batch.waiters++;
+    this.unanswered++;
+    return new Promise((resolve, reject) => {
+      const release = onAbort(signal, () => {
+        reject(signal.reason);
+        if (--batch.waiters > 0) return;
+        if (this.open === batch) this.open = undefined;
+        batch.controller.abort(signal.reason);
+      });
+      batch.started
+        .then((resultOf) => resultOf(item))
+        .finally(() => {
+          this.unanswered--;
+          release();
+        })
+        .then(resolve, reject);
+    });
+  }
+
+  private openBatch(): Batch<Item, Result> {
+    const { firstGapMs, longestGapMs, ready, start } = this.options;
+    const items: Item[] = [];
+    const controller = new AbortController();
+    const { signal } = controller;
+    const waitMs = this.lastStartedAt + this.gapMs - this.clock.now();
+    const crowded = waitMs > 0 || this.unanswered > 0;
+    this.gapMs = crowded
+      ? Math.min(longestGapMs, Math.max(firstGapMs, this.gapMs * 2))
+      : firstGapMs;
+    const started = this.clock
+      .sleep(waitMs, signal)
+      .then(() => ready(signal))
+      .finally(() => {
+        if (this.open?.items === items) this.open = undefined;
+        this.lastStartedAt = this.clock.now();
+      })
+      .then(() => start(items, signal));
+    return { items, controller, started, waiters: 0 };
+  }
+}
