@@ -1,0 +1,218 @@
+import fc from "fast-check";
+import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
+import { DeadlineError, NEVER_ABORTED, withDeadline } from "../../src/runtime/abort.ts";
+import { Batcher } from "../../src/runtime/batcher.ts";
+import { systemClock as clock } from "../../src/runtime/clock.ts";
+import { Expiring } from "../../src/runtime/expiring.ts";
+import { RateLimiter } from "../../src/runtime/rate-limiter.ts";
+import { createRuntime } from "../../src/runtime/runtime.ts";
+import { Semaphore } from "../../src/runtime/wait-line.ts";
+import { WorkQueue } from "../../src/runtime/work-queue.ts";
+
+beforeEach(() => void vi.useFakeTimers());
+afterEach(() => void vi.useRealTimers());
+const pass = (ms) => vi.advanceTimersByTimeAsync(ms);
+const sleep = (ms) => clock.sleep(ms, NEVER_ABORTED);
+
+describe("the work queue", () => {
+  function start(reconcile) {
+    const stop = new AbortController();
+    const queue = new WorkQueue(
+      { name: "test", firstBackoffMs: 100, longestBackoffMs: 1000, reconcile },
+      createRuntime(),
+    );
+    return { queue, stop, stopped: queue.run(stop.signal) };
+  }
+
+  test("a key added many times during its pass gets exactly one more, and never two at once", async () => {
+    const log = [];
+    const { queue } = start(async () => {
+      log.push("start");
+      await sleep(50);
+      log.push("end");
+      return "done";
+    });
+    for (let count = 0; count < 4; count++) {
+      queue.add("a");
+      await pass(10);
+    }
+    await pass(500);
+    expect(log).toEqual(["start", "end", "start", "end"]);
+  });
+
+  test("a failing key backs off without holding up another", async () => {
+    const passes = { bad: 0, good: 0 };
+    const { queue } = start(async (key) => {
+      passes[key]++;
+      if (key === "bad") throw new Error("no");
+      return "done";
+    });
+    queue.add("bad");
+    queue.add("good");
+    await pass(1);
+    expect(passes).toEqual({ bad: 1, good: 1 });
+    await pass(10_000);
+    expect(passes.bad).toBeGreaterThanOrEqual(13);
+    expect(passes.bad).toBeLessThanOrEqual(24);
+    expect(passes.good).toBe(1);
+  });
+
+  test("stopping waits for the passes under way and leaves no timer", async () => {
+    let finished = false;
+    const { queue, stop, stopped } = start(async (key) => {
+      if (key === "later") return { againInMs: 5000 };
+      await sleep(50);
+      finished = true;
+      return "retry";
+    });
+    queue.add("later");
+    queue.add("slow");
+    await pass(10);
+    stop.abort();
+    const outcome = stopped.then(() => finished);
+    await pass(100);
+    expect(await outcome).toBe(true);
+    expect(vi.getTimerCount()).toBe(0);
+  });
+});
+
+describe("the batcher", () => {
+  function create() {
+    const batches = [];
+    const start = (items, signal) => {
+      const batch = { items: [...items], startedAt: clock.now(), signal };
+      batches.push(batch);
+      return () => sleep(100).then(() => batch);
+    };
+    return {
+      batches,
+      batcher: new Batcher(
+        { firstGapMs: 40, longestGapMs: 400, ready: async () => {}, start },
+        clock,
+      ),
+    };
+  }
+
+  test("every request is answered by work that started after it, within the longest gap", () =>
+    fc.assert(
+      fc.asyncProperty(fc.array(fc.nat(300), { maxLength: 30 }), async (pauses) => {
+        const { batcher } = create();
+        const answers = [];
+        for (const [item, pause] of pauses.entries()) {
+          await pass(pause);
+          const askedAt = clock.now();
+          answers.push(
+            batcher.request(item, NEVER_ABORTED).then((batch) => ({ item, askedAt, batch })),
+          );
+        }
+        await pass(1000);
+        for (const { item, askedAt, batch } of await Promise.all(answers)) {
+          expect(batch.items).toContain(item);
+          expect(batch.startedAt - askedAt).toBeGreaterThanOrEqual(0);
+          expect(batch.startedAt - askedAt).toBeLessThanOrEqual(401);
+        }
+      }),
+      { numRuns: 30 },
+    ));
+
+  test("a stream of requests takes few batches", async () => {
+    const { batcher, batches } = create();
+    for (let item = 0; item < 400; item++) {
+      void batcher.request(item, NEVER_ABORTED);
+      await pass(5);
+    }
+    await pass(1000);
+    expect(batches.flatMap(({ items }) => items)).toHaveLength(400);
+    expect(batches.length).toBeLessThan(11);
+  });
+
+  test("shared work is cancelled only when its last waiter gives up", async () => {
+    const { batcher, batches } = create();
+    const waiters = [new AbortController(), new AbortController()];
+    const results = Promise.allSettled(
+      waiters.map(({ signal }, item) => batcher.request(item, signal)),
+    );
+    await pass(10);
+    waiters[0].abort();
+    expect(batches[0].signal.aborted).toBe(false);
+    waiters[1].abort();
+    expect(batches[0].signal.aborted).toBe(true);
+    expect((await results).map(({ status }) => status)).toEqual(["rejected", "rejected"]);
+  });
+});
+
+describe("the rate limiter", () => {
+  test("lets through the burst, then the rate", async () => {
+    const limiter = new RateLimiter(15, 500, clock);
+    let taken = 0;
+    for (let count = 0; count < 3000; count++)
+      void limiter.take("foreground", NEVER_ABORTED).then(() => taken++);
+    await pass(0);
+    expect(taken).toBe(500);
+    await pass(60_000);
+    expect(taken).toBeGreaterThan(1390);
+    expect(taken).toBeLessThanOrEqual(1400);
+  });
+
+  test("background callers leave half of the burst, and are overtaken", async () => {
+    const limiter = new RateLimiter(1, 10, clock);
+    const order = [];
+    const take = (priority) =>
+      void limiter.take(priority, NEVER_ABORTED).then(() => order.push(priority[0]));
+    for (let count = 0; count < 8; count++) take("background");
+    for (let count = 0; count < 6; count++) take("foreground");
+    await pass(20_000);
+    expect(order.join("")).toBe("bbbbbbffffffbb");
+  });
+
+  test("a pause holds everyone", async () => {
+    const limiter = new RateLimiter(100, 10, clock);
+    limiter.pause(1000);
+    let taken = false;
+    void limiter.take("foreground", NEVER_ABORTED).then(() => (taken = true));
+    await pass(990);
+    expect(taken).toBe(false);
+    await pass(30);
+    expect(taken).toBe(true);
+  });
+});
+
+test("a semaphore keeps its size when a waiter gives up", async () => {
+  const semaphore = new Semaphore(1);
+  const quitter = new AbortController();
+  const started = [];
+  const run = (name, signal) => semaphore.run(signal, () => (started.push(name), sleep(10)));
+  const results = Promise.allSettled([
+    run("a", NEVER_ABORTED),
+    run("b", quitter.signal),
+    run("c", NEVER_ABORTED),
+  ]);
+  quitter.abort();
+  await pass(5);
+  expect(started).toEqual(["a"]);
+  await pass(50);
+  expect(started).toEqual(["a", "c"]);
+  expect((await results)[1].status).toBe("rejected");
+});
+
+test("a deadline aborts the work with its own error", async () => {
+  const result = withDeadline(50, NEVER_ABORTED, (signal) => clock.sleep(1000, signal)).catch(
+    (error) => error,
+  );
+  await pass(60);
+  expect(await result).toBeInstanceOf(DeadlineError);
+});
+
+test("an expiring value is loaded once for all, and again after it expires or fails", async () => {
+  let loads = 0;
+  const value = new Expiring(clock, async () => {
+    if (++loads === 2) throw new Error("down");
+    return { value: loads, validForMs: 100 };
+  });
+  expect(await Promise.all([value.get(NEVER_ABORTED), value.get(NEVER_ABORTED)])).toEqual([1, 1]);
+  await pass(101);
+  await expect(value.get(NEVER_ABORTED)).rejects.toThrow("down");
+  expect(await value.get(NEVER_ABORTED)).toBe(3);
+  value.invalidate(1);
+  expect(await value.get(NEVER_ABORTED)).toBe(3);
+});
