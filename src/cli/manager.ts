@@ -1,5 +1,6 @@
 import { flagsHelp } from "../config/help.ts";
 import { loadSettings } from "../config/settings.ts";
+import { keepHeapSmall } from "../runtime/heap.ts";
 import { VERSION } from "../runtime/version.ts";
 import { print } from "./output.ts";
 
@@ -9,6 +10,7 @@ export async function managerCommand(argv: readonly string[], usage: () => strin
   if (loaded.kind === "help") return print(`${usage()}\n${flagsHelp().trimEnd()}`);
   if (loaded.kind === "version") return print(`gce-ccm ${VERSION}`);
 
+  keepHeapSmall();
   const [{ createLogger, levelOf }, { runManager }] = await Promise.all([
     import("../runtime/log.ts"),
     import("../manager/manager.ts"),
