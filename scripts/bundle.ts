@@ -1,8 +1,29 @@
 import { chmod, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { build } from "esbuild";
+import { build, type Plugin } from "esbuild";
 
 const ROOT = join(import.meta.dirname, "..");
+
+/** CommonJS packages that are loaded by `import()`, and the export that their importers take. */
+const LAZY_EXPORTS: Readonly<Record<string, string>> = {
+  "google-auth-library": "GoogleAuth",
+  "https-proxy-agent": "HttpsProxyAgent",
+};
+
+/** Split into a chunk of its own, a CommonJS package would have only a default export. */
+const lazyExports: Plugin = {
+  name: "lazy-exports",
+  setup(bundler) {
+    const filter = new RegExp(`^(${Object.keys(LAZY_EXPORTS).join("|")})$`);
+    bundler.onResolve({ filter }, ({ path, kind }) =>
+      kind === "dynamic-import" ? { path, namespace: "lazy" } : undefined,
+    );
+    bundler.onLoad({ filter, namespace: "lazy" }, ({ path }) => ({
+      contents: `export { ${LAZY_EXPORTS[path]} } from "${path}";`,
+      resolveDir: ROOT,
+    }));
+  },
+};
 
 /**
  * Bundles the command and the library into `outdir`. Dependencies are bundled because npm ignores
@@ -16,6 +37,9 @@ export async function bundle(outdir: string): Promise<void> {
     outdir,
     bundle: true,
     splitting: true,
+    plugins: [lazyExports],
+    // One copy, so that the proxy exemption in src/gce/metadata.ts binds the Google libraries.
+    alias: { gaxios: "./node_modules/gaxios/build/cjs/src/index.js" },
     format: "esm",
     platform: "node",
     target: "node20.20",
