@@ -33,7 +33,13 @@ async function connect(
     burst = DEFAULT_FLAGS.gceApiBurst,
     timeoutMs = DEFAULT_FLAGS.gceApiTimeoutMs,
   } = options;
-  if (!(qps > 0 && burst >= 1 && timeoutMs > 0 && timeoutMs < 2 ** 31)) {
+  if (!(
+    qps > 0 &&
+    burst >= 1 &&
+    Number.isFinite(qps + burst) &&
+    timeoutMs > 0 &&
+    timeoutMs < 2 ** 31
+  )) {
     throw new InvalidInputError(
       "qps and timeoutMs must be positive and finite, and burst at least 1",
     );

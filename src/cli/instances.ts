@@ -59,8 +59,12 @@ export function instancesCommand(): Command {
     addresses,
     "node-ip",
   ).option("--nic <number>", "with -o node-ip, the network interface (default: 0)");
-  aboutOneVm("id", "Print a VM's PROJECT/ZONE/NAME", async (instances, vm) =>
-    value((await instances.instanceMetadata(vm)).providerID.slice("gce://".length)),
+  aboutOneVm("id", "Print a VM's PROJECT/ZONE/NAME", async (instances, { name, providerID }) =>
+    value(
+      await (providerID
+        ? instances.instanceIDByProviderID(providerID)
+        : instances.instanceID(name)),
+    ),
   );
   aboutOneVm("external-id", "Print a VM's numeric id", async (instances, { name, providerID }) =>
     value(

@@ -2,9 +2,8 @@ import { randomUUID } from "node:crypto";
 import type { protos } from "@google-cloud/compute";
 import { DeadlineError, withDeadline } from "../runtime/abort.ts";
 import { backoffMs, type Clock } from "../runtime/clock.ts";
-import { messageOf } from "../runtime/text.ts";
 import type { Priority } from "../runtime/wait-line.ts";
-import { classify, ComputeError, isComputeError } from "./errors.ts";
+import { classify, ComputeError, isComputeError, outcomeUnknown } from "./errors.ts";
 import { pathOfUrl } from "./names.ts";
 import { type ComputeCall, type ComputeTransport, resourceOf } from "./transport.ts";
 
@@ -98,11 +97,7 @@ export class Compute {
   /** Sends a write, which retries cannot repeat, and waits until its operation has succeeded. */
   async write(call: ComputeCall, signal: AbortSignal): Promise<Operation> {
     const query = { requestId: randomUUID(), ...call.query };
-    const { body } = await this.transport
-      .send<Operation>({ ...call, query }, signal)
-      .catch((error: unknown) => {
-        throw isComputeError(error, "transient") ? outcomeUnknown(call.path, error) : error;
-      });
+    const { body } = await this.transport.send<Operation>({ ...call, query }, signal);
     return this.wait(body, resourceOf(call.path), signal);
   }
 
@@ -147,9 +142,4 @@ export class Compute {
       await this.clock.sleep(backoffMs(round, 200, 5000), signal);
     }
   }
-}
-
-function outcomeUnknown(resource: string, cause: unknown): ComputeError {
-  const message = `the outcome of the change to ${resource} is unknown: ${messageOf(cause)}`;
-  return new ComputeError("outcomeUnknown", message, { cause });
 }

@@ -1,4 +1,5 @@
-import { excerpt, parseJson } from "../runtime/text.ts";
+import { excerpt, messageOf, parseJson } from "../runtime/text.ts";
+import { isProjectNumber } from "./names.ts";
 
 export type ComputeErrorKind =
   /** A 404 that names the resource that was asked for. The only proof of absence. */
@@ -45,6 +46,11 @@ export function isComputeError(
   ...kinds: ComputeErrorKind[]
 ): error is ComputeError {
   return error instanceof ComputeError && kinds.includes(error.kind);
+}
+
+export function outcomeUnknown(resource: string, cause: unknown): ComputeError {
+  const message = `the outcome of the change to ${resource} is unknown: ${messageOf(cause)}`;
+  return new ComputeError("outcomeUnknown", message, { cause });
 }
 
 /** Keyed by code in lower case without underscores, as replies and operations spell them differently. */
@@ -103,14 +109,15 @@ export function errorOfReply(resource: string, status: number, text: string): Co
 
 /** Only the text tells a missing VM from a missing project. The project may come back as id or number. */
 function namesResource(faults: readonly ComputeFault[], resource: string): boolean {
-  const withinProject = (path: string): string => path.split("/").slice(2).join("/");
-  const wanted = withinProject(decodeURIComponent(resource));
+  const [, project = "", ...wanted] = decodeURIComponent(resource).split("/");
   return faults.some(({ code, message }) => {
-    const named = /'(projects\/[^']+)' was not found/.exec(message)?.[1];
+    const [, named, rest = ""] =
+      /'projects\/([^'/]+)(?:\/([^']+))?' was not found/.exec(message) ?? [];
     return (
       /^(notFound|RESOURCE_NOT_FOUND)$/.test(code) &&
       named !== undefined &&
-      withinProject(named) === wanted
+      (named === project || isProjectNumber(named) !== isProjectNumber(project)) &&
+      rest === wanted.join("/")
     );
   });
 }

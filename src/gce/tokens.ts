@@ -69,19 +69,21 @@ function defaultCredentials(): TokenFetcher {
       scopes: "https://www.googleapis.com/auth/cloud-platform",
       projectId: "unused",
     });
-    const client = await abortable(auth.getClient(), signal).catch((error: unknown) => {
-      // A JSON error quotes the text around the fault, which in a key file is the key.
-      throw /JSON/.test(messageOf(error))
-        ? new Error("the credentials file is not valid JSON credentials")
-        : error;
-    });
-    const { token } = await abortable(client.getAccessToken(), signal);
+    const client = await abortable(auth.getClient(), signal).catch(withoutQuotedJson);
+    const { token } = await abortable(client.getAccessToken(), signal).catch(withoutQuotedJson);
     const loaded = bearer(token, (client.credentials.expiry_date ?? Infinity) - Date.now());
     const billed: AuthHeaders = client.quotaProjectId
       ? { "x-goog-user-project": client.quotaProjectId }
       : {};
     return { ...loaded, value: { ...loaded.value, ...billed } };
   };
+}
+
+/** A JSON error quotes the text around the fault, which in a key or token file is the secret. */
+function withoutQuotedJson(error: unknown): never {
+  throw /JSON/.test(messageOf(error))
+    ? new Error("the credentials file, or a token that it points to, is not valid JSON")
+    : error;
 }
 
 function brokerToken(url: string, body: string, runtime: Runtime): TokenFetcher {

@@ -7,13 +7,24 @@ import { USER_AGENT } from "../runtime/version.ts";
 import type { Priority } from "../runtime/wait-line.ts";
 import { CallBudget } from "./call-budget.ts";
 import { CallMeter } from "./call-meter.ts";
-import { ComputeError, errorOfReply, isComputeError } from "./errors.ts";
+import {
+  ComputeError,
+  type ComputeErrorKind,
+  errorOfReply,
+  isComputeError,
+  outcomeUnknown,
+} from "./errors.ts";
 import { parseResourcePath } from "./names.ts";
 import type { AuthHeaders } from "./tokens.ts";
 
-const ATTEMPTS = 4;
-/** Each of these waits out a pause of the budget; together they outlast a quota's one-minute window. */
-const RATE_LIMITED_ATTEMPTS = 12;
+/** Counted apart, so that one kind of failure does not use up the retries of another. */
+const ATTEMPTS: Readonly<Partial<Record<ComputeErrorKind, number>>> = {
+  transient: 4,
+  notReady: 4,
+  unauthenticated: 2,
+  // Each waits out a pause of the budget; together they outlast a quota's one-minute window.
+  rateLimited: 12,
+};
 
 export interface CallLimits {
   /** Calls a second, for reads and for writes apart, as Compute counts them. */
@@ -79,17 +90,24 @@ export class ComputeTransport {
 
   /** Like `send`, for callers to whom a refusal and its time are evidence. Writes need a `requestId`. */
   async trySend<T>(call: ComputeCall, signal: AbortSignal): Promise<ComputeReply<T> | Refusal> {
-    for (let attempt = 1; ; attempt++) {
-      const result = await this.attempt<T>(call, signal);
+    const failures = new Map<ComputeErrorKind, number>();
+    for (;;) {
+      const result = await this.attempt<T>(call, signal).catch((error: unknown) => {
+        if (error instanceof ComputeError) throw inDoubt(call, failures, error);
+        throw error;
+      });
       if (!("error" in result)) return result;
       const { kind } = result.error;
-      if (kind === "rateLimited" && attempt < RATE_LIMITED_ATTEMPTS) continue;
-      if (kind === "unauthenticated" && attempt === 1) continue;
-      if ((kind !== "transient" && kind !== "notReady") || attempt >= ATTEMPTS) return result;
-      await this.runtime.clock.sleep(
-        backoffMs(attempt, kind === "notReady" ? 1000 : 200, 5000),
-        signal,
-      );
+      const count = (failures.get(kind) ?? 0) + 1;
+      failures.set(kind, count);
+      if (count >= (ATTEMPTS[kind] ?? 1))
+        return { ...result, error: inDoubt(call, failures, result.error) };
+      if (kind === "transient" || kind === "notReady") {
+        await this.runtime.clock.sleep(
+          backoffMs(count, kind === "notReady" ? 1000 : 200, 5000),
+          signal,
+        );
+      }
     }
   }
 
@@ -151,6 +169,18 @@ export class ComputeTransport {
       });
     }
   }
+}
+
+/** A retry that is turned away says nothing of an earlier attempt whose reply was lost. */
+function inDoubt(
+  call: ComputeCall,
+  failures: ReadonlyMap<ComputeErrorKind, number>,
+  error: ComputeError,
+): ComputeError {
+  const unanswered = isComputeError(error, "transient", "rateLimited", "unauthenticated", "denied");
+  return unanswered && failures.has("transient") && isWrite(call)
+    ? outcomeUnknown(resourceOf(call.path), error)
+    : error;
 }
 
 function bodyOf({ path }: ComputeCall, reply: HttpReply): object {

@@ -3,6 +3,7 @@ import { canonicalIp } from "../config/cidr.ts";
 import type { GceConfig } from "../config/gce-config.ts";
 import { type Cloud, locateCloud } from "../gce/cloud.ts";
 import type { Compute } from "../gce/compute.ts";
+import { ComputeError } from "../gce/errors.ts";
 import { parseProviderId, projectPath, providerIdOf, regionOf, type VmRef } from "../gce/names.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { Expiring } from "../runtime/expiring.ts";
@@ -98,7 +99,11 @@ export class GceInstances implements Instances {
   }
 
   async instanceID(name: string, options?: CallOptions): Promise<string> {
-    return providerIdOf(await this.find({ name }, options)).slice("gce://".length);
+    return instanceIdOf(await this.find({ name }, options));
+  }
+
+  async instanceIDByProviderID(providerID: string, options?: CallOptions): Promise<string> {
+    return instanceIdOf(await this.find({ providerID }, options));
   }
 
   async externalID(name: string, options?: CallOptions): Promise<string> {
@@ -194,7 +199,7 @@ export class GceInstances implements Instances {
   }
 
   async instanceMetadata(node: Target, options?: CallOptions): Promise<InstanceMetadata> {
-    const metadata = this.metadata(await this.find(node, options));
+    const metadata = this.metadata(withNics(await this.find(node, options)));
     return { ...metadata, providerID: node.providerID || metadata.providerID };
   }
 
@@ -212,7 +217,11 @@ export class GceInstances implements Instances {
   }
 
   private addresses(vm: Vm | ThisVm): NodeAddress[] {
-    return addressesOf(vm.nics, this.config.stackType, "status" in vm ? undefined : vm.hostname);
+    return addressesOf(
+      withNics(vm).nics,
+      this.config.stackType,
+      "status" in vm ? undefined : vm.hostname,
+    );
   }
 
   /** As a Node would get it, so without the host names that only the metadata server knows. */
@@ -242,7 +251,7 @@ export class GceInstances implements Instances {
     return (
       [self.project, self.projectNumber].includes(project) &&
       zone === self.zone &&
-      goesBy(self, name)
+      goesBy(self, name.toLowerCase())
     );
   }
 
@@ -289,8 +298,23 @@ export class GceInstances implements Instances {
       );
     }
     const { matcher } = await this.api.get(signal);
-    return matcher.match({ name: name.toLowerCase(), zoneLabel: zone }, signal);
+    const match = await matcher.match({ name: name.toLowerCase(), zoneLabel: zone }, signal);
+    if (match.kind !== "none" || match.wholeRegion) return match;
+    throw new ComputeError(
+      "denied",
+      `no VM goes by the name ${name} in ${match.zones.join(", ")}, and the region's other zones could not be searched; grant compute.zones.list, or give a providerID`,
+    );
   }
+}
+
+function instanceIdOf(vm: VmRef): string {
+  return providerIdOf(vm).slice("gce://".length);
+}
+
+/** Every VM has an interface, so a reply without one must not pass for a VM without addresses. */
+function withNics<T extends Vm | ThisVm>(vm: T): T {
+  if (vm.nics.length > 0) return vm;
+  throw new ComputeError("transient", `the reply for ${providerIdOf(vm)} has no network interface`);
 }
 
 function refOf(providerId: string): VmRef {

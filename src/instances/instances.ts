@@ -55,6 +55,7 @@ export interface Instances {
   ): Promise<string>;
   /** `PROJECT/ZONE/NAME`: a providerID without its scheme. */
   instanceID(name: string, options?: CallOptions): Promise<string>;
+  instanceIDByProviderID(providerID: string, options?: CallOptions): Promise<string>;
   /** The VM's numeric id, in decimal. */
   externalID(name: string, options?: CallOptions): Promise<string>;
   externalIDByProviderID(providerID: string, options?: CallOptions): Promise<string>;

@@ -17,7 +17,10 @@ interface MetadataItem {
 
 /** The line for project metadata, in upstream's form, so that a key it added is recognised. */
 export function sshKeyLine(user: string, publicKey: string): string {
-  const key = publicKey.trim();
+  const key = publicKey
+    .trim()
+    .replace(/^(\S+)[ \t]+(\S+)[ \t]*/, "$1 $2 ")
+    .trimEnd();
   if (!/^[\w][\w.-]{0,31}$/.test(user)) {
     throw new InvalidInputError(
       "the user must be a login name of at most 32 letters, digits, dots, hyphens or underscores",
@@ -64,7 +67,7 @@ export async function addSshKey(
   signal: AbortSignal,
 ): Promise<boolean> {
   type Project = { commonInstanceMetadata?: { fingerprint?: string; items?: MetadataItem[] } };
-  let sent = false;
+  let mayHaveAdded = false;
   for (let attempt = 1; ; attempt++) {
     const read = {
       method: "GET",
@@ -80,9 +83,8 @@ export async function addSshKey(
         `Compute API, ${read.path}: the reply has no metadata fingerprint`,
       );
     const wanted = withSshKey(items, line);
-    if (wanted === undefined) return sent;
+    if (wanted === undefined) return mayHaveAdded;
     try {
-      sent = true;
       const path = projectPath(project, "setCommonInstanceMetadata");
       await compute.write({ method: "POST", path, body: { fingerprint, items: wanted } }, signal);
       return true;
@@ -92,6 +94,7 @@ export async function addSshKey(
         !isComputeError(error, "staleFingerprint", "outcomeUnknown", "transient")
       )
         throw error;
+      mayHaveAdded ||= isComputeError(error, "outcomeUnknown");
       await clock.sleep(backoffMs(attempt, 250, 5000), signal);
     }
   }

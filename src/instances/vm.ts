@@ -58,6 +58,29 @@ export function namesOf({ name, hostname }: Vm): string[] {
 
 /** Undefined for a reply that is not a whole VM, which must never pass for a changed one. */
 export function parseVm(project: string, zone: string, reply: unknown): Vm | undefined {
+  try {
+    const vm = projectVm(project, zone, reply);
+    return vm?.nics.every(holdsOnlyText) ? vm : undefined;
+  } catch (error) {
+    // A field of the wrong type, at any depth.
+    if (error instanceof TypeError) return undefined;
+    throw error;
+  }
+}
+
+function holdsOnlyText({
+  name,
+  internalIpv4 = "",
+  ipv6 = "",
+  externalIpv4s,
+  aliasRanges,
+}: Nic): boolean {
+  return [name, internalIpv4, ipv6, ...externalIpv4s, ...aliasRanges.map(({ cidr }) => cidr)].every(
+    (value) => typeof value === "string",
+  );
+}
+
+function projectVm(project: string, zone: string, reply: unknown): Vm | undefined {
   const { id, name, status, machineType, hostname, scheduling, tags, networkInterfaces } = (reply ??
     {}) as ApiInstance;
   if (typeof id !== "string" || !/^\d+$/.test(id) || !Array.isArray(networkInterfaces ?? NONE))
