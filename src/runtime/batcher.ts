@@ -26,6 +26,7 @@ export class Batcher<Item, Result> {
   private open: Batch<Item, Result> | undefined;
   private unanswered = 0;
   private lastStartedAt = -Infinity;
+  private lastSize = 0;
   private gapMs = 0;
 
   constructor(
@@ -61,17 +62,19 @@ export class Batcher<Item, Result> {
     const items: Item[] = [];
     const controller = new AbortController();
     const { signal } = controller;
-    const waitMs = this.lastStartedAt + this.gapMs - this.clock.now();
-    const crowded = waitMs > 0 || this.unanswered > 0;
+    const dueInMs = this.lastStartedAt + this.gapMs - this.clock.now();
+    // One caller that asks again after each answer is no crowd, however quick it is.
+    const crowded = this.unanswered > 0 || (dueInMs > 0 && this.lastSize > 1);
     this.gapMs = crowded
       ? Math.min(longestGapMs, Math.max(firstGapMs, this.gapMs * 2))
       : firstGapMs;
     const started = this.clock
-      .sleep(waitMs, signal)
+      .sleep(crowded ? dueInMs : 0, signal)
       .then(() => ready(signal))
       .finally(() => {
         if (this.open?.items === items) this.open = undefined;
         this.lastStartedAt = this.clock.now();
+        this.lastSize = items.length;
       })
       .then(() => start(items, signal));
     return { items, controller, started, waiters: 0 };

@@ -126,6 +126,20 @@ describe("the batcher", () => {
     expect(batches.length).toBeLessThan(11);
   });
 
+  test("a caller that asks again after each answer never waits", async () => {
+    const start = () => async () => clock.now();
+    const batcher = new Batcher(
+      { firstGapMs: 40, longestGapMs: 400, ready: async () => {}, start },
+      clock,
+    );
+    for (let count = 0; count < 10; count++) {
+      const askedAt = clock.now();
+      const answer = batcher.request(count, NEVER_ABORTED);
+      await pass(2);
+      expect((await Promise.race([answer, Infinity])) - askedAt).toBeLessThan(2);
+    }
+  });
+
   test("shared work is cancelled only when its last waiter gives up", async () => {
     const { batcher, batches } = create();
     const waiters = [new AbortController(), new AbortController()];
