@@ -127,8 +127,14 @@ export class GceInstances implements Instances {
     { signal = NEVER_ABORTED }: CallOptions = {},
   ): Promise<string> {
     if (hostname !== undefined) return hostname;
-    const name = (await this.thisVm.get(signal))?.name;
-    return name ?? (await readThisVmName(signal).catch(() => machineHostname().toLowerCase()));
+    const self = await this.thisVm.get(signal);
+    if (self === undefined)
+      return readThisVmName(signal).catch(() => machineHostname().toLowerCase());
+    if (this.isThisVm(self, { name: self.name })) return self.name;
+    // The name would go on to be looked up in the configured project, where it is another VM's.
+    throw new InvalidInputError(
+      `this VM is in project ${self.project}, but project-id is ${this.config.projectId}; name a VM, or correct gce.conf`,
+    );
   }
 
   async getAllZones({ signal = NEVER_ABORTED }: CallOptions = {}): Promise<string[]> {

@@ -85,3 +85,17 @@ test("an SSH key is added only with --yes, and a private one is never shown", as
   expect((await run("add-ssh-key", "ops", file, "--yes")).stdout).toBe("The key was added.\n");
   expect(gce.project.getMetadata()).toEqual({ "ssh-keys": `ops:${KEY} ops@ops` });
 });
+
+test("with no name, a gce.conf for another project never gives a namesake's address", async () => {
+  gce.addProject({ id: "other-project" });
+  gce.addVm({ name: "control-plane", project: "other-project" });
+  const config = fileWith("[global]\nproject-id = other-project\n");
+  const { code, stdout, stderr } = await run(
+    "addresses",
+    "-o",
+    "node-ip",
+    `--cloud-config=${config}`,
+  );
+  expect({ code, stdout }).toEqual({ code: 1, stdout: "" });
+  expect(stderr).toContain("this VM is in project rig-project");
+});
