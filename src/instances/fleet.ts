@@ -37,7 +37,7 @@ export class Fleet {
       idOf: (project) => cloud.projectIds.known(project),
     };
     this.inventory = new Inventory(cloud, (providerId) => this.nodeNames.has(providerId), runtime);
-    this.matcher = new Matcher(cloud, this.inventory);
+    this.matcher = new Matcher(cloud, this.inventory, runtime.clock);
     const reconcile = (number: string, signal: AbortSignal): Promise<Outcome> =>
       this.resolveProject(number, signal);
     this.projectNumbers = new WorkQueue(

@@ -1,6 +1,7 @@
 import type { Cloud } from "../gce/cloud.ts";
 import { isComputeError } from "../gce/errors.ts";
 import { isProjectNumber, isResourceName, providerIdOf, type VmRef } from "../gce/names.ts";
+import { type Clock, systemClock } from "../runtime/clock.ts";
 import type { Inventory } from "./inventory.ts";
 import {
   chooseVm,
@@ -13,11 +14,15 @@ import {
 import { namesOf } from "./vm.ts";
 import type { Found, Lookup } from "./zone-reader.ts";
 
+/** How long the other zones get to show a namesake, once one zone has decided the match. */
+const SLOW_ZONE_GRACE_MS = 2000;
+
 /** Finds the VM behind a name, anywhere in the region. Every answer comes from requests made after the call. */
 export class Matcher {
   constructor(
     private readonly cloud: Cloud,
     private readonly inventory: Inventory,
+    private readonly clock: Clock = systemClock,
   ) {}
 
   /** Throws when a zone that could change the answer cannot be read. */
@@ -38,21 +43,21 @@ export class Matcher {
     const choose = (lookups: readonly Lookup[]): Match => {
       for (const found of lookups)
         if (found.kind === "found") candidates.set(providerIdOf(found.vm), found);
-      const [first, ...rest] = candidates.values();
+      // Sorted, so that a refusal reads the same whichever zone answered first.
+      const [first, ...rest] = [...candidates.keys()]
+        .sort()
+        .flatMap((key) => candidates.get(key) ?? []);
       return first
         ? chooseVm(claims, [first, ...rest])
         : { kind: "none", zones: region.names, wholeRegion: region.complete };
     };
 
-    const results = await Promise.allSettled(refs.map((ref) => this.inventory.lookup(ref, signal)));
-    const lookups = results.flatMap((result) =>
-      result.status === "fulfilled" ? result.value : [],
-    );
-    const failure = results.find((result) => result.status === "rejected");
-    let match = choose(lookups);
-    // An address or a zone label would have decided against a namesake in a zone that is down, too.
-    if (match.kind === "matched" && match.by !== "name") return match;
-    if (failure) throw failure.reason;
+    const pending = refs.map((ref) => this.inventory.lookup(ref, signal));
+    await this.untilDecided(pending, (lookup) => isDecided(claims.name, name, choose([lookup])));
+    let match = choose([]);
+    if (isDecided(claims.name, name, match)) return match;
+    const lookups = await Promise.all(pending);
+    match = choose(lookups);
     if (match.kind === "matched" && isOwnName(claims.name, name, match.found)) return match;
 
     if (name.form !== "internal")
@@ -65,6 +70,21 @@ export class Matcher {
   /** A get in each zone, since absence from a list proves nothing. */
   confirm(refs: readonly VmRef[], signal: AbortSignal): Promise<Lookup[]> {
     return Promise.all(refs.map((ref) => this.inventory.get(ref, signal)));
+  }
+
+  /** Waits for every zone, but only briefly once one of them `decides`. */
+  private async untilDecided(
+    pending: readonly Promise<Lookup>[],
+    decides: (lookup: Lookup) => boolean,
+  ): Promise<void> {
+    let cancel: (() => void) | undefined;
+    await new Promise<void>((resolve) => {
+      const answers = pending.map(async (lookup) => {
+        if (decides(await lookup)) cancel ??= this.clock.after(SLOW_ZONE_GRACE_MS, resolve);
+      });
+      void Promise.allSettled(answers).then(() => resolve());
+    });
+    cancel?.();
   }
 
   private async byHostname(
@@ -85,6 +105,13 @@ export class Matcher {
       throw error;
     }
   }
+}
+
+/** Whether the match would also beat a VM that we have not seen, such as one in a zone that is down. */
+function isDecided(nodeName: string, name: NodeName, match: Match): boolean {
+  if (match.kind !== "matched" || match.by === "name") return false;
+  // A zone label says nothing against a VM of the same zone that has this name as its host name.
+  return match.by === "name and address" || isOwnName(nodeName, name, match.found);
 }
 
 /** False when the Node's name could as well be another VM's custom host name. */

@@ -12,6 +12,10 @@ const LONGEST_PERIOD_MS = 5 * 60_000;
 export class Sweeper {
   private completedAt: number;
   private failures = 0;
+  /** Zones that are being read. One that hangs sits out the next sweeps instead of delaying them. */
+  private readonly busy = new Set<string>();
+  /** The calls that each zone's last complete reading took. */
+  private readonly costs = new Map<string, number>();
 
   constructor(
     private readonly fleet: Fleet,
@@ -36,22 +40,34 @@ export class Sweeper {
   async sweep(signal: AbortSignal): Promise<number> {
     const { clock, log } = this.runtime;
     const startedAt = clock.now();
-    let calls = 0;
+    const whole = this.busy.size === 0;
     let failed = false;
-    const sweeps = this.zones().map(async ({ place, names }) => {
+    const zones = this.zones();
+    const sweeps = [...zones].map(async ([key, { place, names }]) => {
+      if (this.busy.has(key)) return;
+      this.busy.add(key);
       try {
-        const zoneCalls = await this.fleet.inventory.sweep(place, names, signal);
-        calls += zoneCalls;
+        this.costs.set(key, await this.fleet.inventory.sweep(place, names, signal));
       } catch (error) {
-        signal.throwIfAborted();
+        if (signal.aborted) return;
         failed = true;
         log.warn(
           { project: place.project, zone: place.zone, error: messageOf(error) },
           "A zone's VMs could not all be read",
         );
+      } finally {
+        this.busy.delete(key);
       }
     });
-    await Promise.all(sweeps);
+    const finished = Promise.all(sweeps).then(() => {
+      if (whole && !failed) this.completedAt = startedAt;
+    });
+    await new Promise<void>((resolve) => {
+      const cancel = clock.after(this.fixedPeriodMs ?? SHORTEST_PERIOD_MS, resolve);
+      void finished.then(cancel).then(resolve);
+    });
+    signal.throwIfAborted();
+    const calls = [...zones.keys()].reduce((sum, key) => sum + (this.costs.get(key) ?? 0), 0);
     log.debug({ calls, tookMs: Math.round(clock.now() - startedAt) }, "Swept the inventory");
     const byCostMs = calls * PERIOD_PER_CALL_MS;
     const periodMs =
@@ -62,11 +78,10 @@ export class Sweeper {
         periodMs,
         Math.max(byCostMs, backoffMs(this.failures, 5000, LONGEST_PERIOD_MS)),
       );
-    this.completedAt = startedAt;
     return periodMs;
   }
 
-  private zones(): { place: VmRef; names: Set<string> }[] {
+  private zones(): Map<string, { place: VmRef; names: Set<string> }> {
     const zones = new Map<string, { place: VmRef; names: Set<string> }>();
     for (const providerId of this.fleet.providerIds()) {
       const place = parseProviderId(providerId);
@@ -76,6 +91,6 @@ export class Sweeper {
       zones.set(key, zone);
       zone.names.add(place.name);
     }
-    return [...zones.values()];
+    return zones;
   }
 }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { providerIdOf } from "../../gce/names.ts";
 import { claimsOf } from "../../instances/fleet.ts";
+import { chooseVm } from "../../instances/match.ts";
 import type { Found } from "../../instances/zone-reader.ts";
 import { nodeSubject } from "../../kube/events.ts";
 import { NodeWriter, type WriteResult } from "../../kube/node-writer.ts";
@@ -16,6 +17,8 @@ import { lookupFailed, type Refusal, updateFailed } from "./refusals.ts";
 /** A cached reading older than this only shows that there may be work. */
 const USABLE_READING_MS = 5000;
 const RETRY_UNTAINTED_MS = 10 * 60_000;
+/** Events expire, so one that explains why a Node is stuck is recorded again. */
+const REMIND_MS = 15 * 60_000;
 const WRITES_PER_PASS = 12;
 
 const ACTIONS: Readonly<Record<NodePlan["purpose"], string>> = {
@@ -70,6 +73,7 @@ export class NodeController implements Controller {
       observation ??= await observeNode(node, fleet, signal);
     } catch (error) {
       signal.throwIfAborted();
+      if (rebooted) this.rebooted.add(name);
       if (!hasTaint(node, TaintKey.uninitialized)) throw error;
       return this.refuse(node, lookupFailed(error), signal);
     }
@@ -79,7 +83,10 @@ export class NodeController implements Controller {
     }
     if (observation.kind === "refused") {
       const outcome = this.refuse(node, observation.refusal, signal);
-      return observation.final ? "done" : outcome;
+      if (!observation.final) return outcome;
+      const stuck =
+        hasTaint(node, TaintKey.uninitialized) && fleet.ownershipOf(node).kind !== "otherProject";
+      return stuck ? { againInMs: REMIND_MS } : "done";
     }
     return this.apply(node, observation.found, signal).catch((error: unknown) => {
       signal.throwIfAborted();
@@ -114,7 +121,7 @@ export class NodeController implements Controller {
     let node = fleet.nodes.get(observed.name);
     for (let writes = 0; writes < WRITES_PER_PASS; writes++) {
       // Such a change has queued the Node again.
-      if (node === undefined || !this.stillMatches(node, observed)) return "done";
+      if (node === undefined || !this.stillMatches(node, observed, found)) return "done";
       const plan = planNode(node, vm, this.policy);
       if (!hasWrites(plan))
         return plan.refusal ? this.refuse(node, plan.refusal, signal) : this.settled(node.name);
@@ -155,14 +162,19 @@ export class NodeController implements Controller {
   }
 
   /** Whether nothing that led us to this VM has changed while we were waiting. */
-  private stillMatches(node: NodeView, observed: NodeView): boolean {
+  private stillMatches(node: NodeView, observed: NodeView, found: Found): boolean {
     const { fleet } = this.parts;
     if (node.uid !== observed.uid || node.providerId !== observed.providerId) return false;
     if (fleet.ownershipOf(node).kind !== fleet.ownershipOf(observed).kind) return false;
+    if (node.providerId !== undefined) return true;
+    // Without the taint, a Node needs more than its name to match.
+    if (hasTaint(node, TaintKey.uninitialized) !== hasTaint(observed, TaintKey.uninitialized))
+      return false;
     const [now, then] = [claimsOf(node), claimsOf(observed)];
     return (
-      node.providerId !== undefined ||
-      (now.zoneLabel === then.zoneLabel && isDeepStrictEqual(now.nodeIps, then.nodeIps))
+      now.zoneLabel === then.zoneLabel &&
+      isDeepStrictEqual(now.nodeIps, then.nodeIps) &&
+      chooseVm(now, [found]).kind === "matched"
     );
   }
 
