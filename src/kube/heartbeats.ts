@@ -76,6 +76,7 @@ export class Heartbeats {
 
   /** Asks the API server itself, since our watch may be behind or dead. */
   async confirmSilent(node: NodeView, signal: AbortSignal): Promise<boolean> {
+    const { renewedAt } = this.kubeletOf(node);
     try {
       // A list needs no permission beyond the watch's own.
       const query = { fieldSelector: `metadata.name=${node.name}` };
@@ -85,7 +86,9 @@ export class Heartbeats {
     } catch (error) {
       if (!isKubeError(error, "denied") || this.leases.health.state !== "denied") throw error;
     }
-    return this.kubeletOf(node).state === "silent";
+    // A slow read can outlast a renewal and the start of another silence.
+    const kubelet = this.kubeletOf(node);
+    return kubelet.state === "silent" && kubelet.renewedAt === renewedAt;
   }
 
   async run(signal: AbortSignal): Promise<void> {

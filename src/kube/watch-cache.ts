@@ -49,7 +49,8 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
   private listed: () => void = () => {};
   /** Where the watch resumes. Undefined when a list must come first. */
   private version: string | undefined;
-  private failures = 0;
+  /** Counted apart, so that an outage does not lengthen the wait after the denial that ends it. */
+  private failures = { failing: 0, denied: 0 };
   private latestHealth: WatchHealth = { state: "starting" };
 
   constructor(
@@ -89,7 +90,7 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
       try {
         this.version ??= await this.list(signal);
         await this.watch(this.version, signal);
-        this.failures = 0;
+        this.failures = { failing: 0, denied: 0 };
         return 0;
       } catch (error) {
         signal.throwIfAborted();
@@ -153,7 +154,7 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
     this.latestHealth = { state };
     if (expired) this.version = undefined;
     // An API server that has just started denies everything until it has loaded its roles.
-    return backoffMs(++this.failures, 100, state === "denied" ? DENIED_RETRY_MS : 5000);
+    return backoffMs(++this.failures[state], 100, state === "denied" ? DENIED_RETRY_MS : 5000);
   }
 
   private storeIfNewer(raw: Raw): View {

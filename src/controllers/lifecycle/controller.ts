@@ -10,7 +10,7 @@ import { repeat } from "../../runtime/clock.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { Controller, ControllerParts } from "../controller.ts";
 import { NodeDeleter, type Proof } from "./deleter.ts";
-import { describeEvidence, judge, mayDeleteUnmatched, type Verdict } from "./plan.ts";
+import { changesTaint, describeEvidence, judge, mayDeleteUnmatched, type Verdict } from "./plan.ts";
 import { proveUnmatched, zonesWithoutVm } from "./unmatched.ts";
 
 /** After this, a silent Node whose VM stays stopped or running is left to the sweeps. */
@@ -80,8 +80,11 @@ export class LifecycleController implements Controller {
         continue;
       const memory = this.memoryOf(node);
       const reading = fleet.readingOf(node);
+      // A reading from before the silence, which is all that an outage leaves, settles nothing.
       const steady =
-        reading?.kind === "found" && (isStopped(reading.vm) || reading.vm.status === "RUNNING");
+        reading?.kind === "found" &&
+        reading.startedAt >= memory.changedAt &&
+        (isStopped(reading.vm) || reading.vm.status === "RUNNING");
       if (
         node.providerId === undefined ||
         (steady && runtime.clock.now() - memory.changedAt > CLOSE_WATCH_MS)
@@ -111,16 +114,17 @@ export class LifecycleController implements Controller {
     memory.readDue = false;
 
     const { ref } = ownership;
-    const lookup = await fleet.inventory.lookup(ref, signal);
+    // A list that omits the VM must not hold a taint up. A deletion makes its own get.
+    const lookup = await (changesTaint(hint)
+      ? fleet.inventory.read(ref, signal)
+      : fleet.inventory.lookup(ref, signal));
     const latest = this.latest(node);
     if (latest === undefined) return "done";
     const verdict = lookup.kind === "unlisted" ? undefined : this.verdictOn(latest, lookup, signal);
     if (lookup.kind === "unlisted" || verdict?.action === "delete") {
       return this.deleter.deleteIfProven(() => this.prove(node, ref, signal), signal);
     }
-    return verdict?.action === "taint" || verdict?.action === "untaint"
-      ? this.retaint(latest, lookup, verdict, signal)
-      : "done";
+    return changesTaint(verdict) ? this.retaint(latest, lookup, verdict, signal) : "done";
   }
 
   private async prove(
@@ -151,10 +155,13 @@ export class LifecycleController implements Controller {
     if (!mayDeleteUnmatched(node, kubelet, afterMs)) return "done";
     const zones = await zonesWithoutVm(node, fleet, signal);
     if (zones === undefined) return { againInMs: RETRY_UNMATCHED_MS };
-    return this.deleter.deleteIfProven(
-      () => proveUnmatched(node, kubelet, zones, fleet, runtime.clock.now(), signal),
-      signal,
-    );
+    const outcome = await this.deleter.deleteIfProven(async () => {
+      const proof = await proveUnmatched(node, kubelet, zones, fleet, runtime.clock.now(), signal);
+      // The search can outlast a renewal and the start of another silence.
+      return mayDeleteUnmatched(node, this.heartbeats.kubeletOf(node), afterMs) ? proof : undefined;
+    }, signal);
+    // The monitor passes over Nodes without a providerID, so nothing else would look again.
+    return outcome === "done" ? { againInMs: Math.min(afterMs, RETRY_UNMATCHED_MS) } : outcome;
   }
 
   private async retaint(

@@ -64,6 +64,12 @@ export function judge({ node, kubelet, reading, vmSeen }: Evidence): Verdict {
   return { action: "keep", why: `its VM exists and is ${vm.status}` };
 }
 
+export function changesTaint(
+  verdict: Verdict | undefined,
+): verdict is Verdict & { action: "taint" | "untaint" } {
+  return verdict?.action === "taint" || verdict?.action === "untaint";
+}
+
 /** Whether a Node without a providerID has met every condition for deletion but the cloud's own. */
 export function mayDeleteUnmatched(
   node: NodeView,

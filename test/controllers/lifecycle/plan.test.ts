@@ -1,0 +1,113 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { judge } from "../../../src/controllers/lifecycle/plan.ts";
+import { Annotation, TaintKey } from "../../../src/kube/well-known.ts";
+
+const FIRST_404_AT = 100;
+const USUAL = {
+  state: "silent",
+  renewedAt: 50,
+  ready: "True",
+  recordedId: "1",
+  vmSeen: true,
+  tainted: false,
+  status: "gone",
+  id: "1",
+};
+
+function verdict(changes) {
+  const { state, renewedAt, ready, recordedId, vmSeen, tainted, status, id } = {
+    ...USUAL,
+    ...changes,
+  };
+  return judge({
+    node: {
+      ready,
+      annotations: { [Annotation.instanceId]: recordedId },
+      taints: tainted ? [{ key: TaintKey.shutdown }] : [],
+    },
+    kubelet: { state, renewedAt },
+    reading:
+      status === "gone"
+        ? { kind: "gone", since: FIRST_404_AT }
+        : { kind: "found", vm: { status, id } },
+    vmSeen,
+  } as any);
+}
+
+const neverSeen = { vmSeen: false, recordedId: undefined };
+test.for<[string, object, object]>([
+  ["a silent Node whose VM is gone is deleted", {}, { reason: "vmGone" }],
+  ["a recorded id counts as having seen the VM", { vmSeen: false }, { reason: "vmGone" }],
+  ["a Ready Node whose VM was never seen is kept", neverSeen, { action: "keep" }],
+  ["an unready one is deleted", { ...neverSeen, ready: "False" }, { action: "delete" }],
+  ["a renewal since the 404 keeps a Ready Node", { renewedAt: 101 }, { action: "keep" }],
+  ["it does not keep an unready one", { renewedAt: 101, ready: "Unknown" }, { action: "delete" }],
+  [
+    "a live kubelet without a VM is alarming",
+    { state: "alive", renewedAt: 101 },
+    { alarming: true },
+  ],
+  [
+    "an unbooted replacement frees the Node",
+    { status: "STAGING", id: "2" },
+    { reason: "vmReplaced" },
+  ],
+  ["a booted replacement does not", { status: "RUNNING", id: "2" }, { action: "keep" }],
+  ["a restarting VM is no replacement", { status: "STAGING" }, { action: "keep" }],
+  [
+    "nor is one with no id on record",
+    { status: "STAGING", recordedId: undefined },
+    { action: "keep" },
+  ],
+  ["a stopped VM's Node is tainted", { status: "STOPPED" }, { action: "taint" }],
+  ["a stopping VM's is not", { status: "STOPPING" }, { action: "keep" }],
+  ["a running VM's loses the taint", { status: "RUNNING", tainted: true }, { action: "untaint" }],
+])("%s", ([, changes, expected]) => expect(verdict(changes)).toMatchObject(expected));
+
+const UNBOOTED = ["PENDING", "PROVISIONING", "STAGING"];
+const situations = fc.record({
+  state: fc.constantFrom("silent", "alive", "unknown"),
+  renewedAt: fc.constantFrom(undefined, 50, 150),
+  ready: fc.constantFrom("True", "False", "Unknown", undefined),
+  recordedId: fc.constantFrom("1", undefined),
+  vmSeen: fc.boolean(),
+  tainted: fc.boolean(),
+  status: fc.oneof(
+    fc.constant("gone"),
+    fc.constantFrom(
+      ...UNBOOTED,
+      "RUNNING",
+      "STOPPING",
+      "TERMINATED",
+      "SUSPENDED",
+      "REPAIRING",
+      "NEW_STATUS",
+    ),
+  ),
+  id: fc.constantFrom("1", "2"),
+});
+const always = (check) => fc.assert(fc.property(situations, check), { numRuns: 2000 });
+
+test("only a silent kubelet's Node is deleted or tainted", () =>
+  always((s) => s.state === "silent" || ["keep", "untaint"].includes(verdict(s).action)));
+
+test("a VM that exists costs a Node its place only as an unbooted replacement", () =>
+  always(
+    (s) =>
+      s.status === "gone" ||
+      verdict(s).action !== "delete" ||
+      (UNBOOTED.includes(s.status) && s.recordedId === "1" && s.id === "2"),
+  ));
+
+test("a silent, unready Node whose VM is gone is always deleted", () =>
+  always(
+    (s) => verdict({ ...s, state: "silent", ready: "Unknown", status: "gone" }).action === "delete",
+  ));
+
+test("after a change of taint there is nothing left to do", () =>
+  always(
+    (s) =>
+      !verdict(s).action.endsWith("taint") ||
+      verdict({ ...s, tainted: !s.tainted }).action === "keep",
+  ));
