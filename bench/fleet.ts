@@ -14,10 +14,7 @@ const AT_A_TIME = 32;
 /** Of a real kubelet's Lease. */
 export const RENEWAL_PERIOD_MS = 10_000;
 
-export async function inSandbox<T>(
-  options: SandboxOptions,
-  work: (sandbox: Sandbox) => Promise<T>,
-): Promise<T> {
+export async function inSandbox<T>(options: SandboxOptions, work: (sandbox: Sandbox) => Promise<T>): Promise<T> {
   // The API server collects garbage at Go's default pace, as it does in a real cluster.
   const sandbox = await startSandbox({ ...options, gce: { latency: LATENCY }, goGcPercent: 100 });
   try {
@@ -63,10 +60,7 @@ export function settled({ gce }: Sandbox, vm: Vm): NodeOptions {
   };
 }
 
-export async function inParallel<T>(
-  items: readonly T[],
-  work: (item: T) => Promise<unknown>,
-): Promise<void> {
+export async function inParallel<T>(items: readonly T[], work: (item: T) => Promise<unknown>): Promise<void> {
   const remaining = items.values();
   const workers = Array.from({ length: AT_A_TIME }, async () => {
     for (const item of remaining) await work(item);

@@ -42,8 +42,7 @@ async function measure(name: string, workload: Workload, options: Options): Prom
   const path = resolve(process.env.INIT_CWD ?? ".", options.subject);
   const subject = { path, flags: options.flag ?? [] };
   const { nodes = workload.nodes, duration: durationSeconds = workload.durationSeconds } = options;
-  const standard =
-    nodes === workload.nodes && durationSeconds === (workload.durationSeconds ?? durationSeconds);
+  const standard = nodes === workload.nodes && durationSeconds === (workload.durationSeconds ?? durationSeconds);
 
   const runs: Values[] = [];
   for (let run = 1; run <= options.runs; run++) {
@@ -65,10 +64,7 @@ await new Command("npm run bench --")
   .description("Measures a cloud controller manager in the sandbox. Needs Linux.")
   .addArgument(new Argument("[workload...]", "default: all").choices(Object.keys(WORKLOADS)))
   .option("--subject <path>", "the program", join(import.meta.dirname, "../dist/main.js"))
-  .option("--flag <flag>", "a flag for it; repeatable", (flag, all: string[] = []) => [
-    ...all,
-    flag,
-  ])
+  .option("--flag <flag>", "a flag for it; repeatable", (flag, all: string[] = []) => [...all, flag])
   .option("--runs <count>", "report the median of this many runs", count, 1)
   .option("--nodes <count>", "instead of each workload's own size", count)
   .option("--duration <seconds>", "instead of steady's 300", count)

@@ -55,8 +55,7 @@ async function watchNodes(
   return {
     async all(nodes) {
       const each = nodes.map(
-        async ({ name }) =>
-          times.get(name) ?? new Promise<number>((resolve) => waiting.set(name, resolve)),
+        async ({ name }) => times.get(name) ?? new Promise<number>((resolve) => waiting.set(name, resolve)),
       );
       return Math.max(...(await Promise.all(each)));
     },

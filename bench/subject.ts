@@ -24,10 +24,7 @@ const TICKS_PER_SECOND = 100;
 
 /** Starts the program under test. Any program shows that it is ready by initialising a Node. */
 export async function startSubject(sandbox: Sandbox, options: SubjectOptions): Promise<Subject> {
-  const { process: child } = await spawnManager(sandbox, {
-    command: [options.path],
-    args: options.flags,
-  });
+  const { process: child } = await spawnManager(sandbox, { command: [options.path], args: options.flags });
   const subject: Subject = {
     during: (work, expectedMs = 0) =>
       new Promise((resolve, reject) => {

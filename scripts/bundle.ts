@@ -56,22 +56,15 @@ export async function bundle(outdir: string): Promise<void> {
     },
   });
   await writeFile(join(outdir, "package.json"), '{ "type": "module" }\n');
-  await writeFile(
-    join(outdir, "THIRD-PARTY-LICENSES"),
-    await licences(Object.keys(metafile.inputs)),
-  );
+  await writeFile(join(outdir, "THIRD-PARTY-LICENSES"), await licences(Object.keys(metafile.inputs)));
   await chmod(join(outdir, "main.js"), 0o755);
 }
 
 async function licences(inputs: readonly string[]): Promise<string> {
   const folders = inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []);
   const sections = [...new Set(folders)].toSorted().map(async (folder) => {
-    const files = (await readdir(join(ROOT, folder))).filter((name) =>
-      /^(licen[cs]e|notice)/i.test(name),
-    );
-    const texts = await Promise.all(
-      files.map((name) => readFile(join(ROOT, folder, name), "utf8")),
-    );
+    const files = (await readdir(join(ROOT, folder))).filter((name) => /^(licen[cs]e|notice)/i.test(name));
+    const texts = await Promise.all(files.map((name) => readFile(join(ROOT, folder, name), "utf8")));
     return [`==== ${folder.replace(/^.*node_modules\//, "")} ====`, ...texts].join("\n\n");
   });
   return (await Promise.all(sections)).join("\n\n");

@@ -12,8 +12,7 @@ import { MAX_PERIOD_MS } from "../src/config/value-types.ts";
 export const REFERENCE_PATH = fileURLToPath(new URL("../docs/configuration.md", import.meta.url));
 
 const ENVIRONMENT = {
-  GCE_CCM_CLOUD_CONFIG:
-    "The default `--cloud-config` of subcommands. The controller manager does not read it.",
+  GCE_CCM_CLOUD_CONFIG: "The default `--cloud-config` of subcommands. The controller manager does not read it.",
   CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE:
     "The Compute API, when gce.conf sets no `api-endpoint`. The same rules apply to it.",
   GCE_METADATA_HOST: "The metadata server, as `HOST` or `HOST:PORT`.",
@@ -23,17 +22,14 @@ const ENVIRONMENT = {
   KUBERNETES_SERVICE_HOST:
     "The API server, when there is no `--kubeconfig` or `--master`. The kubelet sets it in each Pod.",
   KUBERNETES_SERVICE_PORT: "The port of that server.",
-  KUBEBUILDER_ASSETS:
-    "A folder with etcd and kube-apiserver, for `gce-ccm demo`. Without it they are downloaded.",
+  KUBEBUILDER_ASSETS: "A folder with etcd and kube-apiserver, for `gce-ccm demo`. Without it they are downloaded.",
   XDG_CACHE_HOME: "Where `gce-ccm demo` keeps those downloads.",
 };
 
 const code = (text: string | undefined): string => (text === undefined ? "" : `\`${text}\``);
 
 function table(header: string[], rows: string[][]): string {
-  return [header, header.map(() => "---"), ...rows]
-    .map((row) => `| ${row.join(" | ")} |`)
-    .join("\n");
+  return [header, header.map(() => "---"), ...rows].map((row) => `| ${row.join(" | ")} |`).join("\n");
 }
 
 function flagSection({ title, treatment, flags }: FlagGroup): string {

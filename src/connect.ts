@@ -25,24 +25,14 @@ export async function createInstances(options: ConnectOptions = {}): Promise<Ins
   return new GceInstances(config, compute, options.multiProject ?? false, runtime);
 }
 
-async function connect(
-  options: ConnectOptions,
-): Promise<{ config: GceConfig; compute: Compute; runtime: Runtime }> {
+async function connect(options: ConnectOptions): Promise<{ config: GceConfig; compute: Compute; runtime: Runtime }> {
   const {
     qps = DEFAULT_FLAGS.gceApiQps,
     burst = DEFAULT_FLAGS.gceApiBurst,
     timeoutMs = DEFAULT_FLAGS.gceApiTimeoutMs,
   } = options;
-  if (!(
-    qps > 0 &&
-    burst >= 1 &&
-    Number.isFinite(qps + burst) &&
-    timeoutMs > 0 &&
-    timeoutMs < 2 ** 31
-  )) {
-    throw new InvalidInputError(
-      "qps and timeoutMs must be positive and finite, and burst at least 1",
-    );
+  if (!(qps > 0 && burst >= 1 && Number.isFinite(qps + burst) && timeoutMs > 0 && timeoutMs < 2 ** 31)) {
+    throw new InvalidInputError("qps and timeoutMs must be positive and finite, and burst at least 1");
   }
   const runtime = createRuntime({ log: options.logger });
   const { config, warnings } = await loadGceConfig(options.cloudConfig, process.env);

@@ -31,8 +31,7 @@ process.stdout.on("error", () => process.exit(process.exitCode));
 try {
   const argv = process.argv.slice(2);
   // The controller manager's own flags follow Go's syntax, which commander does not parse.
-  if (/^[a-z]/i.test(argv[0] ?? "") && argv[0] !== "help")
-    await program.parseAsync(argv, { from: "user" });
+  if (/^[a-z]/i.test(argv[0] ?? "") && argv[0] !== "help") await program.parseAsync(argv, { from: "user" });
   else await managerCommand(argv.length === 0 || argv[0] === "help" ? ["--help"] : argv, usage);
 } catch (error) {
   const faults = error instanceof ConfigError ? error.faults : [messageOf(error)];

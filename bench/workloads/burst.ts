@@ -11,13 +11,7 @@ export const burst: Workload = {
   figures: {
     floor: { label: "floor", unit: "s", upstream: 4.7, tuned: 4.7 },
     seconds: { label: "time to the last", unit: "s", upstream: 319, tuned: 7.4 },
-    ratio: {
-      label: "time / floor",
-      unit: "x",
-      upstream: 319 / 4.7,
-      tuned: 7.4 / 4.7,
-      target: 1.25,
-    },
+    ratio: { label: "time / floor", unit: "x", upstream: 319 / 4.7, tuned: 7.4 / 4.7, target: 1.25 },
     calls: { label: "Compute calls", unit: "", upstream: 3223, tuned: 2999, target: 100 },
     cpuSeconds: { label: "CPU, with start-up", unit: "s", tuned: 3.2, target: 3.2 },
   },
@@ -55,8 +49,5 @@ async function joinUnaided(sandbox: Sandbox, vm: Vm): Promise<void> {
   const path = `${NODES}/${vm.name}`;
   await register(sandbox, vm);
   await sandbox.admin.merge(`${path}/status`, { status: { addresses } });
-  await sandbox.admin.merge(path, {
-    metadata: { labels, annotations },
-    spec: { providerID, taints: null },
-  });
+  await sandbox.admin.merge(path, { metadata: { labels, annotations }, spec: { providerID, taints: null } });
 }

@@ -11,9 +11,7 @@ const PAUSE_MS = 1000;
 /** Nodes join one at a time, in each zone in turn. */
 export const single: Workload = {
   nodes: 15,
-  figures: {
-    seconds: { label: "time to initialised", unit: "s", upstream: 0.33, tuned: 0.33, target: 0.16 },
-  },
+  figures: { seconds: { label: "time to initialised", unit: "s", upstream: 0.33, tuned: 0.33, target: 0.16 } },
   measure: (run) =>
     inSandbox({}, async (sandbox) => {
       const subject = await startSubject(sandbox, run.subject);

@@ -10,10 +10,7 @@ export function demoCommand(): Command {
       await runDemo({
         keep,
         command: [process.execPath, ...process.argv.slice(1, 2)],
-        screen: {
-          say: print,
-          table: (header, rows) => print(`\n${table(header, rows)}\n`),
-        },
+        screen: { say: print, table: (header, rows) => print(`\n${table(header, rows)}\n`) },
       });
     });
 }

@@ -1,18 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { Command } from "commander";
-import {
-  type Instances,
-  InvalidInputError,
-  type NodeAddress,
-  type NodeIdentity,
-} from "../instances/instances.ts";
-import {
-  type CloudOptions,
-  connectOptionsOf,
-  outputOption,
-  wholeNumber,
-  withCloudOptions,
-} from "./options.ts";
+import { type Instances, InvalidInputError, type NodeAddress, type NodeIdentity } from "../instances/instances.ts";
+import { type CloudOptions, connectOptionsOf, outputOption, wholeNumber, withCloudOptions } from "./options.ts";
 import { print, printJson, table } from "./output.ts";
 
 interface Options extends CloudOptions {
@@ -32,25 +21,14 @@ type Question = (instances: Instances, vm: NodeIdentity, options: Options) => Pr
 const VM_ARGUMENT = "a name, host name or providerID; the default is the VM that this runs on";
 
 export function instancesCommand(): Command {
-  const command = new Command("instances").description(
-    "Ask about VMs, as the controller manager does",
-  );
+  const command = new Command("instances").description("Ask about VMs, as the controller manager does");
   const subcommand = (name: string, description: string, ...formats: string[]): Command =>
-    withCloudOptions(command.command(name).description(description)).addOption(
-      outputOption("json", ...formats),
-    );
-  const aboutOneVm = (
-    name: string,
-    description: string,
-    question: Question,
-    ...formats: string[]
-  ): Command =>
+    withCloudOptions(command.command(name).description(description)).addOption(outputOption("json", ...formats));
+  const aboutOneVm = (name: string, description: string, question: Question, ...formats: string[]): Command =>
     subcommand(name, description, ...formats)
       .argument("[vm]", VM_ARGUMENT)
       .action((vm: string | undefined, options: Options) =>
-        answer(options, async (instances) =>
-          question(instances, await identify(instances, vm), options),
-        ),
+        answer(options, async (instances) => question(instances, await identify(instances, vm), options)),
       );
 
   aboutOneVm(
@@ -60,70 +38,37 @@ export function instancesCommand(): Command {
     "node-ip",
   ).option("--nic <number>", "with -o node-ip, the network interface (default: 0)");
   aboutOneVm("id", "Print a VM's PROJECT/ZONE/NAME", async (instances, { name, providerID }) =>
-    value(
-      await (providerID
-        ? instances.instanceIDByProviderID(providerID)
-        : instances.instanceID(name)),
-    ),
+    value(await (providerID ? instances.instanceIDByProviderID(providerID) : instances.instanceID(name))),
   );
   aboutOneVm("external-id", "Print a VM's numeric id", async (instances, { name, providerID }) =>
-    value(
-      await (providerID
-        ? instances.externalIDByProviderID(providerID)
-        : instances.externalID(name)),
-    ),
+    value(await (providerID ? instances.externalIDByProviderID(providerID) : instances.externalID(name))),
   );
   aboutOneVm("type", "Print a VM's machine type", async (instances, vm) =>
     value((await instances.instanceMetadata(vm)).instanceType),
   );
-  aboutOneVm(
-    "alias-ranges",
-    "Print a VM's alias IP ranges",
-    async (instances, { name, providerID }) =>
-      column(
-        "RANGE",
-        await (providerID
-          ? instances.aliasRangesByProviderID(providerID)
-          : instances.aliasRanges(name)),
-      ),
+  aboutOneVm("alias-ranges", "Print a VM's alias IP ranges", async (instances, { name, providerID }) =>
+    column("RANGE", await (providerID ? instances.aliasRangesByProviderID(providerID) : instances.aliasRanges(name))),
   );
-  aboutOneVm("exists", "Print whether a VM exists", async (instances, vm) =>
-    value(await instances.instanceExists(vm)),
-  );
+  aboutOneVm("exists", "Print whether a VM exists", async (instances, vm) => value(await instances.instanceExists(vm)));
   aboutOneVm("shutdown", "Print whether a VM is stopped or suspended", async (instances, vm) =>
     value(await instances.instanceShutdown(vm)),
   );
-  aboutOneVm(
-    "metadata",
-    "Print what a Node on this VM is initialised with",
-    async (instances, vm) => {
-      const json = await instances.instanceMetadata(vm);
-      const row = [
-        json.providerID,
-        json.instanceType,
-        json.zone,
-        json.region,
-        joined(json.nodeAddresses),
-      ];
-      return { json, text: table(["PROVIDER ID", "TYPE", "ZONE", "REGION", "ADDRESSES"], [row]) };
-    },
-  );
+  aboutOneVm("metadata", "Print what a Node on this VM is initialised with", async (instances, vm) => {
+    const json = await instances.instanceMetadata(vm);
+    const row = [json.providerID, json.instanceType, json.zone, json.region, joined(json.nodeAddresses)];
+    return { json, text: table(["PROVIDER ID", "TYPE", "ZONE", "REGION", "ADDRESSES"], [row]) };
+  });
   subcommand("node-name", "Print the Node name of the VM that this runs on")
     .argument("[hostname]", "a host name to use instead")
     .action((hostname: string | undefined, options: Options) =>
       answer(options, async (instances) => value(await instances.currentNodeName(hostname))),
     );
-  subcommand(
-    "zones",
-    "Print the region's zones that hold VMs with the node-instance-prefix",
-  ).action((options: Options) =>
-    answer(options, async (instances) => column("ZONE", await instances.getAllZones())),
+  subcommand("zones", "Print the region's zones that hold VMs with the node-instance-prefix").action(
+    (options: Options) => answer(options, async (instances) => column("ZONE", await instances.getAllZones())),
   );
   subcommand("get", "Look up many VMs in a few calls; fails if any is missing or ambiguous")
     .argument("<names...>")
-    .action((names: string[], options: Options) =>
-      answer(options, (instances) => batch(instances, names)),
-    );
+    .action((names: string[], options: Options) => answer(options, (instances) => batch(instances, names)));
   subcommand("add-ssh-key", "Add an SSH key to the project's metadata, for every VM of the project")
     .argument("<user>", "the login name")
     .argument("<file>", "the public key's file")
@@ -134,10 +79,7 @@ export function instancesCommand(): Command {
   return command;
 }
 
-async function answer(
-  options: Options,
-  ask: (instances: Instances) => Promise<Answer>,
-): Promise<void> {
+async function answer(options: Options, ask: (instances: Instances) => Promise<Answer>): Promise<void> {
   const { createInstances } = await import("../connect.ts");
   const { json, text } = await ask(await createInstances(await connectOptionsOf(options)));
   if (options.output === "json") printJson(json);
@@ -145,9 +87,7 @@ async function answer(
 }
 
 async function identify(instances: Instances, vm: string | undefined): Promise<NodeIdentity> {
-  return vm?.includes("/")
-    ? { name: "", providerID: vm }
-    : { name: await instances.currentNodeName(vm) };
+  return vm?.includes("/") ? { name: "", providerID: vm } : { name: await instances.currentNodeName(vm) };
 }
 
 async function addresses(
@@ -160,9 +100,7 @@ async function addresses(
     return value(await instances.nodeIP(name, { nic: wholeNumber("--nic", nic ?? "0") }));
   }
   if (nic !== undefined) throw new InvalidInputError("--nic goes with -o node-ip");
-  const json = await (providerID
-    ? instances.nodeAddressesByProviderID(providerID)
-    : instances.nodeAddresses(name));
+  const json = await (providerID ? instances.nodeAddressesByProviderID(providerID) : instances.nodeAddresses(name));
   return {
     json,
     text: table(
@@ -176,14 +114,7 @@ async function batch(instances: Instances, names: readonly string[]): Promise<An
   const json = await instances.getInstancesByNames(names);
   if (json.missing.length + json.ambiguous.length > 0) process.exitCode = 1;
   const rows = [
-    ...json.found.map((vm) => [
-      vm.name,
-      vm.status,
-      vm.zone,
-      vm.instanceType,
-      vm.id,
-      joined(vm.nodeAddresses),
-    ]),
+    ...json.found.map((vm) => [vm.name, vm.status, vm.zone, vm.instanceType, vm.id, joined(vm.nodeAddresses)]),
     ...json.missing.map((name) => [name, "not found"]),
     ...json.ambiguous.map(({ name, providerIDs }) => [
       name,
@@ -194,12 +125,7 @@ async function batch(instances: Instances, names: readonly string[]): Promise<An
   return { json, text: table(["NAME", "STATUS", "ZONE", "TYPE", "ID", "ADDRESSES"], rows) };
 }
 
-async function addKey(
-  instances: Instances,
-  user: string,
-  file: string,
-  { yes }: Options,
-): Promise<Answer> {
+async function addKey(instances: Instances, user: string, file: string, { yes }: Options): Promise<Answer> {
   const key = await readFile(file, "utf8");
   if (!yes) {
     throw new InvalidInputError(

@@ -18,8 +18,7 @@ export async function managerCommand(argv: readonly string[], usage: () => strin
   const log = await createLogger(levelOf(loaded.settings.flags.v));
   for (const warning of loaded.warnings) log.warn({}, warning);
   const stop = new AbortController();
-  for (const name of ["SIGTERM", "SIGINT"])
-    process.once(name, () => stop.abort(new Error(`stopped by ${name}`)));
+  for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stop.abort(new Error(`stopped by ${name}`)));
   try {
     await runManager(loaded.settings, log, stop.signal);
   } catch (error) {

@@ -13,18 +13,14 @@ export interface CloudOptions {
 export function withCloudOptions(command: Command): Command {
   return command
     .addOption(
-      new Option("--cloud-config <file>", "the gce.conf file; none is needed on a GCE VM").env(
-        "GCE_CCM_CLOUD_CONFIG",
-      ),
+      new Option("--cloud-config <file>", "the gce.conf file; none is needed on a GCE VM").env("GCE_CCM_CLOUD_CONFIG"),
     )
     .option("--enable-multi-project", "follow a providerID into another project")
     .option("-v, --v <level>", "log verbosity");
 }
 
 export function outputOption(...formats: string[]): Option {
-  return new Option("-o, --output <format>", "the output format")
-    .choices(["table", ...formats])
-    .default("table");
+  return new Option("-o, --output <format>", "the output format").choices(["table", ...formats]).default("table");
 }
 
 export function wholeNumber(name: string, text: string): number {
@@ -34,11 +30,7 @@ export function wholeNumber(name: string, text: string): number {
 }
 
 /** A subcommand logs only warnings unless `-v` asks for more, as its answer is on standard output. */
-export async function connectOptionsOf({
-  cloudConfig,
-  enableMultiProject,
-  v,
-}: CloudOptions): Promise<ConnectOptions> {
+export async function connectOptionsOf({ cloudConfig, enableMultiProject, v }: CloudOptions): Promise<ConnectOptions> {
   const { createLogger, levelOf } = await import("../runtime/log.ts");
   const logger = await createLogger(v === undefined ? "warn" : levelOf(wholeNumber("--v", v)));
   return { cloudConfig, multiProject: enableMultiProject, logger };

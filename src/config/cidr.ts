@@ -33,11 +33,8 @@ export function parseCidr(text: string): Cidr | undefined {
   const family = ipFamily(host);
   const prefixLength = Number(length);
   // The families differ for an IPv4-mapped address, whose length could count the bits of either.
-  if (family === undefined || family !== isIP(host) || prefixLength > ADDRESS_BITS[family])
-    return undefined;
-  const address = (family === 4 ? ipaddr.IPv4 : ipaddr.IPv6)
-    .networkAddressFromCIDR(text)
-    .toString();
+  if (family === undefined || family !== isIP(host) || prefixLength > ADDRESS_BITS[family]) return undefined;
+  const address = (family === 4 ? ipaddr.IPv4 : ipaddr.IPv6).networkAddressFromCIDR(text).toString();
   return { text: `${address}/${prefixLength}`, family, address, prefixLength };
 }
 

@@ -64,10 +64,7 @@ interface Use {
   readonly text: string | undefined;
 }
 
-function splitArguments(
-  argv: readonly string[],
-  { faults }: Findings,
-): { uses: Use[]; positionals: string[] } {
+function splitArguments(argv: readonly string[], { faults }: Findings): { uses: Use[]; positionals: string[] } {
   const uses: Use[] = [];
   const positionals: string[] = [];
   const rest = argv.toReversed();

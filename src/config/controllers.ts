@@ -27,10 +27,7 @@ const CANONICAL = new Map<string, string>(
 );
 
 /** The controllers that `--controllers` selects and the other flags leave something to do. */
-export function resolveControllers(
-  { flags, given }: CommandLine,
-  findings: Findings,
-): ReadonlySet<ControllerName> {
+export function resolveControllers({ flags, given }: CommandLine, findings: Findings): ReadonlySet<ControllerName> {
   const named = namedControllers(flags.controllers, findings);
   const all = flags.controllers.includes("*");
   const running = new Set(CONTROLLERS.filter((name) => named.get(name) ?? all));
@@ -55,9 +52,7 @@ export function resolveControllers(
     }
   }
   if (running.size === 0) {
-    findings.warnings.push(
-      "--controllers leaves nothing to run. To run all but one, write --controllers=*,-NAME.",
-    );
+    findings.warnings.push("--controllers leaves nothing to run. To run all but one, write --controllers=*,-NAME.");
   }
   return running;
 }
@@ -72,9 +67,7 @@ function namedControllers(entries: readonly string[], { faults }: Findings): Map
     if (name === undefined) {
       const nearest = nearestName(typed, [...CANONICAL.keys()]);
       const fix = nearest ? `Did you mean ${nearest}?` : `Choose from ${CONTROLLERS.join(", ")}.`;
-      faults.push(
-        `--controllers: ${quoted(typed)} is not in the list of known controllers. ${fix}`,
-      );
+      faults.push(`--controllers: ${quoted(typed)} is not in the list of known controllers. ${fix}`);
     } else if (!named.has(name)) {
       named.set(name, typed === entry);
       if (typed === entry && name in GKE_CONTROLLER_ALIASES) {

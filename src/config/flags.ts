@@ -55,23 +55,11 @@ const general = {
 } as const;
 
 const kubernetes = {
-  kubeconfig: {
-    type: path,
-    help: "The kubeconfig file. Without it or `--master`, the Pod's service account is used.",
-  },
+  kubeconfig: { type: path, help: "The kubeconfig file. Without it or `--master`, the Pod's service account is used." },
   master: { type: serverUrl, help: "The API server's address, in place of the kubeconfig's." },
-  "kube-api-qps": {
-    type: rate,
-    help: "Requests a second to the API server. There is no limit unless it is given.",
-  },
-  "kube-api-burst": {
-    type: integer(1),
-    help: "Requests that may be sent at once before `--kube-api-qps` applies.",
-  },
-  "use-service-account-credentials": {
-    ...off,
-    help: "Run each controller as its own service account in kube-system.",
-  },
+  "kube-api-qps": { type: rate, help: "Requests a second to the API server. There is no limit unless it is given." },
+  "kube-api-burst": { type: integer(1), help: "Requests that may be sent at once before `--kube-api-qps` applies." },
+  "use-service-account-credentials": { ...off, help: "Run each controller as its own service account in kube-system." },
 } as const;
 
 const compute = {
@@ -85,15 +73,8 @@ const compute = {
     default: "500",
     help: "Compute calls that may be sent at once before `--gce-api-qps` applies.",
   },
-  "gce-api-timeout": {
-    type: period,
-    default: "10s",
-    help: "The deadline of one attempt at a Compute call.",
-  },
-  "enable-multi-project": {
-    ...off,
-    help: "Also manage Nodes whose providerID names another project.",
-  },
+  "gce-api-timeout": { type: period, default: "10s", help: "The deadline of one attempt at a Compute call." },
+  "enable-multi-project": { ...off, help: "Also manage Nodes whose providerID names another project." },
 } as const;
 
 const nodes = {
@@ -113,10 +94,7 @@ const nodes = {
 } as const;
 
 const podNetwork = {
-  "allocate-node-cidrs": {
-    ...off,
-    help: "Give each Node its pod CIDRs. node-ipam-controller runs only with this.",
-  },
+  "allocate-node-cidrs": { ...off, help: "Give each Node its pod CIDRs. node-ipam-controller runs only with this." },
   "cidr-allocator-type": {
     type: oneOf("RangeAllocator", "CloudAllocator", "IPAMFromCluster", "IPAMFromCloud"),
     default: "RangeAllocator",
@@ -130,36 +108,18 @@ const podNetwork = {
     type: text,
     help: "The range of all Services, in the same form. No pod CIDR is cut from it.",
   },
-  "node-cidr-mask-size": {
-    type: integer(0, 128),
-    help: "The prefix length of a pod CIDR in a single-stack cluster.",
-  },
-  "node-cidr-mask-size-ipv4": {
-    type: integer(0, 32),
-    default: "24",
-    help: "The prefix length of an IPv4 pod CIDR.",
-  },
-  "node-cidr-mask-size-ipv6": {
-    type: integer(0, 128),
-    default: "64",
-    help: "The prefix length of an IPv6 pod CIDR.",
-  },
+  "node-cidr-mask-size": { type: integer(0, 128), help: "The prefix length of a pod CIDR in a single-stack cluster." },
+  "node-cidr-mask-size-ipv4": { type: integer(0, 32), default: "24", help: "The prefix length of an IPv4 pod CIDR." },
+  "node-cidr-mask-size-ipv6": { type: integer(0, 128), default: "64", help: "The prefix length of an IPv6 pod CIDR." },
   "configure-cloud-routes": {
     ...on,
     help: "Keep a VPC route for each pod CIDR. node-route-controller runs only with this.",
   },
-  "route-reconciliation-period": {
-    type: period,
-    default: "10s",
-    help: "How often routes are reconciled.",
-  },
+  "route-reconciliation-period": { type: period, default: "10s", help: "How often routes are reconciled." },
 } as const;
 
 const leaderElection = {
-  "leader-elect": {
-    ...on,
-    help: "Act only while holding the Lease, so that replicas can stand by.",
-  },
+  "leader-elect": { ...on, help: "Act only while holding the Lease, so that replicas can stand by." },
   "leader-elect-lease-duration": {
     type: period,
     default: "15s",
@@ -201,10 +161,7 @@ const securePort = {
   "bind-address": { type: ipAddress, default: "0.0.0.0", help: "The address to listen on." },
   "tls-cert-file": { type: path, help: "The serving certificate. Without it, one is self-signed." },
   "tls-private-key-file": { type: path, help: "The key of `--tls-cert-file`." },
-  "cert-dir": {
-    type: path,
-    help: "The folder of the serving certificate, when `--tls-cert-file` is not given.",
-  },
+  "cert-dir": { type: path, help: "The folder of the serving certificate, when `--tls-cert-file` is not given." },
   "tls-cipher-suites": { ...emptyList, help: "The cipher suites to allow, by their IANA names." },
   "tls-min-version": {
     type: oneOf("VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13"),
@@ -212,10 +169,7 @@ const securePort = {
   },
   "client-ca-file": { type: path, help: "The authority that signs client certificates." },
   "authentication-kubeconfig": { type: path, help: "The kubeconfig for TokenReviews." },
-  "authentication-skip-lookup": {
-    ...off,
-    help: "Do not read the client authority from the cluster.",
-  },
+  "authentication-skip-lookup": { ...off, help: "Do not read the client authority from the cluster." },
   "authentication-tolerate-lookup-failure": {
     ...off,
     help: "Start even if the client authority cannot be read from the cluster.",
@@ -233,10 +187,7 @@ const inert = "It has none in cloud-provider-gcp either.";
 const goRuntime = "It tunes the Go runtime.";
 const goLogger = "It tunes the Go logger.";
 const goServer = "It tunes the Go HTTP server.";
-const reviewCache = {
-  type: duration,
-  help: "The time for which a review is cached is fixed.",
-} as const;
+const reviewCache = { type: duration, help: "The time for which a review is cached is fixed." } as const;
 
 const ignored = {
   "concurrent-node-syncs": concurrent,
@@ -273,14 +224,8 @@ const ignored = {
 
 /** Ignoring one of these loses a convenience or lets fewer clients in. */
 const warned = {
-  "enable-l4-lb-annotations": {
-    ...off,
-    help: "Services are not annotated with their target pool or backend service.",
-  },
-  "enable-l4-ilb-fine-grained-lock": {
-    ...off,
-    help: "It tunes locking only; the load balancers are the same.",
-  },
+  "enable-l4-lb-annotations": { ...off, help: "Services are not annotated with their target pool or backend service." },
+  "enable-l4-ilb-fine-grained-lock": { ...off, help: "It tunes locking only; the load balancers are the same." },
   "enable-l4-deny-firewall-rollback-cleanup": {
     ...off,
     help: "An existing deny rule stays for as long as its Service does.",
@@ -290,10 +235,7 @@ const warned = {
     type: text,
     help: "Front-proxy headers are never trusted; use a token or a client certificate.",
   },
-  "tls-sni-cert-key": {
-    type: text,
-    help: "One certificate serves every name; give it with `--tls-cert-file`.",
-  },
+  "tls-sni-cert-key": { type: text, help: "One certificate serves every name; give it with `--tls-cert-file`." },
   "tls-curve-preferences": { ...emptyList, help: "The default curves of Node.js are used." },
 } as const;
 
@@ -303,10 +245,7 @@ const refused = {
     ...off,
     help: "It leaves external Services to another controller, and both would then build a load balancer.",
   },
-  "enable-l4-deny-firewall": {
-    ...off,
-    help: "New load balancers would lack the deny rule that it promises.",
-  },
+  "enable-l4-deny-firewall": { ...off, help: "New load balancers would lack the deny rule that it promises." },
   "cloud-provider-gce-lb-src-cidrs": {
     type: text,
     help: "Firewalls would admit Google's health check ranges instead of these.",

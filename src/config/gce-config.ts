@@ -29,9 +29,7 @@ export async function readGceConfig(
   env: Environment,
   findings: Findings,
 ): Promise<GceConfig> {
-  const assignments = path
-    ? await readAssignments(path, findings)
-    : new Map<string, Assignment[]>();
+  const assignments = path ? await readAssignments(path, findings) : new Map<string, Assignment[]>();
   if (!assignments.get("api-endpoint")?.at(-1)?.value && env[ENDPOINT_VARIABLE]) {
     const overriding = { where: ENDPOINT_VARIABLE, value: env[ENDPOINT_VARIABLE] };
     assignments.set("api-endpoint", [...(assignments.get("api-endpoint") ?? []), overriding]);
@@ -63,32 +61,17 @@ export function redactedGceConfig(config: GceConfig): GceConfig {
 }
 
 /** The last assignment wins. */
-function readScalar(
-  name: string,
-  key: GceKey,
-  assignments: Assignment[],
-  findings: Findings,
-): unknown {
+function readScalar(name: string, key: GceKey, assignments: Assignment[], findings: Findings): unknown {
   const last = assignments.at(-1);
   const isSwitch = key.type === yesOrNo;
   if (last === undefined || (last.value === "" && !isSwitch)) {
     return key.default === undefined ? undefined : key.type.parse(key.default);
   }
-  return parseValue(
-    name,
-    key,
-    { ...last, value: last.value ?? (isSwitch ? "true" : undefined) },
-    findings,
-  );
+  return parseValue(name, key, { ...last, value: last.value ?? (isSwitch ? "true" : undefined) }, findings);
 }
 
 /** Each assignment adds items, and the key alone clears them. */
-function readList(
-  name: string,
-  key: GceKey,
-  assignments: Assignment[],
-  findings: Findings,
-): unknown[] {
+function readList(name: string, key: GceKey, assignments: Assignment[], findings: Findings): unknown[] {
   const start = assignments.findLastIndex(({ value }) => value === undefined) + 1;
   const items = assignments.slice(start).flatMap(({ where, value = "" }) =>
     value
@@ -101,27 +84,16 @@ function readList(
 }
 
 /** The fault never shows the value: a stray backslash can join token-body to any line. */
-function parseValue(
-  name: string,
-  { type }: GceKey,
-  { where, value }: Assignment,
-  { faults }: Findings,
-): unknown {
+function parseValue(name: string, { type }: GceKey, { where, value }: Assignment, { faults }: Findings): unknown {
   const parsed = value === undefined ? undefined : type.parse(value);
   if (parsed === undefined) {
-    faults.push(
-      `${where}: ${name} ${value ? "is not valid" : "has no value"}. Give ${type.expected}.`,
-    );
+    faults.push(`${where}: ${name} ${value ? "is not valid" : "has no value"}. Give ${type.expected}.`);
   }
   return parsed;
 }
 
 /** Valid values that will not do what their author meant. */
-function* doubts({
-  tokenUrl,
-  tokenBody,
-  alphaFeatures,
-}: GceConfig): Generator<[key: string, warning: string]> {
+function* doubts({ tokenUrl, tokenBody, alphaFeatures }: GceConfig): Generator<[key: string, warning: string]> {
   if (tokenBody !== undefined && (tokenUrl === undefined || tokenUrl === "nil")) {
     yield ["token-body", "is ignored, as token-url names no broker. Set token-url, or remove it."];
   } else if (tokenBody !== undefined && /^\{[^":]*:[^"]*$/.test(tokenBody)) {

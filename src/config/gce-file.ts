@@ -56,9 +56,7 @@ async function readText(path: string, faults: string[]): Promise<string> {
     return refuse(`cannot be read (${code}). Name a file that exists and that this user may read.`);
   }
   if (bytes.length > MAX_CONFIG_BYTES) {
-    return refuse(
-      `is larger than ${MAX_CONFIG_BYTES / 1024} KiB. Check that it is the gce.conf file.`,
-    );
+    return refuse(`is larger than ${MAX_CONFIG_BYTES / 1024} KiB. Check that it is the gce.conf file.`);
   }
   if (!isUtf8(bytes) || bytes.includes(0)) return refuse("is not UTF-8 text. Save it as UTF-8.");
   return new TextDecoder().decode(bytes);

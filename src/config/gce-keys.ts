@@ -27,10 +27,7 @@ const project = matching(
   new RegExp(String.raw`^(\d{1,20}|([a-z\d][-a-z\d.]{0,252}:)?${NAME})$`),
   "a project's ID in lower case (my-project, example.com:my-project) or its number",
 );
-const zone = matching(
-  /^[a-z][-a-z\d]{0,50}\d-[a-z][a-z\d]{0,9}$/,
-  "a zone in lower case, such as us-central1-b",
-);
+const zone = matching(/^[a-z][-a-z\d]{0,50}\d-[a-z][a-z\d]{0,9}$/, "a zone in lower case, such as us-central1-b");
 const name = matching(new RegExp(`^${NAME}$`), `a name of at most 63 ${NAME_RULE}`);
 const namePrefix = matching(/^[a-z][-a-z\d]{0,62}$/, `the start of a name: ${NAME_RULE}`);
 const featureName = matching(/^[\w-]+$/, "the names of features, with commas between");
@@ -65,26 +62,11 @@ const apiEndpoint: ValueType<string> = {
 
 /** The keys of `[global]`. */
 export const GCE_KEYS = {
-  "project-id": {
-    type: project,
-    help: "The project of the VMs, by ID or number. Unset: the project of this VM.",
-  },
-  "local-zone": {
-    type: zone,
-    help: "A zone of the cluster, which gives its region. Unset: the zone of this VM.",
-  },
-  "network-project-id": {
-    type: project,
-    help: "The host project of a Shared VPC. Unset: `project-id`.",
-  },
-  "network-name": {
-    type: nameOrUrl,
-    help: "The VPC network, by name or URL. Unset: the network of this VM.",
-  },
-  "subnetwork-name": {
-    type: nameOrUrl,
-    help: "The subnetwork of internal load balancers, by name or URL.",
-  },
+  "project-id": { type: project, help: "The project of the VMs, by ID or number. Unset: the project of this VM." },
+  "local-zone": { type: zone, help: "A zone of the cluster, which gives its region. Unset: the zone of this VM." },
+  "network-project-id": { type: project, help: "The host project of a Shared VPC. Unset: `project-id`." },
+  "network-name": { type: nameOrUrl, help: "The VPC network, by name or URL. Unset: the network of this VM." },
+  "subnetwork-name": { type: nameOrUrl, help: "The subnetwork of internal load balancers, by name or URL." },
   multizone: { type: yesOrNo, default: "false", help: "Manage every zone of the region." },
   regional: { type: yesOrNo, default: "false", help: "The same as `multizone`." },
   "node-tags": { type: name, list: true, help: "The network tags that firewall rules target." },
@@ -100,42 +82,26 @@ export const GCE_KEYS = {
     type: tokenUrl,
     help: "`nil` for Application Default Credentials, or the URL of a token broker. Unset: the service account of this VM.",
   },
-  "token-body": {
-    type: text,
-    help: "The body of the request to the token broker. It is never logged.",
-  },
+  "token-body": { type: text, help: "The body of the request to the token broker. It is never logged." },
   "api-endpoint": {
     type: apiEndpoint,
     default: "https://compute.googleapis.com/compute/v1/",
     help: "The Compute API, with its version.",
   },
-  "secondary-range-name": {
-    type: name,
-    help: "The subnetwork's secondary range that holds the Pods' alias ranges.",
-  },
+  "secondary-range-name": { type: name, help: "The subnetwork's secondary range that holds the Pods' alias ranges." },
   "firewall-rules-management": {
     type: oneOf("Enabled", "Disabled"),
     default: "Enabled",
     help: "`Disabled` leaves firewall rules to someone else.",
   },
-  "alpha-features": {
-    type: featureName,
-    list: true,
-    help: "Ignored with a warning: no alpha feature is supported.",
-  },
+  "alpha-features": { type: featureName, list: true, help: "Ignored with a warning: no alpha feature is supported." },
   "external-instance-groups-prefix": { type: namePrefix, help: "No effect. OpenShift writes it." },
   "container-api-endpoint": { type: text, help: "No effect. It is used only on GKE." },
 } as const satisfies Record<string, GceKey>;
 
 type Keys = typeof GCE_KEYS;
-type AlwaysSet = {
-  [N in keyof Keys]: Keys[N] extends { default: string } | { list: true } ? N : never;
-}[keyof Keys];
-type Value<Key> = Key extends { type: ValueType<infer T> }
-  ? Key extends { list: true }
-    ? readonly T[]
-    : T
-  : never;
+type AlwaysSet = { [N in keyof Keys]: Keys[N] extends { default: string } | { list: true } ? N : never }[keyof Keys];
+type Value<Key> = Key extends { type: ValueType<infer T> } ? (Key extends { list: true } ? readonly T[] : T) : never;
 
 /** gce.conf by camelCase key. What the metadata server supplies is left unset here. */
 export type GceConfig = { readonly [N in AlwaysSet as CamelCase<N>]: Value<Keys[N]> } & {

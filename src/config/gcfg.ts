@@ -28,8 +28,7 @@ export function parseGcfg(source: string): GcfgLine[] {
     if (text.startsWith("[")) {
       inSection = true;
       const [, name, subsection] = SECTION.exec(text) ?? [];
-      if (name === undefined)
-        fault("This is not a section header. Write [global], alone on its line.");
+      if (name === undefined) fault("This is not a section header. Write [global], alone on its line.");
       else parsed.push({ line, kind: "section", name: name.toLowerCase(), subsection });
       continue;
     }
@@ -79,15 +78,10 @@ function readValue(start: string, nextLine: () => string): string | { problem: s
       const escaped = text.charAt(++at);
       const meaning = inQuotes || escaped === '"' ? ESCAPES[escaped] : undefined;
       if (meaning === undefined) {
-        return {
-          problem:
-            "A backslash starts an unknown escape. To keep it, double it and put the value in quotes.",
-        };
+        return { problem: "A backslash starts an unknown escape. To keep it, double it and put the value in quotes." };
       }
       value += meaning;
     }
   }
-  return inQuotes
-    ? { problem: 'A quote is left open. Close it on this line, or write \\" to keep it.' }
-    : value;
+  return inQuotes ? { problem: 'A quote is left open. Close it on this line, or write \\" to keep it.' } : value;
 }

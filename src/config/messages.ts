@@ -23,9 +23,7 @@ export function redactUrl(text: string): string {
 /** The user's text as a message may show it: short, with no URL secrets or control characters. */
 export function quoted(text: string): string {
   const safe = redactUrl(text);
-  return JSON.stringify(
-    safe.length > MAX_QUOTED_LENGTH ? `${safe.slice(0, MAX_QUOTED_LENGTH)}...` : safe,
-  );
+  return JSON.stringify(safe.length > MAX_QUOTED_LENGTH ? `${safe.slice(0, MAX_QUOTED_LENGTH)}...` : safe);
 }
 
 /** The known name that `name` most likely misspells, if any is near enough. */

@@ -28,11 +28,7 @@ export function resolvePodNetwork(
     allocator: allocates ? chooseAllocator(flags.cidrAllocatorType, faults) : undefined,
     clusterCidrs: parseRanges("--cluster-cidr", flags.clusterCidr, faults),
     // A pod CIDR cannot be changed, so none is chosen while the Services' range is in doubt.
-    serviceCidrs: parseRanges(
-      "--service-cluster-ip-range",
-      flags.serviceClusterIpRange,
-      allocates ? faults : warnings,
-    ),
+    serviceCidrs: parseRanges("--service-cluster-ip-range", flags.serviceClusterIpRange, allocates ? faults : warnings),
     // 0 means unset to these flags.
     nodeMaskSizes: {
       4: flags.nodeCidrMaskSize || flags.nodeCidrMaskSizeIpv4 || 24,
@@ -41,9 +37,7 @@ export function resolvePodNetwork(
   };
 
   if (allocates && flags.clusterCidr === undefined) {
-    faults.push(
-      "--allocate-node-cidrs needs --cluster-cidr. Give the range of all Pods, or turn allocation off.",
-    );
+    faults.push("--allocate-node-cidrs needs --cluster-cidr. Give the range of all Pods, or turn allocation off.");
   }
   if (network.allocator === "RangeAllocator") faults.push(...maskFaults(commandLine, network));
 
@@ -77,9 +71,7 @@ function parseRanges(flag: string, text: string | undefined, problems: string[])
     if (!range) {
       problems.push(`${flag}: ${quoted(item)} is not a CIDR. Give one such as 10.4.0.0/14.`);
     } else if (ranges.some(({ family }) => family === range.family)) {
-      problems.push(
-        `${flag}: ${range.text} is a second IPv${range.family} range. Give at most one of each family.`,
-      );
+      problems.push(`${flag}: ${range.text} is a second IPv${range.family} range. Give at most one of each family.`);
     } else {
       ranges.push(range);
     }
@@ -102,14 +94,9 @@ function maskFaults({ flags, given, invalid }: CommandLine, network: PodNetwork)
     }
   }
   return network.clusterCidrs.flatMap(({ text, family, prefixLength }) => {
-    const flag = flags.nodeCidrMaskSize
-      ? "node-cidr-mask-size"
-      : (`node-cidr-mask-size-ipv${family}` as const);
+    const flag = flags.nodeCidrMaskSize ? "node-cidr-mask-size" : (`node-cidr-mask-size-ipv${family}` as const);
     const size = network.nodeMaskSizes[family];
-    const longest = Math.min(
-      ADDRESS_BITS[family],
-      family === 6 ? prefixLength + MAX_IPV6_NODE_BITS : Infinity,
-    );
+    const longest = Math.min(ADDRESS_BITS[family], family === 6 ? prefixLength + MAX_IPV6_NODE_BITS : Infinity);
     if (invalid.has(flag) || (size >= prefixLength && size <= longest)) return [];
     return `--cluster-cidr ${text} cannot be cut into /${size} pod CIDRs. Set --${flag} from ${prefixLength} to ${longest}, or change the range.`;
   });

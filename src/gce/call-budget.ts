@@ -20,19 +20,11 @@ export class CallBudget extends RateLimiter {
     const labels = { quota };
     const labelNames = ["quota"];
     runtime.metrics.gauge(
-      {
-        name: "gce_ccm_call_budget_available",
-        help: "Compute calls that could be sent at once.",
-        labelNames,
-      },
+      { name: "gce_ccm_call_budget_available", help: "Compute calls that could be sent at once.", labelNames },
       () => [[Math.floor(this.available), labels]],
     );
     runtime.metrics.gauge(
-      {
-        name: "gce_ccm_call_budget_waiting",
-        help: "Compute calls waiting for the budget.",
-        labelNames,
-      },
+      { name: "gce_ccm_call_budget_waiting", help: "Compute calls waiting for the budget.", labelNames },
       () => [[this.waiting, labels]],
     );
   }
@@ -44,10 +36,7 @@ export class CallBudget extends RateLimiter {
     const backoff = backoffMs(++this.refusals, FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
     const pauseMs = Math.round(Math.max(backoff, Math.min(retryAfterMs, 60_000)));
     this.pause(pauseMs);
-    this.runtime.log.warn(
-      { quota: this.quota, pauseMs },
-      "The Compute API's rate limit was hit; pausing calls",
-    );
+    this.runtime.log.warn({ quota: this.quota, pauseMs }, "The Compute API's rate limit was hit; pausing calls");
   }
 
   accepted(sentAt: number): void {

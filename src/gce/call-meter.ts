@@ -29,26 +29,14 @@ export class CallMeter {
     });
   }
 
-  record(
-    { method, path }: { method: string; path: string },
-    sentAt: number,
-    error?: ComputeError,
-  ): void {
+  record({ method, path }: { method: string; path: string }, sentAt: number, error?: ComputeError): void {
     const { collection, name, verb, region = "<n/a>", zone = "<n/a>" } = parseResourcePath(path);
     const listing = method === "GET" && name === undefined;
     const action = verb ?? (listing ? "list" : (ACTION_BY_METHOD[method] ?? method));
-    const labels = {
-      request: `${collection}_${action}`.toLowerCase(),
-      region,
-      zone,
-      version: "v1",
-    };
+    const labels = { request: `${collection}_${action}`.toLowerCase(), region, zone, version: "v1" };
     const tookMs = this.runtime.clock.now() - sentAt;
     this.observe(tookMs / 1000, labels);
     if (error && error.kind !== "notFound") this.countError(labels);
-    this.runtime.log.trace(
-      { method, path, tookMs: Math.round(tookMs), error: error?.kind },
-      "Compute call",
-    );
+    this.runtime.log.trace({ method, path, tookMs: Math.round(tookMs), error: error?.kind }, "Compute call");
   }
 }

@@ -32,10 +32,7 @@ export interface Cloud {
 
 export function createCompute(config: GceConfig, limits: CallLimits, runtime: Runtime): Compute {
   const tokens = createTokenSource(config, runtime);
-  return new Compute(
-    new ComputeTransport(config.apiEndpoint, tokens, limits, runtime),
-    runtime.clock,
-  );
+  return new Compute(new ComputeTransport(config.apiEndpoint, tokens, limits, runtime), runtime.clock);
 }
 
 /** Fills in what gce.conf leaves out. It calls Compute only to look up a project number. */
@@ -60,10 +57,7 @@ export async function locateCloud(
 
   const zones = new Expiring<RegionZones>(runtime.clock, async () => {
     try {
-      return {
-        value: { names: await listZones(compute, project, zone), complete: true },
-        validForMs: ZONES_VALID_MS,
-      };
+      return { value: { names: await listZones(compute, project, zone), complete: true }, validForMs: ZONES_VALID_MS };
     } catch (error) {
       // Upstream lists zones only for these two settings, so an existing role may lack the permission.
       if (!isComputeError(error, "denied") || config.multizone || config.regional) throw error;
@@ -80,11 +74,7 @@ export async function locateCloud(
 async function listZones(compute: Compute, project: string, localZone: string): Promise<string[]> {
   const path = projectPath(project, "zones");
   const filter = `region eq .*/regions/${escapeRegExp(regionOf(localZone))}`;
-  const zones = await compute.list<{ name: string }>(
-    path,
-    { filter, fields: "name" },
-    NEVER_ABORTED,
-  );
+  const zones = await compute.list<{ name: string }>(path, { filter, fields: "name" }, NEVER_ABORTED);
   const names = zones.map((zone) => zone.name);
   if (names.includes(localZone)) return names;
   throw new ComputeError(

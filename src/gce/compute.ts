@@ -49,34 +49,21 @@ export class Compute {
   /** Undefined only for a 404 that names this very resource. */
   async get<T>(path: string, options: ReadOptions, signal: AbortSignal): Promise<T | undefined> {
     const { fields, priority } = options;
-    const result = await this.transport.trySend<T>(
-      { method: "GET", path, query: { fields }, priority },
-      signal,
-    );
+    const result = await this.transport.trySend<T>({ method: "GET", path, query: { fields }, priority }, signal);
     if (!("error" in result)) return result.body;
     if (result.error.kind === "notFound") return undefined;
     throw result.error;
   }
 
   /** Ends only after the last page: a list that cannot be completed throws. */
-  async *pages<T>(
-    path: string,
-    options: ListOptions,
-    signal: AbortSignal,
-  ): AsyncGenerator<Page<T>> {
+  async *pages<T>(path: string, options: ListOptions, signal: AbortSignal): AsyncGenerator<Page<T>> {
     const { filter, priority, post } = options;
     // A mask drops whatever it does not name, and a page without its token looks like the last.
     const fields = options.fields && `items(${options.fields}),nextPageToken,warning/code`;
     let pageToken: string | undefined;
     for (let count = 0; count < MAX_PAGES; count++) {
       const query = { filter, fields, pageToken };
-      const call = {
-        method: post ? "POST" : "GET",
-        path,
-        query,
-        body: post?.body,
-        priority,
-      } as const;
+      const call = { method: post ? "POST" : "GET", path, query, body: post?.body, priority } as const;
       const { body, sentAt } = await this.transport.send<ListBody<T>>(call, signal);
       const { items = [], nextPageToken, warning } = body;
       if (!Array.isArray(items) || INCOMPLETE_WARNINGS.has(warning?.code ?? "")) break;
@@ -108,14 +95,12 @@ export class Compute {
     signal: AbortSignal,
     timeoutMs: number = OPERATION_DEADLINE_MS,
   ): Promise<Operation> {
-    const operation = await withDeadline(timeoutMs, signal, (deadline) =>
-      this.untilDone(started, deadline),
-    ).catch((error: unknown) => {
-      signal.throwIfAborted();
-      throw error instanceof DeadlineError || error instanceof ComputeError
-        ? outcomeUnknown(resource, error)
-        : error;
-    });
+    const operation = await withDeadline(timeoutMs, signal, (deadline) => this.untilDone(started, deadline)).catch(
+      (error: unknown) => {
+        signal.throwIfAborted();
+        throw error instanceof DeadlineError || error instanceof ComputeError ? outcomeUnknown(resource, error) : error;
+      },
+    );
     // DONE is not success: a failure arrives inside a 200.
     if (!operation.error) return operation;
     const faults = (operation.error.errors ?? []).map(({ code, message }) => ({
@@ -128,16 +113,11 @@ export class Compute {
   private async untilDone(started: Operation, signal: AbortSignal): Promise<Operation> {
     if (started.status === "DONE") return started;
     if (!started.selfLink) throw new ComputeError("transient", "the reply is not an operation");
-    const call = {
-      method: "POST",
-      path: `${pathOfUrl(started.selfLink)}/wait`,
-      timeoutMs: WAIT_TIMEOUT_MS,
-    } as const;
+    const call = { method: "POST", path: `${pathOfUrl(started.selfLink)}/wait`, timeoutMs: WAIT_TIMEOUT_MS } as const;
     for (let round = 1; ; round++) {
       const result = await this.transport.trySend<Operation>(call, signal);
       if (!("error" in result) && result.body.status === "DONE") return result.body;
-      if ("error" in result && !isComputeError(result.error, "transient", "rateLimited"))
-        throw result.error;
+      if ("error" in result && !isComputeError(result.error, "transient", "rateLimited")) throw result.error;
       // Under load a wait returns at once, unfinished.
       await this.clock.sleep(backoffMs(round, 200, 5000), signal);
     }

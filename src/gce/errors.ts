@@ -41,10 +41,7 @@ export class ComputeError extends Error {
   }
 }
 
-export function isComputeError(
-  error: unknown,
-  ...kinds: ComputeErrorKind[]
-): error is ComputeError {
+export function isComputeError(error: unknown, ...kinds: ComputeErrorKind[]): error is ComputeError {
   return error instanceof ComputeError && kinds.includes(error.kind);
 }
 
@@ -74,21 +71,11 @@ const KIND_BY_STATUS: Readonly<Record<number, ComputeErrorKind>> = {
 };
 
 /** `resource` is the path of what the call was about, starting with `projects/`. */
-export function classify(
-  resource: string,
-  status: number,
-  faults: readonly ComputeFault[],
-): ComputeError {
+export function classify(resource: string, status: number, faults: readonly ComputeFault[]): ComputeError {
   const detail = excerpt(faults.map((fault) => fault.message || fault.code).join("; "));
-  const byCode = faults
-    .map(({ code }) => KIND_BY_CODE.get(code.replaceAll("_", "").toLowerCase()))
-    .find(Boolean);
+  const byCode = faults.map(({ code }) => KIND_BY_CODE.get(code.replaceAll("_", "").toLowerCase())).find(Boolean);
   const byStatus =
-    status === 404
-      ? namesResource(faults, resource)
-        ? "notFound"
-        : "unresolved"
-      : KIND_BY_STATUS[status];
+    status === 404 ? (namesResource(faults, resource) ? "notFound" : "unresolved") : KIND_BY_STATUS[status];
   const message = `Compute API, ${decodeURIComponent(resource)}: ${status} ${detail}`;
   return new ComputeError(byCode ?? byStatus ?? "transient", message, { faults });
 }
@@ -111,8 +98,7 @@ export function errorOfReply(resource: string, status: number, text: string): Co
 function namesResource(faults: readonly ComputeFault[], resource: string): boolean {
   const [, project = "", ...wanted] = decodeURIComponent(resource).split("/");
   return faults.some(({ code, message }) => {
-    const [, named, rest = ""] =
-      /'projects\/([^'/]+)(?:\/([^']+))?' was not found/.exec(message) ?? [];
+    const [, named, rest = ""] = /'projects\/([^'/]+)(?:\/([^']+))?' was not found/.exec(message) ?? [];
     return (
       /^(notFound|RESOURCE_NOT_FOUND)$/.test(code) &&
       named !== undefined &&

@@ -34,10 +34,7 @@ export async function readMetadata<T>(
 }
 
 /** A key that every VM has, as text: the library turns ids into numbers or BigNumbers. */
-export async function readMetadataText(
-  path: Parameters<typeof readMetadata>[0],
-  signal: AbortSignal,
-): Promise<string> {
+export async function readMetadataText(path: Parameters<typeof readMetadata>[0], signal: AbortSignal): Promise<string> {
   const text = String((await readMetadata(path, signal)) ?? "").trim();
   if (text === "") throw new MetadataError(`metadata server, ${path}: not defined`);
   return text;

@@ -38,9 +38,7 @@ export function lastSegment(url: string): string {
 
 /** A path below the API's base, with each part escaped. A domain-scoped project keeps its colon. */
 export function projectPath(project: string, ...parts: string[]): string {
-  return ["projects", project, ...parts]
-    .map((part) => encodeURIComponent(part).replace("%3A", ":"))
-    .join("/");
+  return ["projects", project, ...parts].map((part) => encodeURIComponent(part).replace("%3A", ":")).join("/");
 }
 
 export function vmPath({ project, zone, name }: VmRef): string {
@@ -68,10 +66,8 @@ export function parseResourcePath(url: string): ResourcePath {
     const [collection = "", name, verb] = rest;
     return { project, collection, name, verb };
   }
-  if (scope !== "zones" && scope !== "regions")
-    return { project, collection: "projects", name: project, verb: scope };
+  if (scope !== "zones" && scope !== "regions") return { project, collection: "projects", name: project, verb: scope };
   const [location, collection, name, verb] = rest;
-  if (location === undefined || collection === undefined)
-    return { project, collection: scope, name: location };
+  if (location === undefined || collection === undefined) return { project, collection: scope, name: location };
   return { project, [scope === "zones" ? "zone" : "region"]: location, collection, name, verb };
 }

@@ -24,10 +24,7 @@ export class ProjectIds {
     if (known !== undefined) return known;
     const id = (await this.fromApi(project, signal)) ?? (await fromMetadata(project, signal));
     if (id === undefined) {
-      this.log.warn(
-        { project },
-        "This project number has no id that we can read; grant compute.projects.get",
-      );
+      this.log.warn({ project }, "This project number has no id that we can read; grant compute.projects.get");
     }
     this.ids.set(project, id ?? project);
     return id ?? project;
@@ -35,9 +32,7 @@ export class ProjectIds {
 
   private async fromApi(number: string, signal: AbortSignal): Promise<string | undefined> {
     try {
-      return (
-        await this.compute.get<{ name?: string }>(projectPath(number), { fields: "name" }, signal)
-      )?.name;
+      return (await this.compute.get<{ name?: string }>(projectPath(number), { fields: "name" }, signal))?.name;
     } catch (error) {
       if (isComputeError(error, "denied", "unresolved")) return undefined;
       throw error;

@@ -21,10 +21,7 @@ export function createTokenSource(config: GceConfig, runtime: Runtime): Expiring
   const { tokenUrl, tokenBody = "" } = config;
   const { metrics } = runtime;
   const countFetch = metrics.counter({ name: "get_token_count", help: "Access tokens requested." });
-  const countFailure = metrics.counter({
-    name: "get_token_fail_count",
-    help: "Token requests that failed.",
-  });
+  const countFailure = metrics.counter({ name: "get_token_fail_count", help: "Token requests that failed." });
   const [source, fetchToken]: [string, TokenFetcher] =
     tokenUrl === undefined
       ? ["the VM's service account (off GCE, set token-url = nil in gce.conf)", vmToken]
@@ -38,10 +35,7 @@ export function createTokenSource(config: GceConfig, runtime: Runtime): Expiring
     } catch (error) {
       countFailure();
       // The cause is dropped on purpose: it can hold the request, credentials included.
-      throw new ComputeError(
-        "unauthenticated",
-        `no access token from ${source}: ${excerpt(messageOf(error))}`,
-      );
+      throw new ComputeError("unauthenticated", `no access token from ${source}: ${excerpt(messageOf(error))}`);
     }
   });
 }
@@ -65,16 +59,11 @@ function defaultCredentials(): TokenFetcher {
   return async (signal) => {
     const { GoogleAuth } = await import("google-auth-library");
     // A new client each time, so that a rejected token is not served again and a rotated key file is read.
-    const auth = new GoogleAuth({
-      scopes: "https://www.googleapis.com/auth/cloud-platform",
-      projectId: "unused",
-    });
+    const auth = new GoogleAuth({ scopes: "https://www.googleapis.com/auth/cloud-platform", projectId: "unused" });
     const client = await abortable(auth.getClient(), signal).catch(withoutQuotedJson);
     const { token } = await abortable(client.getAccessToken(), signal).catch(withoutQuotedJson);
     const loaded = bearer(token, (client.credentials.expiry_date ?? Infinity) - Date.now());
-    const billed: AuthHeaders = client.quotaProjectId
-      ? { "x-goog-user-project": client.quotaProjectId }
-      : {};
+    const billed: AuthHeaders = client.quotaProjectId ? { "x-goog-user-project": client.quotaProjectId } : {};
     return { ...loaded, value: { ...loaded.value, ...billed } };
   };
 }
@@ -93,15 +82,10 @@ function brokerToken(url: string, body: string, runtime: Runtime): TokenFetcher 
   return async (signal) => {
     await limiter.take("foreground", signal);
     const headers = (await vmToken(signal)).value;
-    const reply = await broker.send(
-      { method: "POST", path: "", headers, body },
-      DEADLINE_MS,
-      signal,
-    );
+    const reply = await broker.send({ method: "POST", path: "", headers, body }, DEADLINE_MS, signal);
     // The reply's text is never quoted, since a broker may echo token-body.
     if (reply.status >= 300) throw new Error(`the broker answered ${reply.status}`);
-    const token = parseJson(reply.text) as
-      { accessToken?: unknown; expireTime?: unknown } | undefined;
+    const token = parseJson(reply.text) as { accessToken?: unknown; expireTime?: unknown } | undefined;
     return bearer(token?.accessToken, Date.parse(String(token?.expireTime)) - Date.now());
   };
 }

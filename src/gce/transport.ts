@@ -7,13 +7,7 @@ import { USER_AGENT } from "../runtime/version.ts";
 import type { Priority } from "../runtime/wait-line.ts";
 import { CallBudget } from "./call-budget.ts";
 import { CallMeter } from "./call-meter.ts";
-import {
-  ComputeError,
-  type ComputeErrorKind,
-  errorOfReply,
-  isComputeError,
-  outcomeUnknown,
-} from "./errors.ts";
+import { ComputeError, type ComputeErrorKind, errorOfReply, isComputeError, outcomeUnknown } from "./errors.ts";
 import { parseResourcePath } from "./names.ts";
 import type { AuthHeaders } from "./tokens.ts";
 
@@ -100,13 +94,9 @@ export class ComputeTransport {
       const { kind } = result.error;
       const count = (failures.get(kind) ?? 0) + 1;
       failures.set(kind, count);
-      if (count >= (ATTEMPTS[kind] ?? 1))
-        return { ...result, error: inDoubt(call, failures, result.error) };
+      if (count >= (ATTEMPTS[kind] ?? 1)) return { ...result, error: inDoubt(call, failures, result.error) };
       if (kind === "transient" || kind === "notReady") {
-        await this.runtime.clock.sleep(
-          backoffMs(count, kind === "notReady" ? 1000 : 200, 5000),
-          signal,
-        );
+        await this.runtime.clock.sleep(backoffMs(count, kind === "notReady" ? 1000 : 200, 5000), signal);
       }
     }
   }
@@ -115,10 +105,7 @@ export class ComputeTransport {
     return this.http.close();
   }
 
-  private async attempt<T>(
-    call: ComputeCall,
-    signal: AbortSignal,
-  ): Promise<ComputeReply<T> | Refusal> {
+  private async attempt<T>(call: ComputeCall, signal: AbortSignal): Promise<ComputeReply<T> | Refusal> {
     const writing = isWrite(call);
     const budget = writing ? this.writes : this.reads;
     await budget.take(call.priority ?? "foreground", signal);
@@ -142,11 +129,7 @@ export class ComputeTransport {
     }
   }
 
-  private async exchange(
-    call: ComputeCall,
-    credentials: AuthHeaders,
-    signal: AbortSignal,
-  ): Promise<HttpReply> {
+  private async exchange(call: ComputeCall, credentials: AuthHeaders, signal: AbortSignal): Promise<HttpReply> {
     const request = {
       method: call.method,
       path: `/${call.path}`,
@@ -164,9 +147,7 @@ export class ComputeTransport {
       return await this.http.send(request, call.timeoutMs ?? this.limits.timeoutMs, signal);
     } catch (cause) {
       signal.throwIfAborted();
-      throw new ComputeError("transient", `Compute API, ${call.path}: ${messageOf(cause)}`, {
-        cause,
-      });
+      throw new ComputeError("transient", `Compute API, ${call.path}: ${messageOf(cause)}`, { cause });
     }
   }
 }

@@ -5,11 +5,7 @@ import type { Nic } from "./vm.ts";
 const POD_IPV6_PREFIX_LENGTH = 112;
 
 /** Each NIC's addresses in order, the preferred family and any names first. */
-export function addressesOf(
-  nics: readonly Nic[],
-  stackType: string | undefined,
-  hostname?: string,
-): NodeAddress[] {
+export function addressesOf(nics: readonly Nic[], stackType: string | undefined, hostname?: string): NodeAddress[] {
   const entries = (type: NodeAddress["type"], ...values: (string | undefined)[]): NodeAddress[] =>
     values.flatMap((address) => (address ? { type, address } : []));
   const all = [
@@ -38,9 +34,7 @@ export function podIpv6RangeOf({ ipv6 }: Nic): string | undefined {
 }
 
 export function aliasRangesOf(nics: readonly Nic[]): string[] {
-  return nics.flatMap((nic) =>
-    [...nic.aliasRanges.map(({ cidr }) => cidr), podIpv6RangeOf(nic) ?? []].flat(),
-  );
+  return nics.flatMap((nic) => [...nic.aliasRanges.map(({ cidr }) => cidr), podIpv6RangeOf(nic) ?? []].flat());
 }
 
 /** Parses a kubelet's `--node-ip`: one address, or one of each family. Undefined when it is invalid. */
@@ -50,7 +44,5 @@ export function parseNodeIps(text: string): string[] | undefined {
   if (ips.length !== parts.length) return undefined;
   if (ips.length === 1) return ips;
   const families = new Set(ips.map((ip) => ip.includes(":")));
-  return ips.length === 2 && families.size === 2 && !ips.includes("0.0.0.0") && !ips.includes("::")
-    ? ips
-    : undefined;
+  return ips.length === 2 && families.size === 2 && !ips.includes("0.0.0.0") && !ips.includes("::") ? ips : undefined;
 }

@@ -31,15 +31,10 @@ export class Fleet {
     multiProject: boolean,
     runtime: Runtime,
   ) {
-    this.rules = {
-      project: cloud.project,
-      multiProject,
-      idOf: (project) => cloud.projectIds.known(project),
-    };
+    this.rules = { project: cloud.project, multiProject, idOf: (project) => cloud.projectIds.known(project) };
     this.inventory = new Inventory(cloud, (providerId) => this.nodeNames.has(providerId), runtime);
     this.matcher = new Matcher(cloud, this.inventory, runtime.clock);
-    const reconcile = (number: string, signal: AbortSignal): Promise<Outcome> =>
-      this.resolveProject(number, signal);
+    const reconcile = (number: string, signal: AbortSignal): Promise<Outcome> => this.resolveProject(number, signal);
     this.projectNumbers = new WorkQueue(
       { name: "projectNumbers", firstBackoffMs: 1000, longestBackoffMs: 60_000, reconcile },
       runtime,
@@ -72,8 +67,7 @@ export class Fleet {
 
   private async resolveProject(number: string, signal: AbortSignal): Promise<Outcome> {
     await this.cloud.projectIds.resolve(number, signal);
-    for (const node of this.nodes.values())
-      if (node.providerId?.startsWith(`gce://${number}/`)) this.index(node.name);
+    for (const node of this.nodes.values()) if (node.providerId?.startsWith(`gce://${number}/`)) this.index(node.name);
     return "done";
   }
 
@@ -108,8 +102,6 @@ export function claimsOf(node: NodeView): NodeClaims {
     name: node.name,
     zoneLabel: node.labels[Label.zone] ?? node.labels[Label.betaZone],
     nodeIps: (provided === undefined ? undefined : parseNodeIps(provided)) ?? [],
-    reportedIps: node.addresses.flatMap(
-      ({ type, address }) => (type === "InternalIP" && canonicalIp(address)) || [],
-    ),
+    reportedIps: node.addresses.flatMap(({ type, address }) => (type === "InternalIP" && canonicalIp(address)) || []),
   };
 }

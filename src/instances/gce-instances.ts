@@ -52,19 +52,13 @@ export class GceInstances implements Instances {
     this.api = new Expiring(runtime.clock, async () => {
       const cloud = await locateCloud(config, compute, runtime, NEVER_ABORTED);
       const inventory = new Inventory(cloud, () => false, runtime);
-      return {
-        value: { cloud, inventory, matcher: new Matcher(cloud, inventory) },
-        validForMs: Infinity,
-      };
+      return { value: { cloud, inventory, matcher: new Matcher(cloud, inventory) }, validForMs: Infinity };
     });
     this.thisVm = new Expiring<ThisVm | undefined>(runtime.clock, async () => {
       try {
         return { value: await readThisVm(NEVER_ABORTED), validForMs: 1000 };
       } catch (error) {
-        runtime.log.debug(
-          { error: messageOf(error) },
-          "The metadata server did not answer; using the API",
-        );
+        runtime.log.debug({ error: messageOf(error) }, "The metadata server did not answer; using the API");
         return { value: undefined, validForMs: RETRY_METADATA_MS };
       }
     });
@@ -74,28 +68,18 @@ export class GceInstances implements Instances {
     return this.addresses(await this.find({ name }, options));
   }
 
-  async nodeAddressesByProviderID(
-    providerID: string,
-    options?: CallOptions,
-  ): Promise<NodeAddress[]> {
+  async nodeAddressesByProviderID(providerID: string, options?: CallOptions): Promise<NodeAddress[]> {
     return this.addresses(await this.find({ providerID }, options));
   }
 
-  async nodeIP(
-    name: string,
-    options?: CallOptions & { nic?: number | undefined },
-  ): Promise<string> {
+  async nodeIP(name: string, options?: CallOptions & { nic?: number | undefined }): Promise<string> {
     const vm = await this.find({ name }, options);
     const nicName = `nic${options?.nic ?? 0}`;
     const nics = vm.nics.filter((nic) => nic.name === nicName);
-    const entry = addressesOf(nics, this.config.stackType).find(
-      ({ type }) => type === "InternalIP",
-    );
+    const entry = addressesOf(nics, this.config.stackType).find(({ type }) => type === "InternalIP");
     if (entry) return canonicalIp(entry.address) ?? entry.address;
     const names = vm.nics.map((nic) => nic.name).join(", ");
-    throw new InvalidInputError(
-      `VM ${vm.name} has no internal address on ${nicName}; its interfaces are ${names}`,
-    );
+    throw new InvalidInputError(`VM ${vm.name} has no internal address on ${nicName}; its interfaces are ${names}`);
   }
 
   async instanceID(name: string, options?: CallOptions): Promise<string> {
@@ -122,14 +106,10 @@ export class GceInstances implements Instances {
     return (await this.find({ providerID }, options)).machineType;
   }
 
-  async currentNodeName(
-    hostname?: string,
-    { signal = NEVER_ABORTED }: CallOptions = {},
-  ): Promise<string> {
+  async currentNodeName(hostname?: string, { signal = NEVER_ABORTED }: CallOptions = {}): Promise<string> {
     if (hostname !== undefined) return hostname;
     const self = await this.thisVm.get(signal);
-    if (self === undefined)
-      return readThisVmName(signal).catch(() => machineHostname().toLowerCase());
+    if (self === undefined) return readThisVmName(signal).catch(() => machineHostname().toLowerCase());
     if (this.isThisVm(self, { name: self.name })) return self.name;
     // The name would go on to be looked up in the configured project, where it is another VM's.
     throw new InvalidInputError(
@@ -143,8 +123,7 @@ export class GceInstances implements Instances {
     const options = { fields: "name", filter: prefix && `name eq ${escapeRegExp(prefix)}.*` };
     const inUse = (await cloud.zones.get(signal)).names.map(async (zone) => {
       const path = projectPath(cloud.project, "zones", zone, "instances");
-      for await (const { items } of this.compute.pages(path, options, signal))
-        if (items.length > 0) return [zone];
+      for await (const { items } of this.compute.pages(path, options, signal)) if (items.length > 0) return [zone];
       return [];
     });
     return (await Promise.all(inUse)).flat().sort();
@@ -162,20 +141,14 @@ export class GceInstances implements Instances {
     names: readonly string[],
     { signal = NEVER_ABORTED }: CallOptions = {},
   ): Promise<BatchLookup> {
-    const matches = [...new Set(names)].map(async (name) => ({
-      name,
-      match: await this.match({ name }, signal),
-    }));
+    const matches = [...new Set(names)].map(async (name) => ({ name, match: await this.match({ name }, signal) }));
     const result: BatchLookup = { found: [], missing: [], ambiguous: [] };
     for (const { name, match } of await Promise.all(matches)) {
       if (match.kind === "matched") {
         const { vm } = match.found;
         result.found.push({ name: vm.name, id: vm.id, status: vm.status, ...this.metadata(vm) });
       } else if (match.kind === "ambiguous") {
-        result.ambiguous.push({
-          name,
-          providerIDs: match.candidates.map(({ vm }) => providerIdOf(vm)),
-        });
+        result.ambiguous.push({ name, providerIDs: match.candidates.map(({ vm }) => providerIdOf(vm)) });
       } else result.missing.push(name);
     }
     return result;
@@ -223,11 +196,7 @@ export class GceInstances implements Instances {
   }
 
   private addresses(vm: Vm | ThisVm): NodeAddress[] {
-    return addressesOf(
-      withNics(vm).nics,
-      this.config.stackType,
-      "status" in vm ? undefined : vm.hostname,
-    );
+    return addressesOf(withNics(vm).nics, this.config.stackType, "status" in vm ? undefined : vm.hostname);
   }
 
   /** As a Node would get it, so without the host names that only the metadata server knows. */
@@ -241,10 +210,7 @@ export class GceInstances implements Instances {
     };
   }
 
-  private async find(
-    target: Target,
-    { signal = NEVER_ABORTED }: CallOptions = {},
-  ): Promise<Vm | ThisVm> {
+  private async find(target: Target, { signal = NEVER_ABORTED }: CallOptions = {}): Promise<Vm | ThisVm> {
     const byProviderId = Boolean(target.providerID) || target.name === undefined;
     const ref = byProviderId ? refOf(target.providerID ?? "") : undefined;
     const self = await this.thisVm.get(signal);
@@ -255,9 +221,7 @@ export class GceInstances implements Instances {
   private isThisVm(self: ThisVm, target: Target & Partial<VmRef>): boolean {
     const { project = this.config.projectId ?? self.project, zone = self.zone, name = "" } = target;
     return (
-      [self.project, self.projectNumber].includes(project) &&
-      zone === self.zone &&
-      goesBy(self, name.toLowerCase())
+      [self.project, self.projectNumber].includes(project) && zone === self.zone && goesBy(self, name.toLowerCase())
     );
   }
 
@@ -270,8 +234,7 @@ export class GceInstances implements Instances {
       );
     }
     const reading = await inventory.read({ ...ref, project }, signal);
-    if (reading.kind === "gone")
-      throw new InstanceNotFoundError(`VM ${providerIdOf(ref)} does not exist`);
+    if (reading.kind === "gone") throw new InstanceNotFoundError(`VM ${providerIdOf(ref)} does not exist`);
     return reading.vm;
   }
 
@@ -281,27 +244,19 @@ export class GceInstances implements Instances {
       case "matched":
         return match.found.vm;
       case "none":
-        throw new InstanceNotFoundError(
-          `no VM goes by the name ${target.name} in ${match.zones.join(", ")}`,
-        );
+        throw new InstanceNotFoundError(`no VM goes by the name ${target.name} in ${match.zones.join(", ")}`);
       case "elsewhere":
-        throw new InvalidInputError(
-          `${target.name} is in another project (${match.dnsProject}); give its providerID`,
-        );
+        throw new InvalidInputError(`${target.name} is in another project (${match.dnsProject}); give its providerID`);
       default: {
         const providerIds = match.candidates.map(({ vm }) => providerIdOf(vm)).join(", ");
-        throw new AmbiguousInstanceError(
-          `several VMs go by the name ${target.name}; give one of ${providerIds}`,
-        );
+        throw new AmbiguousInstanceError(`several VMs go by the name ${target.name}; give one of ${providerIds}`);
       }
     }
   }
 
   private async match({ name = "", zone }: Target, signal: AbortSignal): Promise<Match> {
     if (!/^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$/i.test(name)) {
-      throw new InvalidInputError(
-        `${JSON.stringify(name.slice(0, 300))} is not a VM's or a Node's name`,
-      );
+      throw new InvalidInputError(`${JSON.stringify(name.slice(0, 300))} is not a VM's or a Node's name`);
     }
     const { matcher } = await this.api.get(signal);
     const match = await matcher.match({ name: name.toLowerCase(), zoneLabel: zone }, signal);

@@ -49,10 +49,7 @@ export interface Instances {
   nodeAddresses(name: string, options?: CallOptions): Promise<NodeAddress[]>;
   nodeAddressesByProviderID(providerID: string, options?: CallOptions): Promise<NodeAddress[]>;
   /** The value for a kubelet's `--node-ip`: the NIC's internal address in the preferred family. */
-  nodeIP(
-    name: string,
-    options?: CallOptions & { readonly nic?: number | undefined },
-  ): Promise<string>;
+  nodeIP(name: string, options?: CallOptions & { readonly nic?: number | undefined }): Promise<string>;
   /** `PROJECT/ZONE/NAME`: a providerID without its scheme. */
   instanceID(name: string, options?: CallOptions): Promise<string>;
   instanceIDByProviderID(providerID: string, options?: CallOptions): Promise<string>;

@@ -67,11 +67,7 @@ export class Inventory {
   }
 
   /** Refreshes some VMs of a zone, behind other work. Returns the number of calls that it took. */
-  async sweep(
-    place: Omit<VmRef, "name">,
-    names: ReadonlySet<string>,
-    signal: AbortSignal,
-  ): Promise<number> {
+  async sweep(place: Omit<VmRef, "name">, names: ReadonlySet<string>, signal: AbortSignal): Promise<number> {
     const { reader } = this.zoneOf(place);
     const callsBefore = reader.calls;
     const listed = await reader.listIfCheaper(names, "background", signal);
@@ -81,16 +77,13 @@ export class Inventory {
       const ref = { project: place.project, zone: place.zone, name };
       const lookup = listed?.(name);
       if (lookup?.kind === "found") this.record(ref, lookup);
-      else
+      else {
         confirmations.push(
-          gets.run(signal, async () =>
-            this.record(ref, await reader.get(name, "background", signal)),
-          ),
+          gets.run(signal, async () => this.record(ref, await reader.get(name, "background", signal))),
         );
+      }
     }
-    const failure = (await Promise.allSettled(confirmations)).find(
-      (result) => result.status === "rejected",
-    );
+    const failure = (await Promise.allSettled(confirmations)).find((result) => result.status === "rejected");
     if (failure) throw failure.reason;
     return reader.calls - callsBefore;
   }
@@ -122,13 +115,9 @@ export class Inventory {
       { compute, project, zone, namePrefix: config.nodeInstancePrefix, filterAllowance },
       this.runtime,
     );
-    const ready = (signal: AbortSignal): Promise<void> =>
-      compute.transport.reads.ready("foreground", signal);
+    const ready = (signal: AbortSignal): Promise<void> => compute.transport.reads.ready("foreground", signal);
 
-    const startLookups = (
-      names: readonly string[],
-      signal: AbortSignal,
-    ): ((name: string) => Promise<Lookup>) => {
+    const startLookups = (names: readonly string[], signal: AbortSignal): ((name: string) => Promise<Lookup>) => {
       const listing = reader.listIfCheaper(new Set(names), "foreground", signal);
       const results = new Map<string, Promise<Lookup>>();
       const read = async (name: string): Promise<Lookup> => {
@@ -141,29 +130,19 @@ export class Inventory {
         return result;
       };
     };
-    const startSearch = (
-      names: readonly string[],
-      signal: AbortSignal,
-    ): ((name: string) => Promise<Found[]>) => {
+    const startSearch = (names: readonly string[], signal: AbortSignal): ((name: string) => Promise<Found[]>) => {
       const results = new Map(names.map((name): [string, Found[]] => [name, []]));
       const listing = reader
         .listAll("", (vm) => namesOf(vm).some((name) => results.has(name)), "foreground", signal)
         .then((readings) => {
-          for (const found of readings)
-            for (const name of namesOf(found.vm)) results.get(name)?.push(found);
+          for (const found of readings) for (const name of namesOf(found.vm)) results.get(name)?.push(found);
         });
       return (name) => listing.then(() => results.get(name) ?? []);
     };
     return {
       reader,
-      lookups: new Batcher(
-        { firstGapMs: 40, longestGapMs: 400, ready, start: startLookups },
-        clock,
-      ),
-      searches: new Batcher(
-        { firstGapMs: 250, longestGapMs: 4000, ready, start: startSearch },
-        clock,
-      ),
+      lookups: new Batcher({ firstGapMs: 40, longestGapMs: 400, ready, start: startLookups }, clock),
+      searches: new Batcher({ firstGapMs: 250, longestGapMs: 4000, ready, start: startSearch }, clock),
     };
   }
 }

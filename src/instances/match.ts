@@ -49,16 +49,13 @@ export function chooseVm(claims: NodeClaims, candidates: readonly [Found, ...Fou
   const consistent = candidates.filter(({ vm }) => {
     if (!hasAddress) return true;
     const ips = ipsOf(vm.nics);
-    return nodeIps.length > 0
-      ? nodeIps.every((ip) => ips.includes(ip))
-      : reportedIps.some((ip) => ips.includes(ip));
+    return nodeIps.length > 0 ? nodeIps.every((ip) => ips.includes(ip)) : reportedIps.some((ip) => ips.includes(ip));
   });
   if (consistent.length === 0) return { kind: "contradicted", candidates };
   // The label only ever decides between VMs. It may be stale, so it does not rule out a sole match.
   const labelled = consistent.filter(({ vm }) => vm.zone === zoneLabel);
   const [found, ...others] = labelled.length > 0 ? labelled : consistent;
-  if (found === undefined || others.length > 0)
-    return { kind: "ambiguous", candidates: consistent };
+  if (found === undefined || others.length > 0) return { kind: "ambiguous", candidates: consistent };
   const by = hasAddress ? "name and address" : labelled.length > 0 ? "name and zone label" : "name";
   return { kind: "matched", found, by };
 }

@@ -3,14 +3,7 @@ import { isComputeError } from "../gce/errors.ts";
 import { isProjectNumber, isResourceName, providerIdOf, type VmRef } from "../gce/names.ts";
 import { type Clock, systemClock } from "../runtime/clock.ts";
 import type { Inventory } from "./inventory.ts";
-import {
-  chooseVm,
-  dnsNameOfProject,
-  type Match,
-  type NodeClaims,
-  type NodeName,
-  parseNodeName,
-} from "./match.ts";
+import { chooseVm, dnsNameOfProject, type Match, type NodeClaims, type NodeName, parseNodeName } from "./match.ts";
 import { namesOf } from "./vm.ts";
 import type { Found, Lookup } from "./zone-reader.ts";
 
@@ -33,20 +26,15 @@ export class Matcher {
     if (dnsProject && !isProjectNumber(project) && dnsProject !== dnsNameOfProject(project)) {
       return { kind: "elsewhere", dnsProject };
     }
-    const region = name.zone
-      ? { names: [name.zone], complete: true }
-      : await this.cloud.zones.get(signal);
+    const region = name.zone ? { names: [name.zone], complete: true } : await this.cloud.zones.get(signal);
     const refs = isResourceName(name.firstLabel)
       ? region.names.map((zone) => ({ project, zone, name: name.firstLabel }))
       : [];
     const candidates = new Map<string, Found>();
     const choose = (lookups: readonly Lookup[]): Match => {
-      for (const found of lookups)
-        if (found.kind === "found") candidates.set(providerIdOf(found.vm), found);
+      for (const found of lookups) if (found.kind === "found") candidates.set(providerIdOf(found.vm), found);
       // Sorted, so that a refusal reads the same whichever zone answered first.
-      const [first, ...rest] = [...candidates.keys()]
-        .sort()
-        .flatMap((key) => candidates.get(key) ?? []);
+      const [first, ...rest] = [...candidates.keys()].sort().flatMap((key) => candidates.get(key) ?? []);
       return first
         ? chooseVm(claims, [first, ...rest])
         : { kind: "none", zones: region.names, wholeRegion: region.complete };
@@ -60,8 +48,7 @@ export class Matcher {
     match = choose(lookups);
     if (match.kind === "matched" && isOwnName(claims.name, name, match.found)) return match;
 
-    if (name.form !== "internal")
-      match = choose(await this.byHostname(claims.name, region.names, signal));
+    if (name.form !== "internal") match = choose(await this.byHostname(claims.name, region.names, signal));
     if (match.kind === "matched") return match;
     const unlisted = refs.filter((_, index) => lookups[index]?.kind === "unlisted");
     return choose(await this.confirm(unlisted, signal));
@@ -73,10 +60,7 @@ export class Matcher {
   }
 
   /** Waits for every zone, but only briefly once one of them `decides`. */
-  private async untilDecided(
-    pending: readonly Promise<Lookup>[],
-    decides: (lookup: Lookup) => boolean,
-  ): Promise<void> {
+  private async untilDecided(pending: readonly Promise<Lookup>[], decides: (lookup: Lookup) => boolean): Promise<void> {
     let cancel: (() => void) | undefined;
     await new Promise<void>((resolve) => {
       const answers = pending.map(async (lookup) => {
@@ -87,18 +71,10 @@ export class Matcher {
     cancel?.();
   }
 
-  private async byHostname(
-    name: string,
-    zones: readonly string[],
-    signal: AbortSignal,
-  ): Promise<Found[]> {
+  private async byHostname(name: string, zones: readonly string[], signal: AbortSignal): Promise<Found[]> {
     const { project } = this.cloud;
     try {
-      return (
-        await Promise.all(
-          zones.map((zone) => this.inventory.search({ project, zone }, name, signal)),
-        )
-      ).flat();
+      return (await Promise.all(zones.map((zone) => this.inventory.search({ project, zone }, name, signal)))).flat();
     } catch (error) {
       // Without permission to list, names still match by gets.
       if (isComputeError(error, "denied")) return [];
@@ -117,7 +93,5 @@ function isDecided(nodeName: string, name: NodeName, match: Match): boolean {
 /** False when the Node's name could as well be another VM's custom host name. */
 function isOwnName(nodeName: string, { form }: NodeName, { vm }: Found): boolean {
   if (form === "internal") return true;
-  return vm.hostname === undefined
-    ? form === "bare"
-    : namesOf({ ...vm, name: vm.hostname }).includes(nodeName);
+  return vm.hostname === undefined ? form === "bare" : namesOf({ ...vm, name: vm.hostname }).includes(nodeName);
 }

@@ -18,13 +18,8 @@ export interface OwnershipRules {
 }
 
 /** Whether a Node is ours to change. */
-export function ownershipOf(
-  node: Pick<NodeView, "providerId" | "labels">,
-  rules: OwnershipRules,
-): Ownership {
-  const label = [Label.unmanaged, Label.gkeUnmanaged].find(
-    (key) => node.labels[key]?.toLowerCase() === "true",
-  );
+export function ownershipOf(node: Pick<NodeView, "providerId" | "labels">, rules: OwnershipRules): Ownership {
+  const label = [Label.unmanaged, Label.gkeUnmanaged].find((key) => node.labels[key]?.toLowerCase() === "true");
   if (label) return { kind: "optedOut", label };
   if (node.providerId === undefined) return { kind: "unidentified" };
   if (!node.providerId.startsWith("gce:")) return { kind: "otherCloud" };

@@ -27,26 +27,16 @@ export function sshKeyLine(user: string, publicKey: string): string {
     );
   }
   // The key is never quoted: the usual mistake is to pass the private one.
-  if (
-    key.length > MAX_KEY_CHARACTERS ||
-    !/^(ssh|ecdsa|sk)-[\w@.-]+ +[\w+/]+=*( \P{Cc}*)?$/u.test(key)
-  ) {
-    throw new InvalidInputError(
-      'the key must be one line of an OpenSSH public key, as in a ".pub" file',
-    );
+  if (key.length > MAX_KEY_CHARACTERS || !/^(ssh|ecdsa|sk)-[\w@.-]+ +[\w+/]+=*( \P{Cc}*)?$/u.test(key)) {
+    throw new InvalidInputError('the key must be one line of an OpenSSH public key, as in a ".pub" file');
   }
   return `${user}:${key} ${user}@${user}`;
 }
 
 /** All items with the line added, since omitted ones are lost. Undefined when the key is there. */
-export function withSshKey(
-  items: readonly MetadataItem[],
-  line: string,
-): MetadataItem[] | undefined {
+export function withSshKey(items: readonly MetadataItem[], line: string): MetadataItem[] | undefined {
   const valueOf = (key: string): string => items.find((item) => item.key === key)?.value ?? "";
-  const lines = `${valueOf(ITEM)}\n${valueOf(LEGACY_ITEM)}`
-    .split("\n")
-    .map((existing) => existing.trim());
+  const lines = `${valueOf(ITEM)}\n${valueOf(LEGACY_ITEM)}`.split("\n").map((existing) => existing.trim());
   if (lines.includes(line)) return undefined;
   const value = [valueOf(ITEM).trimEnd(), line].filter(Boolean).join("\n");
   if (Buffer.byteLength(value) > MAX_VALUE_BYTES) {
@@ -55,9 +45,7 @@ export function withSshKey(
     );
   }
   const item = { key: ITEM, value };
-  return items.some(({ key }) => key === ITEM)
-    ? items.map((old) => (old.key === ITEM ? item : old))
-    : [...items, item];
+  return items.some(({ key }) => key === ITEM) ? items.map((old) => (old.key === ITEM ? item : old)) : [...items, item];
 }
 
 export async function addSshKey(
@@ -69,19 +57,13 @@ export async function addSshKey(
   type Project = { commonInstanceMetadata?: { fingerprint?: string; items?: MetadataItem[] } };
   let mayHaveAdded = false;
   for (let attempt = 1; ; attempt++) {
-    const read = {
-      method: "GET",
-      path: projectPath(project),
-      query: { fields: "commonInstanceMetadata" },
-    } as const;
+    const read = { method: "GET", path: projectPath(project), query: { fields: "commonInstanceMetadata" } } as const;
     const { fingerprint, items = [] } =
       (await compute.transport.send<Project>(read, signal)).body.commonInstanceMetadata ?? {};
     // Without it, a reply that lost its items would have us erase them.
-    if (!fingerprint)
-      throw new ComputeError(
-        "transient",
-        `Compute API, ${read.path}: the reply has no metadata fingerprint`,
-      );
+    if (!fingerprint) {
+      throw new ComputeError("transient", `Compute API, ${read.path}: the reply has no metadata fingerprint`);
+    }
     const wanted = withSshKey(items, line);
     if (wanted === undefined) return mayHaveAdded;
     try {
@@ -89,11 +71,9 @@ export async function addSshKey(
       await compute.write({ method: "POST", path, body: { fingerprint, items: wanted } }, signal);
       return true;
     } catch (error) {
-      if (
-        attempt === ATTEMPTS ||
-        !isComputeError(error, "staleFingerprint", "outcomeUnknown", "transient")
-      )
+      if (attempt === ATTEMPTS || !isComputeError(error, "staleFingerprint", "outcomeUnknown", "transient")) {
         throw error;
+      }
       mayHaveAdded ||= isComputeError(error, "outcomeUnknown");
       await clock.sleep(backoffMs(attempt, 250, 5000), signal);
     }

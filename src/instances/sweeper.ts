@@ -70,14 +70,9 @@ export class Sweeper {
     const calls = [...zones.keys()].reduce((sum, key) => sum + (this.costs.get(key) ?? 0), 0);
     log.debug({ calls, tookMs: Math.round(clock.now() - startedAt) }, "Swept the inventory");
     const byCostMs = calls * PERIOD_PER_CALL_MS;
-    const periodMs =
-      this.fixedPeriodMs ?? Math.min(LONGEST_PERIOD_MS, Math.max(SHORTEST_PERIOD_MS, byCostMs));
+    const periodMs = this.fixedPeriodMs ?? Math.min(LONGEST_PERIOD_MS, Math.max(SHORTEST_PERIOD_MS, byCostMs));
     this.failures = failed ? this.failures + 1 : 0;
-    if (failed)
-      return Math.min(
-        periodMs,
-        Math.max(byCostMs, backoffMs(this.failures, 5000, LONGEST_PERIOD_MS)),
-      );
+    if (failed) return Math.min(periodMs, Math.max(byCostMs, backoffMs(this.failures, 5000, LONGEST_PERIOD_MS)));
     return periodMs;
   }
 

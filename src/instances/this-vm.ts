@@ -37,8 +37,7 @@ export async function readThisVm(signal: AbortSignal): Promise<ThisVm> {
   ]);
   const [, projectNumber, zone] = /^projects\/([^/]+)\/zones\/([^/]+)$/.exec(zonePath) ?? [];
   const wellFormed = /^\d+$/.test(id) && machineType.split("/").length === 4 && Array.isArray(nics);
-  if (!projectNumber || !zone || !wellFormed)
-    throw new MetadataError("the metadata server's replies are malformed");
+  if (!projectNumber || !zone || !wellFormed) throw new MetadataError("the metadata server's replies are malformed");
   return {
     project,
     projectNumber,
@@ -55,10 +54,7 @@ export function goesBy(vm: ThisVm, name: string): boolean {
   if (name === vm.name || name === vm.hostname) return true;
   const { form, firstLabel, zone = vm.zone, dnsProject } = parseNodeName(name);
   return (
-    form === "internal" &&
-    firstLabel === vm.name &&
-    zone === vm.zone &&
-    dnsProject === dnsNameOfProject(vm.project)
+    form === "internal" && firstLabel === vm.name && zone === vm.zone && dnsProject === dnsNameOfProject(vm.project)
   );
 }
 

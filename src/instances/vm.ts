@@ -51,9 +51,7 @@ export function isStopped(vm: Vm): boolean {
 
 /** What a kubelet on this VM may call itself, besides its internal DNS name. */
 export function namesOf({ name, hostname }: Vm): string[] {
-  return hostname === undefined
-    ? [name]
-    : [...new Set([name, hostname, hostname.split(".")[0] ?? name])];
+  return hostname === undefined ? [name] : [...new Set([name, hostname, hostname.split(".")[0] ?? name])];
 }
 
 /** Undefined for a reply that is not a whole VM, which must never pass for a changed one. */
@@ -68,25 +66,16 @@ export function parseVm(project: string, zone: string, reply: unknown): Vm | und
   }
 }
 
-function holdsOnlyText({
-  name,
-  internalIpv4 = "",
-  ipv6 = "",
-  externalIpv4s,
-  aliasRanges,
-}: Nic): boolean {
+function holdsOnlyText({ name, internalIpv4 = "", ipv6 = "", externalIpv4s, aliasRanges }: Nic): boolean {
   return [name, internalIpv4, ipv6, ...externalIpv4s, ...aliasRanges.map(({ cidr }) => cidr)].every(
     (value) => typeof value === "string",
   );
 }
 
 function projectVm(project: string, zone: string, reply: unknown): Vm | undefined {
-  const { id, name, status, machineType, hostname, scheduling, tags, networkInterfaces } = (reply ??
-    {}) as ApiInstance;
-  if (typeof id !== "string" || !/^\d+$/.test(id) || !Array.isArray(networkInterfaces ?? NONE))
-    return undefined;
-  if (typeof name !== "string" || typeof status !== "string" || typeof machineType !== "string")
-    return undefined;
+  const { id, name, status, machineType, hostname, scheduling, tags, networkInterfaces } = (reply ?? {}) as ApiInstance;
+  if (typeof id !== "string" || !/^\d+$/.test(id) || !Array.isArray(networkInterfaces ?? NONE)) return undefined;
+  if (typeof name !== "string" || typeof status !== "string" || typeof machineType !== "string") return undefined;
   const spot = scheduling?.provisioningModel === "SPOT";
   return {
     project,

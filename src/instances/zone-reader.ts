@@ -68,16 +68,10 @@ export class ZoneReader {
     const startedAt = result.sentAt;
     if ("error" in result) {
       if (result.error.kind !== "notFound") throw result.error;
-      return {
-        kind: "gone",
-        startedAt,
-        since: this.runtime.clock.now(),
-        reply: result.error.message,
-      };
+      return { kind: "gone", startedAt, since: this.runtime.clock.now(), reply: result.error.message };
     }
     const vm = parseVm(project, zone, result.body);
-    if (vm?.name !== name)
-      throw new ComputeError("transient", `Compute API, ${path}: the reply is not this VM`);
+    if (vm?.name !== name) throw new ComputeError("transient", `Compute API, ${path}: the reply is not this VM`);
     return { kind: "found", startedAt, vm };
   }
 
@@ -96,9 +90,9 @@ export class ZoneReader {
     try {
       let readings: Found[];
       if (this.mayFilter(filters.length, prefix, priority)) {
-        readings = (
-          await Promise.all(filters.map((filter) => this.list(filter, wanted, priority, signal)))
-        ).flatMap((list) => list.readings);
+        readings = (await Promise.all(filters.map((filter) => this.list(filter, wanted, priority, signal)))).flatMap(
+          (list) => list.readings,
+        );
       } else if ((this.pageCounts.get(prefix) ?? Math.ceil(names.size / PAGE_SIZE)) < names.size) {
         readings = await this.listAll(prefix, wanted, priority, signal);
       } else return undefined;
@@ -108,12 +102,8 @@ export class ZoneReader {
       if (isComputeError(error, "denied")) {
         this.listDeniedUntil = this.runtime.clock.now() + RETRY_DENIED_LIST_MS;
         // Gets may work where lists do not, but a sweep is not worth a get for each VM in an outage.
-      } else if (priority === "background" || !isComputeError(error, "transient", "invalid"))
-        throw error;
-      this.runtime.log.warn(
-        { error: messageOf(error) },
-        "VMs could not be listed; reading them one by one",
-      );
+      } else if (priority === "background" || !isComputeError(error, "transient", "invalid")) throw error;
+      this.runtime.log.warn({ error: messageOf(error) }, "VMs could not be listed; reading them one by one");
       return undefined;
     }
   }

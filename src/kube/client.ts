@@ -73,9 +73,7 @@ export class KubeClient {
     const { method, path, priority = "foreground", retryThrottled = true } = request;
     for (let attempt = 1; ; attempt++) {
       const send = (): Promise<HttpReply> => this.sendOnce(request, signal);
-      const reply = await (priority === "immediate"
-        ? send()
-        : this.gate.run(priority, signal, send));
+      const reply = await (priority === "immediate" ? send() : this.gate.run(priority, signal, send));
       if (reply.status === 401 && attempt === 1) continue;
       if (reply.status === 429 && retryThrottled && attempt < THROTTLED_ATTEMPTS) {
         const waitMs = (reply.retryAfterMs ?? 0) + backoffMs(attempt, 100, 2000);
@@ -84,8 +82,7 @@ export class KubeClient {
       }
       if (reply.status >= 300) throw kubeErrorOf(`${method} ${path}`, reply.status, reply.text);
       const body = parseJson(reply.text);
-      if (body === undefined)
-        throw new KubeError("transient", `${method} ${path}: the reply is not JSON`);
+      if (body === undefined) throw new KubeError("transient", `${method} ${path}: the reply is not JSON`);
       return body as T;
     }
   }
@@ -138,8 +135,7 @@ export class KubeClient {
         const lines = decoder.decode(chunk, { stream: true }).split("\n");
         lines[0] = partial + lines[0];
         partial = lines.pop() ?? "";
-        if (partial.length > MAX_WATCH_LINE_CHARACTERS)
-          throw new Error("a watch event is too long");
+        if (partial.length > MAX_WATCH_LINE_CHARACTERS) throw new Error("a watch event is too long");
         for (const line of lines) handlers.onLine(line);
       }
     });
@@ -176,16 +172,12 @@ export class KubeClient {
     if (this.connection?.tls !== identity.tls) {
       void this.close();
       const { server, proxyUrl } = this.credentials;
-      this.connection = {
-        tls: identity.tls,
-        http: new HttpClient(server, { tls: identity.tls, proxyUrl }),
-      };
+      this.connection = { tls: identity.tls, http: new HttpClient(server, { tls: identity.tls, proxyUrl }) };
     }
     const headers = {
       ...identity.headers,
       accept: "application/json",
-      "content-type":
-        method === "PATCH" ? `application/${patchType}-patch+json` : "application/json",
+      "content-type": method === "PATCH" ? `application/${patchType}-patch+json` : "application/json",
       "user-agent": USER_AGENT,
     };
     const body = request.body === undefined ? undefined : JSON.stringify(request.body);

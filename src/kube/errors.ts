@@ -1,8 +1,7 @@
 import type { V1Status } from "@kubernetes/client-node";
 import { excerpt, parseJson } from "../runtime/text.ts";
 
-export type KubeErrorKind =
-  "notFound" | "conflict" | "expired" | "denied" | "invalid" | "transient";
+export type KubeErrorKind = "notFound" | "conflict" | "expired" | "denied" | "invalid" | "transient";
 
 const KIND_BY_STATUS: Readonly<Record<number, KubeErrorKind>> = {
   400: "invalid",
@@ -34,8 +33,7 @@ export function kubeErrorOf(request: string, status: number, text: string): Kube
   if (body?.kind !== "Status") return new KubeError("transient", message);
   const causes = body.details?.causes ?? [];
   // A patch that names the UID of a deleted object fails as an attempt to change it.
-  if (causes.some((cause) => cause.field === "metadata.uid"))
-    return new KubeError("conflict", message);
+  if (causes.some((cause) => cause.field === "metadata.uid")) return new KubeError("conflict", message);
   if (causes.some((cause) => cause.reason === "ResourceVersionTooLarge")) {
     return new KubeError("expired", message);
   }

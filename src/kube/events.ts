@@ -62,11 +62,7 @@ export class EventRecorder {
     if (event.type === "Warning") {
       this.remember(key, series);
       log.warn(
-        {
-          [subject.kind.toLowerCase()]: subject.name,
-          namespace: subject.namespace,
-          reason: event.reason,
-        },
+        { [subject.kind.toLowerCase()]: subject.name, namespace: subject.namespace, reason: event.reason },
         event.message,
       );
     }
@@ -101,10 +97,7 @@ export class EventRecorder {
     if (!first) {
       try {
         const body = { count, lastTimestamp };
-        return await client.request(
-          { method: "PATCH", path: `${path}/${name}`, body, priority },
-          signal,
-        );
+        return await client.request({ method: "PATCH", path: `${path}/${name}`, body, priority }, signal);
       } catch (error) {
         if (!isKubeError(error, "notFound")) throw error;
       }

@@ -81,8 +81,7 @@ export class Heartbeats {
       // A list needs no permission beyond the watch's own.
       const query = { fieldSelector: `metadata.name=${node.name}` };
       const [lease] = await this.client.list<V1Lease>(LEASES_PATH, query, signal);
-      if (lease && (this.leases.health.state === "denied" || !this.leases.accept(lease)))
-        return false;
+      if (lease && (this.leases.health.state === "denied" || !this.leases.accept(lease))) return false;
     } catch (error) {
       if (!isKubeError(error, "denied") || this.leases.health.state !== "denied") throw error;
     }
@@ -92,10 +91,7 @@ export class Heartbeats {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([
-      this.leases.run(signal),
-      repeat(this.runtime.clock, signal, () => this.scan()),
-    ]);
+    await Promise.all([this.leases.run(signal), repeat(this.runtime.clock, signal, () => this.scan())]);
   }
 
   /** Infinity while we cannot watch: kubelets cannot renew during an outage of the API server. */

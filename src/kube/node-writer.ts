@@ -8,10 +8,7 @@ import type { NodeCache, NodeStatusAddress, NodeView, Taint } from "./nodes.ts";
 export interface NodePatch {
   readonly labels?: Readonly<Record<string, string | null>> | undefined;
   readonly annotations?: Readonly<Record<string, string | null>> | undefined;
-  readonly spec?: {
-    readonly providerID?: string;
-    readonly taints?: readonly Taint[];
-  };
+  readonly spec?: { readonly providerID?: string; readonly taints?: readonly Taint[] };
 }
 
 /** `node` is the Node as it now stands, for planning the next step. */
@@ -25,21 +22,12 @@ export class NodeWriter {
     private readonly nodes: NodeCache,
   ) {}
 
-  setAddresses(
-    node: NodeView,
-    addresses: readonly NodeStatusAddress[],
-    signal: AbortSignal,
-  ): Promise<WriteResult> {
+  setAddresses(node: NodeView, addresses: readonly NodeStatusAddress[], signal: AbortSignal): Promise<WriteResult> {
     const body = { metadata: { uid: node.uid }, status: { addresses } };
     return this.write(node, { method: "PATCH", path: `${pathOf(node)}/status`, body }, signal);
   }
 
-  patch(
-    node: NodeView,
-    patch: NodePatch,
-    priority: Priority,
-    signal: AbortSignal,
-  ): Promise<WriteResult> {
+  patch(node: NodeView, patch: NodePatch, priority: Priority, signal: AbortSignal): Promise<WriteResult> {
     const { labels, annotations, spec } = patch;
     // Taints are replaced as a whole, so the version is what protects other writers' changes.
     const resourceVersion = spec && node.resourceVersion;
@@ -59,11 +47,7 @@ export class NodeWriter {
     }
   }
 
-  private async write(
-    node: NodeView,
-    request: KubeRequest,
-    signal: AbortSignal,
-  ): Promise<WriteResult> {
+  private async write(node: NodeView, request: KubeRequest, signal: AbortSignal): Promise<WriteResult> {
     try {
       return this.result("written", node, await this.client.request<V1Node>(request, signal));
     } catch (error) {
@@ -72,11 +56,7 @@ export class NodeWriter {
     }
   }
 
-  private result(
-    kind: "written" | "conflict",
-    before: NodeView,
-    reply: V1Node | undefined,
-  ): WriteResult {
+  private result(kind: "written" | "conflict", before: NodeView, reply: V1Node | undefined): WriteResult {
     const node = reply && this.nodes.accept(reply);
     return node?.uid === before.uid ? { kind, node } : { kind: "gone" };
   }

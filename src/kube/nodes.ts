@@ -57,8 +57,7 @@ export function projectNode(node: V1Node, previous: NodeView | undefined, now: n
     uid: metadata.uid ?? "",
     resourceVersion: metadata.resourceVersion ?? "",
     seenAt: previous?.seenAt ?? now,
-    createdAtEpochMs:
-      previous?.createdAtEpochMs ?? Date.parse(String(metadata.creationTimestamp ?? 0)),
+    createdAtEpochMs: previous?.createdAtEpochMs ?? Date.parse(String(metadata.creationTimestamp ?? 0)),
     deleting: metadata.deletionTimestamp !== undefined,
     labels: pick(metadata.labels, LABEL_KEYS),
     annotations: pick(metadata.annotations, ANNOTATION_KEYS),
@@ -78,9 +77,7 @@ export function onNodeChange(nodes: NodeCache, listener: (name: string) => void)
   nodes.changes.add((current, previous) => {
     const node = current ?? previous;
     const same =
-      current &&
-      previous &&
-      isDeepStrictEqual(current, { ...previous, resourceVersion: current.resourceVersion });
+      current && previous && isDeepStrictEqual(current, { ...previous, resourceVersion: current.resourceVersion });
     if (node && !same) listener(node.name);
   });
 }

@@ -33,12 +33,10 @@ export interface WatchCacheOptions<Raw, View> {
 }
 
 export type WatchHealth =
-  | { readonly state: "starting" | "failing" | "denied" }
-  | { readonly state: "current"; readonly since: number };
+  { readonly state: "starting" | "failing" | "denied" } | { readonly state: "current"; readonly since: number };
 
 type WatchEvent<Raw> =
-  | { type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; object: Raw }
-  | { type: "ERROR"; object: V1Status };
+  { type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; object: Raw } | { type: "ERROR"; object: V1Status };
 
 /** A projected copy of one collection, kept current by list and watch. */
 export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
@@ -159,8 +157,7 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
 
   private storeIfNewer(raw: Raw): View {
     const known = this.views.get(this.keyOf(raw));
-    const stale =
-      known && BigInt(known.resourceVersion) >= BigInt(raw.metadata?.resourceVersion ?? 0);
+    const stale = known && BigInt(known.resourceVersion) >= BigInt(raw.metadata?.resourceVersion ?? 0);
     return stale ? known : this.store(raw);
   }
 

@@ -15,9 +15,6 @@ export function computeOf({ flags, gce }: Settings, runtime: Runtime): Compute {
   );
 }
 
-export function kubeRateLimitOf({
-  kubeApiQps,
-  kubeApiBurst = UPSTREAM_KUBE_BURST,
-}: Flags): RateLimit | undefined {
+export function kubeRateLimitOf({ kubeApiQps, kubeApiBurst = UPSTREAM_KUBE_BURST }: Flags): RateLimit | undefined {
   return kubeApiQps === undefined ? undefined : { qps: kubeApiQps, burst: kubeApiBurst };
 }

@@ -32,10 +32,7 @@ export async function runControllers(
     runtime,
   });
 
-  const workers: Controller[] = [
-    fleet,
-    new Sweeper(fleet, flags.nodeStatusUpdateFrequencyMs, runtime),
-  ];
+  const workers: Controller[] = [fleet, new Sweeper(fleet, flags.nodeStatusUpdateFrequencyMs, runtime)];
   if (settings.controllers.has("cloud-node-controller")) {
     workers.push(
       new NodeController(partsFor("cloud-node-controller"), {
@@ -50,10 +47,7 @@ export async function runControllers(
       monitorPeriodMs: flags.nodeMonitorPeriodMs,
       deleteUnmatchedAfterMs: flags.deleteUnmatchedNodesAfterMs,
     };
-    workers.push(
-      heartbeats,
-      new LifecycleController(partsFor("cloud-node-lifecycle-controller"), heartbeats, policy),
-    );
+    workers.push(heartbeats, new LifecycleController(partsFor("cloud-node-lifecycle-controller"), heartbeats, policy));
   }
 
   // Fetched now, so that the first Node waits for neither the zones nor a token. Failures surface there.

@@ -9,18 +9,11 @@ import { computeOf, kubeRateLimitOf } from "./connect.ts";
 import { runControllers } from "./controllers.ts";
 
 /** The controller manager, from valid settings until the signal aborts. */
-export async function runManager(
-  settings: Settings,
-  log: Logger,
-  signal: AbortSignal,
-): Promise<void> {
+export async function runManager(settings: Settings, log: Logger, signal: AbortSignal): Promise<void> {
   const { flags, gce } = settings;
   const runtime = createRuntime({ log });
   const client = new KubeClient(await loadKubeCredentials(flags), runtime, kubeRateLimitOf(flags));
   const cloud = await locateCloud(gce, computeOf(settings, runtime), runtime, signal);
-  log.info(
-    { version: VERSION, project: cloud.project, zone: cloud.zone, config: redactedGceConfig(gce) },
-    "Starting",
-  );
+  log.info({ version: VERSION, project: cloud.project, zone: cloud.zone, config: redactedGceConfig(gce) }, "Starting");
   await runControllers(settings, cloud, client, runtime, signal);
 }

@@ -65,9 +65,7 @@ export class Batcher<Item, Result> {
     const dueInMs = this.lastStartedAt + this.gapMs - this.clock.now();
     // One caller that asks again after each answer is no crowd, however quick it is.
     const crowded = this.unanswered > 0 || (dueInMs > 0 && this.lastSize > 1);
-    this.gapMs = crowded
-      ? Math.min(longestGapMs, Math.max(firstGapMs, this.gapMs * 2))
-      : firstGapMs;
+    this.gapMs = crowded ? Math.min(longestGapMs, Math.max(firstGapMs, this.gapMs * 2)) : firstGapMs;
     const started = this.clock
       .sleep(crowded ? dueInMs : 0, signal)
       .then(() => ready(signal))

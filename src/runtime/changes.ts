@@ -30,8 +30,7 @@ export class Changes {
       return true;
     }
     const key = `${object} ${action}`;
-    if (!this.withheld.has(key))
-      this.log.info({ object, dryRun: true, ...details }, `Dry run: ${action}`);
+    if (!this.withheld.has(key)) this.log.info({ object, dryRun: true, ...details }, `Dry run: ${action}`);
     this.withheld.set(key, change);
     return false;
   }

@@ -37,11 +37,7 @@ export function backoffMs(failures: number, firstMs: number, longestMs: number):
 }
 
 /** Runs `step` until the signal aborts, pausing after each for the time that it returns. */
-export async function repeat(
-  clock: Clock,
-  signal: AbortSignal,
-  step: () => number | Promise<number>,
-): Promise<void> {
+export async function repeat(clock: Clock, signal: AbortSignal, step: () => number | Promise<number>): Promise<void> {
   try {
     while (!signal.aborted) await clock.sleep(await step(), signal);
   } catch (error) {

@@ -43,30 +43,20 @@ export class HttpClient {
     const { tls = {}, proxyUrl } = options;
     const pool = { keepAliveTimeout: 50_000, headersTimeout: 0, bodyTimeout: 0 };
     if (proxyUrl) this.dispatcher = new ProxyAgent({ ...pool, uri: proxyUrl, requestTls: tls });
-    else if (isLoopbackHost(this.base.hostname))
-      this.dispatcher = new Agent({ ...pool, connect: tls });
+    else if (isLoopbackHost(this.base.hostname)) this.dispatcher = new Agent({ ...pool, connect: tls });
     else this.dispatcher = new EnvHttpProxyAgent({ ...pool, connect: tls });
   }
 
   /** The deadline covers the whole exchange, body included. */
   send(request: HttpRequest, timeoutMs: number, signal: AbortSignal): Promise<HttpReply> {
-    return withDeadline(timeoutMs, signal, async (deadline) =>
-      readReply(await this.open(request, deadline)),
-    );
+    return withDeadline(timeoutMs, signal, async (deadline) => readReply(await this.open(request, deadline)));
   }
 
   open(request: HttpRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
     const { method, headers, body } = request;
     const prefix = request.path === "" ? this.base.pathname : this.base.pathname.replace(/\/$/, "");
     const path = prefix + request.path + (queryString(request.query) || this.base.search);
-    return this.dispatcher.request({
-      origin: this.base.origin,
-      path,
-      method,
-      headers,
-      body,
-      signal,
-    });
+    return this.dispatcher.request({ origin: this.base.origin, path, method, headers, body, signal });
   }
 
   /** Lets requests under way finish. */
@@ -89,11 +79,7 @@ export async function readReply(response: Dispatcher.ResponseData): Promise<Http
     bytes = await decompress(bytes, { maxOutputLength: MAX_REPLY_BYTES });
   }
   const retryAfterMs = Number(headers["retry-after"]) * 1000;
-  return {
-    status,
-    text: bytes.toString(),
-    retryAfterMs: retryAfterMs >= 0 ? retryAfterMs : undefined,
-  };
+  return { status, text: bytes.toString(), retryAfterMs: retryAfterMs >= 0 ? retryAfterMs : undefined };
 }
 
 function queryString(query: Query = {}): string {

@@ -15,12 +15,7 @@ export async function createLogger(level: LogLevel): Promise<Logger> {
     ? (await import("pino-pretty")).default({ destination: 2, sync: true, singleLine: true })
     : destination({ fd: 2, sync: true });
   const logger: Logger = pino<never, false>(
-    {
-      level,
-      base: null,
-      timestamp: stdTimeFunctions.isoTime,
-      formatters: { level: (label) => ({ level: label }) },
-    },
+    { level, base: null, timestamp: stdTimeFunctions.isoTime, formatters: { level: (label) => ({ level: label }) } },
     stream,
   );
   return logger;

@@ -14,8 +14,4 @@ export interface Metrics {
   gauge(spec: MetricSpec, collect: () => Iterable<readonly [value: number, labels?: Labels]>): void;
 }
 
-export const noMetrics: Metrics = {
-  counter: () => () => {},
-  histogram: () => () => {},
-  gauge: () => {},
-};
+export const noMetrics: Metrics = { counter: () => () => {}, histogram: () => () => {}, gauge: () => {} };

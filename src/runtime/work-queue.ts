@@ -41,16 +41,11 @@ export class WorkQueue {
       labelNames: ["name"],
     });
     this.labels = { name: options.name };
-    metrics.gauge(spec("depth", "Keys waiting or being worked on."), () => [
-      [this.size, this.labels],
-    ]);
+    metrics.gauge(spec("depth", "Keys waiting or being worked on."), () => [[this.size, this.labels]]);
     this.meters = {
       add: metrics.counter(spec("adds_total", "Keys added.")),
       retry: metrics.counter(spec("retries_total", "Passes that failed and will be repeated.")),
-      queued: metrics.histogram(
-        spec("queue_duration_seconds", "Time before a pass."),
-        SECONDS_BUCKETS,
-      ),
+      queued: metrics.histogram(spec("queue_duration_seconds", "Time before a pass."), SECONDS_BUCKETS),
       worked: metrics.histogram(spec("work_duration_seconds", "Time of a pass."), SECONDS_BUCKETS),
     };
   }

@@ -3,9 +3,7 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 
 /** Keys of `[global]`. A list repeats its key, and `undefined` leaves one out. */
-export type CloudConfigKeys = Readonly<
-  Record<string, string | boolean | readonly string[] | undefined>
->;
+export type CloudConfigKeys = Readonly<Record<string, string | boolean | readonly string[] | undefined>>;
 
 /** Writes a new gce.conf into `folder` and returns its path. */
 export async function writeCloudConfig(folder: string, keys: CloudConfigKeys): Promise<string> {

@@ -14,10 +14,7 @@ const RETRY_MS = 500;
  * Gives the function that ties a kubelet to a VM's name: it falls silent when that VM stops or
  * vanishes, and starts again when the VM, or a replacement, runs.
  */
-export function vmFollowers(
-  gce: GceSimulator,
-  signal: AbortSignal,
-): (vm: Vm, kubelet: Kubelet) => void {
+export function vmFollowers(gce: GceSimulator, signal: AbortSignal): (vm: Vm, kubelet: Kubelet) => void {
   const followers = new Map<string, Follower[]>();
 
   async function boot(follower: Follower, wasSuspended: boolean): Promise<void> {

@@ -16,22 +16,19 @@ async function expectNothingLeftIn(temporary) {
   await eventually(() => expect(processesNaming(temporary)).toEqual([]));
 }
 
-test.concurrent(
-  "the demo shows Nodes joining, stopping and vanishing, and leaves nothing",
-  async () => {
-    const TMPDIR = scratch();
-    const { code, stdout, stderr } = await runCli(["demo"], { env: { TMPDIR } });
+test.concurrent("the demo shows Nodes joining, stopping and vanishing, and leaves nothing", async () => {
+  const TMPDIR = scratch();
+  const { code, stdout, stderr } = await runCli(["demo"], { env: { TMPDIR } });
 
-    expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
-    const [, registered, initialised, final] = stdout.split(/^NODE .*$/m);
-    expect(registered).toMatch(/^worker-3 +RUNNING +<none> +<none> +<none> +uninitialized$/m);
-    expect(initialised).toMatch(/^worker-3 +RUNNING +10\.\S+ +\S+ +gce:\S+\/worker-3 +<none>$/m);
-    expect(final).toMatch(/^worker-1 +RUNNING .* <none>$/m);
-    expect(final).toMatch(/^worker-2 +TERMINATED .* shutdown$/m);
-    expect(final).not.toContain("worker-3");
-    await expectNothingLeftIn(TMPDIR);
-  },
-);
+  expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
+  const [, registered, initialised, final] = stdout.split(/^NODE .*$/m);
+  expect(registered).toMatch(/^worker-3 +RUNNING +<none> +<none> +<none> +uninitialized$/m);
+  expect(initialised).toMatch(/^worker-3 +RUNNING +10\.\S+ +\S+ +gce:\S+\/worker-3 +<none>$/m);
+  expect(final).toMatch(/^worker-1 +RUNNING .* <none>$/m);
+  expect(final).toMatch(/^worker-2 +TERMINATED .* shutdown$/m);
+  expect(final).not.toContain("worker-3");
+  await expectNothingLeftIn(TMPDIR);
+});
 
 test.concurrent("with --keep its exports serve kubectl until it is interrupted", async () => {
   const TMPDIR = `${scratch()}/it's a $folder`;

@@ -41,22 +41,12 @@ test.concurrent.each([
   ["exists aws:///a/b", "gce://PROJECT/ZONE/NAME"],
   ["add-ssh-key ops no-such.pub --yes", "no-such.pub"],
 ])("instances %s fails and says why", async (line, reason) => {
-  expect(await run(...line.split(" "))).toEqual({
-    code: 1,
-    stdout: "",
-    stderr: expect.stringContaining(reason),
-  });
+  expect(await run(...line.split(" "))).toEqual({ code: 1, stdout: "", stderr: expect.stringContaining(reason) });
 });
 
 test("metadata is a table of what a Node gets", async () => {
   const row = (await run("metadata", "web")).stdout.split("\n")[1];
-  expect(row?.split(/ +/)).toEqual([
-    providerId,
-    "e2-small",
-    "us-central1-b",
-    "us-central1",
-    "10.0.0.2",
-  ]);
+  expect(row?.split(/ +/)).toEqual([providerId, "e2-small", "us-central1-b", "us-central1", "10.0.0.2"]);
 });
 
 test("get shows what it found, and fails for what it did not", async () => {
@@ -74,10 +64,7 @@ test("output larger than a pipe's buffer arrives whole", async () => {
 
 test("an SSH key is added only with --yes, and a private one is never shown", async () => {
   const file = fileWith(`${KEY}\r\n`);
-  expect(await run("add-ssh-key", "ops", file)).toMatchObject({
-    code: 1,
-    stderr: expect.stringContaining("--yes"),
-  });
+  expect(await run("add-ssh-key", "ops", file)).toMatchObject({ code: 1, stderr: expect.stringContaining("--yes") });
   const refused = await run("add-ssh-key", "ops", fileWith("-----BEGIN KEY-----\nhush\n"), "--yes");
   expect(refused.stderr).toContain("public key");
   expect(refused.stderr).not.toContain("hush");
@@ -90,12 +77,7 @@ test("with no name, a gce.conf for another project never gives a namesake's addr
   gce.addProject({ id: "other-project" });
   gce.addVm({ name: "control-plane", project: "other-project" });
   const config = fileWith("[global]\nproject-id = other-project\n");
-  const { code, stdout, stderr } = await run(
-    "addresses",
-    "-o",
-    "node-ip",
-    `--cloud-config=${config}`,
-  );
+  const { code, stdout, stderr } = await run("addresses", "-o", "node-ip", `--cloud-config=${config}`);
   expect({ code, stdout }).toEqual({ code: 1, stdout: "" });
   expect(stderr).toContain("this VM is in project rig-project");
 });

@@ -18,15 +18,8 @@ test("--version prints the package's version", async () => {
 
 test("faults of the flags and of the file are reported together, with file and line", async () => {
   const file = join(scratch(), "gce.conf");
-  writeFileSync(
-    file,
-    "[global]\nmultizone = perhaps\napi-endpoint = http://example.com/compute/v1/\n",
-  );
-  const { code, stderr } = await runCli([
-    "--cloud-provider=aws",
-    `--cloud-config=${file}`,
-    "--node-monitor-period=5",
-  ]);
+  writeFileSync(file, "[global]\nmultizone = perhaps\napi-endpoint = http://example.com/compute/v1/\n");
+  const { code, stderr } = await runCli(["--cloud-provider=aws", `--cloud-config=${file}`, "--node-monitor-period=5"]);
   expect(code).toBe(1);
   expect(stderr.trim().split("\n")).toEqual([
     expect.stringContaining("--node-monitor-period"),

@@ -20,24 +20,14 @@ test.each(["", "10.1", "010.0.0.1", "0x7f.0.0.1", "167772161", "fe80::1%eth0", "
 );
 
 test("a CIDR loses its host bits", () => {
-  expect(parseCidr("10.5.1.2/14")).toEqual({
-    text: "10.4.0.0/14",
-    family: 4,
-    address: "10.4.0.0",
-    prefixLength: 14,
-  });
+  expect(parseCidr("10.5.1.2/14")).toEqual({ text: "10.4.0.0/14", family: 4, address: "10.4.0.0", prefixLength: 14 });
   expect(parseCidr("FD00:0:0:1::5/56")?.text).toBe("fd00::/56");
 });
 
-test.each([
-  "10.0.0.0",
-  "10.0.0.0/33",
-  "10.0.0.0/08",
-  "10/8",
-  "::/129",
-  "::ffff:10.0.0.0/104",
-  "/8",
-])("%j is not a CIDR", (text) => expect(parseCidr(text)).toBeUndefined());
+test.each(["10.0.0.0", "10.0.0.0/33", "10.0.0.0/08", "10/8", "::/129", "::ffff:10.0.0.0/104", "/8"])(
+  "%j is not a CIDR",
+  (text) => expect(parseCidr(text)).toBeUndefined(),
+);
 
 test("any text is refused or gives a CIDR that reads back as itself", () => {
   const host = fc.oneof(fc.ipV4(), fc.ipV4Extended(), fc.ipV6(), fc.string());

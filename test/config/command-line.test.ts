@@ -6,10 +6,7 @@ import { flagsHelp } from "../../src/config/help.ts";
 
 function parse(argv) {
   const findings = { faults: [], warnings: [] };
-  return {
-    ...parseCommandLine(typeof argv === "string" ? argv.split(" ") : argv, findings),
-    ...findings,
-  };
+  return { ...parseCommandLine(typeof argv === "string" ? argv.split(" ") : argv, findings), ...findings };
 }
 
 const DECLARED = FLAG_GROUPS.flatMap(({ flags }) => Object.entries(flags));
@@ -32,9 +29,7 @@ test("the defaults are typed, and flags without one are undefined", () => {
 });
 
 test("every declared default is a valid value", () => {
-  expect(
-    DECLARED.filter(([, flag]) => "default" in flag && flag.type.parse(flag.default) === undefined),
-  ).toEqual([]);
+  expect(DECLARED.filter(([, flag]) => "default" in flag && flag.type.parse(flag.default) === undefined)).toEqual([]);
 });
 
 test.each([
@@ -47,10 +42,7 @@ test.each([
   ["--cloud_provider=gce", { cloudProvider: "gce" }],
   ["--leader-elect=F --allocate-node-cidrs", { leaderElect: false, allocateNodeCidrs: true }],
   ["--secure-port=0x10 --gce-api-burst=1_000 --v=010", { securePort: 16, gceApiBurst: 1000, v: 8 }],
-  [
-    "--node-monitor-period 1m30s --kube-api-qps=0.5",
-    { nodeMonitorPeriodMs: 90_000, kubeApiQps: 0.5 },
-  ],
+  ["--node-monitor-period 1m30s --kube-api-qps=0.5", { nodeMonitorPeriodMs: 90_000, kubeApiQps: 0.5 }],
   ['--controllers=a,"b,c" --controllers -d', { controllers: ["a", "b,c", "-d"] }],
   ["--controllers=", { controllers: [] }],
   ["--master=10.0.0.2:6443", { master: "https://10.0.0.2:6443" }],
@@ -122,9 +114,7 @@ test.each(
 });
 
 test("a value means the same after = as in the next argument", () => {
-  const names = DECLARED.filter(([, flag]) => flag.type.label !== "").map(([name]) =>
-    name.replace("*", "x"),
-  );
+  const names = DECLARED.filter(([, flag]) => flag.type.label !== "").map(([name]) => name.replace("*", "x"));
   const value = fc.oneof(fc.string(), fc.constantFrom("1", "5s", "--", "-h", "::1"));
   fc.assert(
     fc.property(fc.constantFrom(...names), value, (name, text) => {

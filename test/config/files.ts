@@ -16,8 +16,7 @@ export async function configFile(content: string | Buffer) {
   return path;
 }
 
-export const example = (name: string) =>
-  fileURLToPath(new URL(`../fixtures/gce-conf/${name}.conf`, import.meta.url));
+export const example = (name: string) => fileURLToPath(new URL(`../fixtures/gce-conf/${name}.conf`, import.meta.url));
 
 export async function faultsOf(loading: Promise<unknown>) {
   const error = await loading.then(

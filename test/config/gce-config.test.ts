@@ -46,27 +46,23 @@ const EXAMPLES = {
   k3s: { nodeTags: ["k3s-server", "k3s-worker"] },
 };
 
-const load = async (lines, env = {}) =>
-  loadGceConfig(await configFile(`[global]\n${lines}\n`), env);
+const load = async (lines, env = {}) => loadGceConfig(await configFile(`[global]\n${lines}\n`), env);
 
-test.each(Object.entries(EXAMPLES))(
-  "the %s file loads the same however it is saved",
-  async (name, values) => {
-    const clean = await readFile(example(name), "utf8");
-    for (const text of [
-      clean,
-      `\ufeff${clean.replaceAll("\n", "\r\n")}`,
-      clean.replaceAll("\n", "\r"),
-      clean.replaceAll("\n", " \t\n\n  "),
-      clean.replace(/^[[\w-]+/gm, (key) => key.toUpperCase()).trimEnd(),
-    ]) {
-      expect(await loadGceConfig(await configFile(text), {})).toStrictEqual({
-        config: { ...DEFAULTS, ...values },
-        warnings: [],
-      });
-    }
-  },
-);
+test.each(Object.entries(EXAMPLES))("the %s file loads the same however it is saved", async (name, values) => {
+  const clean = await readFile(example(name), "utf8");
+  for (const text of [
+    clean,
+    `\ufeff${clean.replaceAll("\n", "\r\n")}`,
+    clean.replaceAll("\n", "\r"),
+    clean.replaceAll("\n", " \t\n\n  "),
+    clean.replace(/^[[\w-]+/gm, (key) => key.toUpperCase()).trimEnd(),
+  ]) {
+    expect(await loadGceConfig(await configFile(text), {})).toStrictEqual({
+      config: { ...DEFAULTS, ...values },
+      warnings: [],
+    });
+  }
+});
 
 test("no file and an empty file both give the defaults", async () => {
   for (const path of [undefined, await configFile("")]) {
@@ -80,16 +76,10 @@ test.each([
   ["project-id = shop\nproject-id =", {}],
   ["multizone\nregional = YES", { multizone: true, regional: true }],
   ["multizone = on\nmultizone = Off", {}],
-  [
-    "node-tags = a\nnode-tags\nnode-tags = b, c,\nnode-tags =\nnode-tags = b",
-    { nodeTags: ["b", "c"] },
-  ],
+  ["node-tags = a\nnode-tags\nnode-tags = b, c,\nnode-tags =\nnode-tags = b", { nodeTags: ["b", "c"] }],
   ["stack-type = ipv4_ipv6", { stackType: "IPV4_IPV6" }],
   ["local-zone = us-central1-ai1a", { localZone: "us-central1-ai1a" }],
-  [
-    "network-name = projects/host/global/networks/net",
-    { networkName: "projects/host/global/networks/net" },
-  ],
+  ["network-name = projects/host/global/networks/net", { networkName: "projects/host/global/networks/net" }],
   ["api-endpoint = http://[::1]:8080/compute/v1", { apiEndpoint: "http://[::1]:8080/compute/v1/" }],
   ["token-url = http://localhost:8080/t?a=b", { tokenUrl: "http://localhost:8080/t?a=b" }],
 ])("%j is accepted", async (lines, values) => {
@@ -117,17 +107,13 @@ test.each([
   "token-url = none",
 ])("%j is refused with its line and the fix", async (line) => {
   const [key] = line.split(" ");
-  expect(await faultsOf(load(line))).toEqual([
-    expect.stringMatching(new RegExp(`\\.conf:2: ${key} .*\\. Give `)),
-  ]);
+  expect(await faultsOf(load(line))).toEqual([expect.stringMatching(new RegExp(`\\.conf:2: ${key} .*\\. Give `))]);
 });
 
 test("the endpoint comes from the file, else from the environment, under the same rules", async () => {
   const variable = "CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE";
   const env = { [variable]: "http://127.0.0.1:9/compute/v1" };
-  expect((await loadGceConfig(undefined, env)).config.apiEndpoint).toBe(
-    "http://127.0.0.1:9/compute/v1/",
-  );
+  expect((await loadGceConfig(undefined, env)).config.apiEndpoint).toBe("http://127.0.0.1:9/compute/v1/");
   expect((await load("api-endpoint = https://a.example.com/v1/", env)).config.apiEndpoint).toBe(
     "https://a.example.com/v1/",
   );
@@ -160,9 +146,7 @@ test("a file that cannot be used is named with the cause", async () => {
     [await configFile(Buffer.from("; caf\u00e9", "latin1")), "Save it as UTF-8"],
     [await configFile("\n".repeat(64 * 1024 + 1)), "larger than 64 KiB"],
   ]) {
-    expect(await faultsOf(loadGceConfig(path, {}))).toEqual([
-      expect.stringMatching(`${path}.*${cause}`),
-    ]);
+    expect(await faultsOf(loadGceConfig(path, {}))).toEqual([expect.stringMatching(`${path}.*${cause}`)]);
   }
 });
 
@@ -186,9 +170,7 @@ test.each([
 });
 
 test("redaction keeps what is not secret", async () => {
-  const { config } = await load(
-    "project-id = shop\ntoken-url = https://b.example.com/t?k=v\ntoken-body = x",
-  );
+  const { config } = await load("project-id = shop\ntoken-url = https://b.example.com/t?k=v\ntoken-body = x");
   expect(redactedGceConfig(config)).toStrictEqual({
     ...DEFAULTS,
     projectId: "shop",
@@ -198,15 +180,7 @@ test("redaction keeps what is not secret", async () => {
 });
 
 test("any text loads, or gives faults that each name a line", async () => {
-  const unit = fc.constantFrom(
-    "[global]",
-    "\n",
-    "\n",
-    "node-tags",
-    "token-url",
-    "multizone",
-    ...'= "\\;,a[',
-  );
+  const unit = fc.constantFrom("[global]", "\n", "\n", "node-tags", "token-url", "multizone", ...'= "\\;,a[');
   await fc.assert(
     fc.asyncProperty(fc.string({ unit, maxLength: 30 }), async (text) => {
       const messages = await load(text).then(

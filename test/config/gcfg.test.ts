@@ -35,15 +35,11 @@ test.each([
   ["[global] key = a", /section header/],
   ["[global", /section header/],
 ])("%j is a fault", (text, problem) => {
-  expect(afterHeader(text)).toEqual([
-    { line: 2, kind: "fault", problem: expect.stringMatching(problem) },
-  ]);
+  expect(afterHeader(text)).toEqual([{ line: 2, kind: "fault", problem: expect.stringMatching(problem) }]);
 });
 
 test("keys before any section are one fault", () => {
-  expect(parseGcfg("a = 1\nb = 2").filter(({ kind }) => kind === "fault")).toMatchObject([
-    { line: 1 },
-  ]);
+  expect(parseGcfg("a = 1\nb = 2").filter(({ kind }) => kind === "fault")).toMatchObject([{ line: 1 }]);
 });
 
 test("line numbers count blank, comment and joined lines", () => {

@@ -5,9 +5,7 @@ import { loadGceConfig } from "../../src/config/gce-config.ts";
 import { configFile } from "./files.ts";
 
 test("the reference page is current", async () => {
-  expect(await readFile(REFERENCE_PATH, "utf8"), "Run `npm run docs`").toBe(
-    await renderReference(),
-  );
+  expect(await readFile(REFERENCE_PATH, "utf8"), "Run `npm run docs`").toBe(await renderReference());
 });
 
 test("the page's gce.conf examples load without a warning", async () => {

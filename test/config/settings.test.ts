@@ -3,11 +3,7 @@ import { loadSettings } from "../../src/config/settings.ts";
 import { configFile, example, faultsOf } from "./files.ts";
 
 const NODES = ["cloud-node-controller", "cloud-node-lifecycle-controller"];
-const [IPAM, ROUTES, SERVICES] = [
-  "node-ipam-controller",
-  "node-route-controller",
-  "service-lb-controller",
-];
+const [IPAM, ROUTES, SERVICES] = ["node-ipam-controller", "node-route-controller", "service-lb-controller"];
 const ALL = [...NODES, IPAM, ROUTES, SERVICES];
 
 async function run(argv, env = {}, options = {}) {
@@ -49,21 +45,13 @@ test.each([
     "--allocate-node-cidrs=true --cluster-cidr=100.96.0.0/11 --cluster-name=shoot--dev--wren --concurrent-service-syncs=10 --configure-cloud-routes=true --kubeconfig=/etc/ccm/kubeconfig --authentication-kubeconfig=/etc/ccm/kubeconfig --authorization-kubeconfig=/etc/ccm/kubeconfig --leader-elect=true --secure-port=10258 --tls-cert-file=/etc/ccm/tls.crt --tls-private-key-file=/etc/ccm/tls.key --tls-cipher-suites=TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256,TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384 --use-service-account-credentials --v=2",
   ],
 ])("the command line of %s loads without a warning", async (_, file, controllers, line) => {
-  const loaded = await run([
-    "--cloud-provider=gce",
-    `--cloud-config=${example(file)}`,
-    ...line.split(" "),
-  ]);
+  const loaded = await run(["--cloud-provider=gce", `--cloud-config=${example(file)}`, ...line.split(" ")]);
   expect(loaded).toMatchObject({ controllers, warnings: [] });
   expect(loaded.gce.nodeTags).not.toEqual([]);
 });
 
 test.each([
-  [
-    "--controllers=*,-nodeipam --allocate-node-cidrs=false",
-    [...NODES, SERVICES],
-    [/no --cluster-cidr/],
-  ],
+  ["--controllers=*,-nodeipam --allocate-node-cidrs=false", [...NODES, SERVICES], [/no --cluster-cidr/]],
   ["--cluster-cidr=10.4.0.0/14", [...NODES, ROUTES, SERVICES], []],
   ["--controllers=cloud-node,cloud-node-lifecycle-controller", NODES, []],
   ["--controllers=service,-service-lb-controller,-cloud-node,cloud-node", [SERVICES], []],
@@ -95,22 +83,17 @@ test("ranges keep their order, and each family has its mask size", async () => {
 const ALLOCATE = "--allocate-node-cidrs --cluster-cidr";
 
 test("the plain mask size serves a single stack, and CloudAllocator needs none that fits", async () => {
-  expect(
-    (await load(`${ALLOCATE}=10.4.0.0/14 --node-cidr-mask-size=25`)).podNetwork.nodeMaskSizes[4],
-  ).toBe(25);
-  expect(
-    (await load(`${ALLOCATE}=fd00::/32 --cidr-allocator-type=CloudAllocator`)).podNetwork.allocator,
-  ).toBe("CloudAllocator");
+  expect((await load(`${ALLOCATE}=10.4.0.0/14 --node-cidr-mask-size=25`)).podNetwork.nodeMaskSizes[4]).toBe(25);
+  expect((await load(`${ALLOCATE}=fd00::/32 --cidr-allocator-type=CloudAllocator`)).podNetwork.allocator).toBe(
+    "CloudAllocator",
+  );
 });
 
 test.each([
   ["--cloud-provider=", /--cloud-provider is missing/],
   ["--cloud-provider=external", /Pass --cloud-provider=gce/],
   ["--leader-elect false", /as in --leader-elect=false/],
-  [
-    "--controllers=*,-routes",
-    /"routes" is not in the list of known controllers. Did you mean route\?/,
-  ],
+  ["--controllers=*,-routes", /"routes" is not in the list of known controllers. Did you mean route\?/],
   ["--controllers=*,gke-service", /only on GKE/],
   ["--controllers=route", /needs --cluster-cidr/],
   ["--configure-cloud-routes", /needs --cluster-cidr/],
@@ -137,17 +120,13 @@ test.each([
 test("the faults of the flags and of the file come together", async () => {
   const path = await configFile("[global]\nproject_id = shop\nlocal-zone = europe\n");
   expect(await faultsOf(run(["--secure-port=x", `--cloud-config=${path}`]))).toEqual(
-    ["--secure-port", "--cloud-provider", `${path}:2: `, `${path}:3: `].map((text) =>
-      expect.stringContaining(text),
-    ),
+    ["--secure-port", "--cloud-provider", `${path}:2: `, `${path}:3: `].map((text) => expect.stringContaining(text)),
   );
 });
 
 test("help and version answer whatever else is wrong", async () => {
   expect(await loadSettings(["--nope", "--help"], {})).toEqual({ kind: "help" });
-  expect(await loadSettings(["--version", "--cloud-config=missing"], {})).toEqual({
-    kind: "version",
-  });
+  expect(await loadSettings(["--version", "--cloud-config=missing"], {})).toEqual({ kind: "version" });
 });
 
 test("a subcommand takes positionals and its file from the environment, with no provider", async () => {
@@ -158,9 +137,7 @@ test("a subcommand takes positionals and its file from the environment, with no 
     gce: { projectId: "wren-dev-prj" },
     warnings: [],
   });
-  expect((await subcommand("--cloud-config", example("openshift"))).gce.projectId).toBe(
-    "lynx-service-prj",
-  );
+  expect((await subcommand("--cloud-config", example("openshift"))).gce.projectId).toBe("lynx-service-prj");
   expect(await faultsOf(subcommand("--cloud-provider=aws"))).toHaveLength(1);
   expect((await run(["--cloud-provider=gce"], env)).gce.projectId).toBeUndefined();
 });

@@ -6,11 +6,7 @@ const NUMBERED = { project: { number: "4213" }, conf: "project-id = 4213" };
 test("with no configuration the place comes from metadata, and zones from the region", async () => {
   const { gce, locate } = await startRig();
   const cloud = await locate();
-  expect(cloud).toMatchObject({
-    project: "rig-project",
-    zone: "us-central1-a",
-    region: "us-central1",
-  });
+  expect(cloud).toMatchObject({ project: "rig-project", zone: "us-central1-a", region: "us-central1" });
   expect(gce.calls).toEqual([]);
   expect(await cloud.zones.get(signal)).toEqual({ names: gce.zones, complete: true });
 });

@@ -19,9 +19,7 @@ test.each([
 });
 
 test("no arbitrary body proves absence or reaches the terminal raw", () => {
-  const shaped = fc.record({
-    error: fc.record({ message: fc.jsonValue(), errors: fc.jsonValue() }),
-  });
+  const shaped = fc.record({ error: fc.record({ message: fc.jsonValue(), errors: fc.jsonValue() }) });
   const body = fc.oneof(
     fc.string({ unit: "binary" }),
     fc.json(),

@@ -27,21 +27,12 @@ test("a VM survives the trip through its providerID and its URL", () => {
 test("any text stays one part of a path", () => {
   fc.assert(
     fc.property(fc.string(), (text) => {
-      expect(projectPath("p", text).split(/[/?#]/).map(decodeURIComponent)).toEqual([
-        "projects",
-        "p",
-        text,
-      ]);
+      expect(projectPath("p", text).split(/[/?#]/).map(decodeURIComponent)).toEqual(["projects", "p", text]);
     }),
   );
 });
 
-test.each([
-  "",
-  "aws:///z-a/i",
-  "gce://p/z-a",
-  "gce://p/z-a/n/x",
-  "gce:///z-a/n",
-  "gce://p/z-a/..",
-  "gce://p/z-a/n\n",
-])("%j is not a providerID", (text) => expect(parseProviderId(text)).toBeUndefined());
+test.each(["", "aws:///z-a/i", "gce://p/z-a", "gce://p/z-a/n/x", "gce:///z-a/n", "gce://p/z-a/..", "gce://p/z-a/n\n"])(
+  "%j is not a providerID",
+  (text) => expect(parseProviderId(text)).toBeUndefined(),
+);

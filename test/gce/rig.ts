@@ -16,8 +16,7 @@ import { useScratchFolders } from "../support/scratch.ts";
 export const { signal } = new AbortController();
 export const PLACED = "project-id = rig-project\nlocal-zone = us-central1-a";
 export const KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIExample0 laptop";
-export const fail = (status: number, reason?: string) =>
-  ({ kind: "error", status, reason }) as const;
+export const fail = (status: number, reason?: string) => ({ kind: "error", status, reason }) as const;
 
 const scratch = useScratchFolders();
 
@@ -28,10 +27,7 @@ export function fileWith(text: string) {
 }
 
 /** Backoffs pass a hundred times faster. */
-const hurried: Clock = {
-  ...systemClock,
-  sleep: (ms, signal) => systemClock.sleep(ms / 100, signal),
-};
+const hurried: Clock = { ...systemClock, sleep: (ms, signal) => systemClock.sleep(ms / 100, signal) };
 
 interface RigOptions extends GceSimulatorOptions {
   conf?: string;
@@ -40,18 +36,12 @@ interface RigOptions extends GceSimulatorOptions {
 }
 
 /** A simulator and clients for it. It sets this process's environment, so tests take turns. */
-export async function startRig({
-  conf = "",
-  limits,
-  clock = hurried,
-  ...options
-}: RigOptions = {}) {
+export async function startRig({ conf = "", limits, clock = hurried, ...options }: RigOptions = {}) {
   const gce = await startGceSimulator(options);
   const noProxy = { HTTPS_PROXY: "", https_proxy: "", HTTP_PROXY: "", http_proxy: "" };
   for (const [name, value] of Object.entries({ ...gce.env, ...noProxy })) vi.stubEnv(name, value);
   const logs: string[] = [];
-  const note = (fields: object, message: string) =>
-    void logs.push(message + JSON.stringify(fields));
+  const note = (fields: object, message: string) => void logs.push(message + JSON.stringify(fields));
   const logger = { trace: note, debug: note, info: note, warn: note, error: note };
   onTestFinished(async () => {
     await gce.close();
@@ -62,11 +52,7 @@ export async function startRig({
   const runtime = createRuntime({ clock, log: logger });
   const cloudConfig = fileWith(`[global]\n${conf.replace("BROKER", gce.tokenBroker.url)}\n`);
   const { config } = await loadGceConfig(cloudConfig, gce.env);
-  const compute = createCompute(
-    config,
-    { qps: 1000, burst: 1000, timeoutMs: 20_000, ...limits },
-    runtime,
-  );
+  const compute = createCompute(config, { qps: 1000, burst: 1000, timeoutMs: 20_000, ...limits }, runtime);
   const list = `projects/${gce.project.id}/zones/us-central1-a/instances`;
   return {
     gce,

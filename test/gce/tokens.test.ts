@@ -21,10 +21,7 @@ async function federate(subject: string, mint: () => string) {
     subject_token_type: "urn:ietf:params:oauth:token-type:jwt",
     token_url: url,
     cloud_resource_manager_url: url,
-    credential_source: {
-      file: fileWith(subject),
-      format: { type: "json", subject_token_field_name: "jwt" },
-    },
+    credential_source: { file: fileWith(subject), format: { type: "json", subject_token_field_name: "jwt" } },
   };
   vi.stubEnv("GOOGLE_APPLICATION_CREDENTIALS", fileWith(JSON.stringify(credentials)));
   return bodies;
@@ -41,9 +38,7 @@ test("callers share one token of the VM's account", async () => {
 test("a broker gets token-body raw, with the VM's own token", async () => {
   const { gce, get } = await startRig({ conf: BROKERED });
   await get();
-  expect(gce.tokenBroker.calls).toMatchObject([
-    { body: "hush-hush", contentType: undefined, tokenSource: "metadata" },
-  ]);
+  expect(gce.tokenBroker.calls).toMatchObject([{ body: "hush-hush", contentType: undefined, tokenSource: "metadata" }]);
   expect(gce.calls).toMatchObject([{ tokenSource: "broker" }]);
 });
 
@@ -85,8 +80,7 @@ test("default credentials are traded again after a 401", async () => {
 test.each(["credentials", "subject token"])("a broken %s file is not quoted", async (which) => {
   const { gce, get } = await startRig({ conf: FEDERATED });
   await federate('{"jwt":hush}', () => gce.tokens.mint());
-  if (which === "credentials")
-    vi.stubEnv("GOOGLE_APPLICATION_CREDENTIALS", fileWith('{"private_key":hush}'));
+  if (which === "credentials") vi.stubEnv("GOOGLE_APPLICATION_CREDENTIALS", fileWith('{"private_key":hush}'));
   const error = await get().catch((error) => error);
   expect(error.message).toContain("not valid JSON");
   expect(inspect(error)).not.toContain("hush");

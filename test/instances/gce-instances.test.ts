@@ -1,9 +1,5 @@
 import { expect, test } from "vitest";
-import {
-  AmbiguousInstanceError,
-  InstanceNotFoundError,
-  InvalidInputError,
-} from "../../src/index.ts";
+import { AmbiguousInstanceError, InstanceNotFoundError, InvalidInputError } from "../../src/index.ts";
 import { fail, PLACED, startRig } from "../gce/rig.ts";
 
 const WEB = {
@@ -39,9 +35,7 @@ async function start(...options: Parameters<typeof startRig>) {
 test.each(["another VM", "this VM"])("every method answers for %s", async (which) => {
   const local = which === "this VM";
   const { gce, instances } = await start(local ? { self: WEB } : {});
-  const names = local
-    ? ["InternalDNS", "Hostname"].map((type) => ({ type, address: gce.self.hostname }))
-    : [];
+  const names = local ? ["InternalDNS", "Hostname"].map((type) => ({ type, address: gce.self.hostname })) : [];
   for (const [method, expected] of [
     ["nodeAddresses", [...IPV4, ...names, IPV6]],
     ["instanceID", "rig-project/us-central1-a/web"],
@@ -62,10 +56,7 @@ test.each(["another VM", "this VM"])("every method answers for %s", async (which
     zone: "us-central1-a",
     region: "us-central1",
   });
-  expect([gce.calls.length === 0, gce.metadata.countCalls({ token: true })]).toEqual([
-    local,
-    local ? 0 : 1,
-  ]);
+  expect([gce.calls.length === 0, gce.metadata.countCalls({ token: true })]).toEqual([local, local ? 0 : 1]);
   await instances.close();
 });
 
@@ -102,10 +93,10 @@ test("a reply without interfaces is an error, not an empty answer", async () => 
 test("a stopped VM exists and is shut down; a deleted one is a typed error", async () => {
   const { gce, instances } = await start();
   gce.stopVm("web");
-  expect([
-    await instances.instanceExistsByProviderID(ID),
-    await instances.instanceShutdownByProviderID(ID),
-  ]).toEqual([true, true]);
+  expect([await instances.instanceExistsByProviderID(ID), await instances.instanceShutdownByProviderID(ID)]).toEqual([
+    true,
+    true,
+  ]);
   gce.deleteVm("web");
   expect(await instances.instanceExistsByProviderID(ID)).toBe(false);
   await expect(instances.instanceType("web")).rejects.toThrow(InstanceNotFoundError);
@@ -117,8 +108,9 @@ test.each([fail(403), { kind: "projectNotFound" }, { kind: "body", body: {} }] a
   async (fault) => {
     const { gce, instances } = await start();
     gce.inject({ match: { method: "instances.get" }, fault });
-    for (const node of [{ name: "web" }, { name: "web", providerID: ID }])
+    for (const node of [{ name: "web" }, { name: "web", providerID: ID }]) {
       await expect(instances.instanceExists(node)).rejects.toMatchObject({ name: "ComputeError" });
+    }
   },
 );
 
@@ -140,17 +132,12 @@ test("a name in two zones is reported, hides no other, and is settled by a zone"
     ambiguous: [{ name: "web", providerIDs: [ID, twin.providerId] }],
   });
   await expect(instances.instanceID("web")).rejects.toThrow(AmbiguousInstanceError);
-  expect((await instances.instanceMetadata({ name: "web", zone: twin.zone })).providerID).toBe(
-    twin.providerId,
-  );
+  expect((await instances.instanceMetadata({ name: "web", zone: twin.zone })).providerID).toBe(twin.providerId);
 });
 
 test("a batch follows more than 25 pages, keeps its order and needs no gets", async () => {
   const { gce, instances } = await start({ conf: "node-instance-prefix = n-" });
-  const names = Array.from(
-    { length: 30 },
-    (_, index) => gce.addVm({ name: `n-${99 - index}` }).name,
-  );
+  const names = Array.from({ length: 30 }, (_, index) => gce.addVm({ name: `n-${99 - index}` }).name);
   gce.inject({ match: { method: "instances.list" }, fault: { kind: "shortPages", size: 1 } });
   expect((await instances.getInstancesByNames(names)).found.map(({ name }) => name)).toEqual(names);
   expect(gce.countCalls({ method: "instances.get" })).toBe(0);
@@ -176,26 +163,19 @@ test("another project is refused unless asked for, and a number is the same proj
   const { providerId, id } = gce.addVm({ name: "web", project: "other" });
   await expect(instances.instanceExistsByProviderID(providerId)).rejects.toThrow(InvalidInputError);
   expect(await (await connect({ multiProject: true })).externalIDByProviderID(providerId)).toBe(id);
-  expect(
-    await instances.externalIDByProviderID(ID.replace("rig-project", gce.project.number)),
-  ).toBe(WEB.id);
+  expect(await instances.externalIDByProviderID(ID.replace("rig-project", gce.project.number))).toBe(WEB.id);
 });
 
 test("a domain-scoped project works in names, paths and 404s", async () => {
   const { instances } = await start({ project: "example.com:shop" });
-  expect(await instances.instanceID("web.c.shop.example.com.internal")).toBe(
-    "example.com:shop/us-central1-a/web",
-  );
-  expect(
-    await instances.instanceExistsByProviderID("gce://example.com:shop/us-central1-a/no"),
-  ).toBe(false);
+  expect(await instances.instanceID("web.c.shop.example.com.internal")).toBe("example.com:shop/us-central1-a/web");
+  expect(await instances.instanceExistsByProviderID("gce://example.com:shop/us-central1-a/no")).toBe(false);
 });
 
 test("bad arguments are refused before any call", async () => {
   const { gce, instances, connect } = await start();
   await expect(instances.instanceExists({ name: "a|b" })).rejects.toThrow(InvalidInputError);
   await expect(instances.instanceExistsByProviderID("")).rejects.toThrow(InvalidInputError);
-  for (const qps of [0, NaN, Infinity])
-    await expect(connect({ qps })).rejects.toThrow(InvalidInputError);
+  for (const qps of [0, NaN, Infinity]) await expect(connect({ qps })).rejects.toThrow(InvalidInputError);
   expect(gce.calls).toEqual([]);
 });

@@ -15,9 +15,7 @@ async function start() {
     inventory,
     methods: () => gce.calls.map(({ method }) => method),
     readAll: async () =>
-      (await Promise.all(NAMES.map((name) => inventory.read(ref(name), signal)))).map(
-        ({ kind }) => kind,
-      ),
+      (await Promise.all(NAMES.map((name) => inventory.read(ref(name), signal)))).map(({ kind }) => kind),
   };
 }
 const ALL_FOUND = NAMES.map(() => "found");
@@ -52,10 +50,7 @@ test("an older reading never replaces a newer one", async () => {
   const { id } = gce.recreateVm("vm-0");
   await inventory.get(ref("vm-0"), signal);
   held.release();
-  expect([await older, inventory.cached(ref("vm-0"))]).toMatchObject([
-    { vm: { id } },
-    { vm: { id } },
-  ]);
+  expect([await older, inventory.cached(ref("vm-0"))]).toMatchObject([{ vm: { id } }, { vm: { id } }]);
 });
 
 test("absence from a sweep triggers a get, which alone can say gone", async () => {
@@ -63,10 +58,7 @@ test("absence from a sweep triggers a get, which alone can say gone", async () =
   gce.inject({ fault: { kind: "omit", names: ["vm-1"] } });
   gce.deleteVm("vm-2");
   expect(await inventory.sweep(PLACE, new Set(NAMES), signal)).toBe(3);
-  expect(["vm-1", "vm-2"].map((name) => inventory.cached(ref(name))?.kind)).toEqual([
-    "found",
-    "gone",
-  ]);
+  expect(["vm-1", "vm-2"].map((name) => inventory.cached(ref(name))?.kind)).toEqual(["found", "gone"]);
 });
 
 test("a sweep in an outage fails, changes nothing and sends no gets", async () => {

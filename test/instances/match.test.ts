@@ -33,27 +33,12 @@ test("an internal DNS name gives back its VM, zone and project", () => {
 });
 
 test.for<[string, object, any, object]>([
-  [
-    "a stale label does not rule out a sole VM",
-    { zoneLabel: "z-b" },
-    [a],
-    { found: a, by: "name" },
-  ],
+  ["a stale label does not rule out a sole VM", { zoneLabel: "z-b" }, [a], { found: a, by: "name" }],
   ["a label decides", { zoneLabel: "z-b" }, [a, b], { found: b }],
   ["an address beats a label", { zoneLabel: "z-b", nodeIps: ["10.0.0.1"] }, [a, b], { found: a }],
-  [
-    "one reported address is enough",
-    { reportedIps: ["10.9.9.9", "10.0.0.2"] },
-    [a, b],
-    { found: b },
-  ],
+  ["one reported address is enough", { reportedIps: ["10.9.9.9", "10.0.0.2"] }, [a, b], { found: b }],
   ["every node IP is needed", { nodeIps: ["10.0.0.1", "fd00::1"] }, [a], { kind: "contradicted" }],
-  [
-    "a shared address decides nothing",
-    { nodeIps: ["10.0.0.2"] },
-    [a, b, c],
-    { kind: "ambiguous", candidates: [b, c] },
-  ],
+  ["a shared address decides nothing", { nodeIps: ["10.0.0.2"] }, [a, b, c], { kind: "ambiguous", candidates: [b, c] }],
   ["a name alone decides nothing", {}, [a, b], { kind: "ambiguous" }],
 ])("%s", ([, claims, candidates, match]) => {
   expect(chooseVm({ name: "worker", ...claims }, candidates)).toMatchObject(match);

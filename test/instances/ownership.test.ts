@@ -34,16 +34,8 @@ test("an opt-out label wins over any providerID, in any letter case", () => {
   const providerIds = fc.oneof(fc.string(), fc.constantFrom(...cases.map(([id]) => id)));
   const labels = fc.constantFrom(Label.unmanaged, Label.gkeUnmanaged);
   fc.assert(
-    fc.property(
-      providerIds,
-      labels,
-      fc.mixedCase(fc.constant("true")),
-      (providerId, label, value) => {
-        expect(ownershipOf({ providerId, labels: { [label]: value } }, rules)).toEqual({
-          kind: "optedOut",
-          label,
-        });
-      },
-    ),
+    fc.property(providerIds, labels, fc.mixedCase(fc.constant("true")), (providerId, label, value) => {
+      expect(ownershipOf({ providerId, labels: { [label]: value } }, rules)).toEqual({ kind: "optedOut", label });
+    }),
   );
 });

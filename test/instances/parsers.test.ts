@@ -7,14 +7,8 @@ const VM = { id: "1", name: "a", status: "RUNNING", machineType: "t" };
 
 test("a VM with fields of any type is refused or has addresses that are text", () => {
   const odd = fc.jsonValue({ maxDepth: 2 });
-  const nic = fc.dictionary(
-    fc.constantFrom("name", "networkIP", "accessConfigs", "ipv6Address", "aliasIpRanges"),
-    odd,
-  );
-  const fields = fc.record(
-    { hostname: odd, networkInterfaces: fc.array(fc.oneof(nic, odd)) },
-    { requiredKeys: [] },
-  );
+  const nic = fc.dictionary(fc.constantFrom("name", "networkIP", "accessConfigs", "ipv6Address", "aliasIpRanges"), odd);
+  const fields = fc.record({ hostname: odd, networkInterfaces: fc.array(fc.oneof(nic, odd)) }, { requiredKeys: [] });
   fc.assert(
     fc.property(fields, (more) => {
       const nics = parseVm("p", "z-a", { ...VM, ...more })?.nics ?? [];
@@ -37,9 +31,7 @@ test("interfaces come out in one order, however they arrive", () => {
   fc.assert(
     fc.property(fc.shuffledSubarray(names, { minLength: 4 }), (shuffled) => {
       const networkInterfaces = shuffled.map((name) => ({ name }));
-      expect(
-        parseVm("p", "z-a", { ...VM, networkInterfaces })?.nics.map(({ name }) => name),
-      ).toEqual(names);
+      expect(parseVm("p", "z-a", { ...VM, networkInterfaces })?.nics.map(({ name }) => name)).toEqual(names);
     }),
   );
 });
@@ -50,10 +42,7 @@ test("a node IP is one address, or one of each family", () => {
       fc.ipV4().filter((ip) => ip !== "0.0.0.0"),
       (ip) => {
         expect(parseNodeIps(`${ip},2001:db8:0:0:0:0:0:1`)).toEqual([ip, "2001:db8::1"]);
-        expect([parseNodeIps(`${ip},${ip}`), parseNodeIps(`${ip},`)]).toEqual([
-          undefined,
-          undefined,
-        ]);
+        expect([parseNodeIps(`${ip},${ip}`), parseNodeIps(`${ip},`)]).toEqual([undefined, undefined]);
       },
     ),
   );

@@ -14,19 +14,13 @@ async function start(metadata = {}) {
 test("a key goes into ssh-keys once, and other items stay", async () => {
   const { gce, add } = await start({ other: "x", sshKeys: `dev${LINE}`, "ssh-keys": "old" });
   expect([await add(), await add()]).toEqual([true, false]);
-  expect(gce.project.getMetadata()).toEqual({
-    other: "x",
-    sshKeys: `dev${LINE}`,
-    "ssh-keys": `old\n${LINE}`,
-  });
+  expect(gce.project.getMetadata()).toEqual({ other: "x", sshKeys: `dev${LINE}`, "ssh-keys": `old\n${LINE}` });
 });
 
 test("a key in the legacy item counts, and an item without a value is empty", () => {
   expect(withSshKey([{ key: "sshKeys", value: `a\r\n${LINE}\r\n` }], LINE)).toBeUndefined();
   expect(withSshKey([{ key: "ssh-keys" }], LINE)).toEqual([{ key: "ssh-keys", value: LINE }]);
-  expect(() => withSshKey([{ key: "ssh-keys", value: "x".repeat(256 * 1024) }], LINE)).toThrow(
-    "256 KiB",
-  );
+  expect(() => withSshKey([{ key: "ssh-keys", value: "x".repeat(256 * 1024) }], LINE)).toThrow("256 KiB");
 });
 
 test.each([
@@ -34,11 +28,7 @@ test.each([
   [LINE, false, LINE],
 ])("a concurrent write of %j survives", async (rival, added, result) => {
   const { gce, add } = await start();
-  gce.before({
-    match: { write: true },
-    times: 1,
-    run: () => gce.project.setMetadata({ "ssh-keys": rival }),
-  });
+  gce.before({ match: { write: true }, times: 1, run: () => gce.project.setMetadata({ "ssh-keys": rival }) });
   expect(await add()).toBe(added);
   expect(gce.project.getMetadata()).toEqual({ "ssh-keys": result });
 });

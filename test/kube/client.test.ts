@@ -8,11 +8,7 @@ import { systemClock } from "../../src/runtime/clock.ts";
 import { Expiring } from "../../src/runtime/expiring.ts";
 import { createRuntime } from "../../src/runtime/runtime.ts";
 
-const failure = (code, headers = {}) => ({
-  code,
-  headers,
-  body: JSON.stringify({ kind: "Status", code }),
-});
+const failure = (code, headers = {}) => ({ code, headers, body: JSON.stringify({ kind: "Status", code }) });
 const ok = (body = "{}") => ({ code: 200, body });
 const PATCH = { method: "PATCH", path: "/thing", body: {} } as const;
 
@@ -26,23 +22,12 @@ async function start(replies, waitsAllowed = Infinity) {
   await once(server, "listening");
   const stop = new AbortController();
   const sleep = async (ms) => void (seen.waits.push(ms) >= waitsAllowed && stop.abort());
-  const runtime = createRuntime({
-    clock: { ...systemClock, sleep },
-    guardWrite: () => void seen.guards++,
-  });
-  const identity = new Expiring(systemClock, async () => ({
-    value: { tls: {}, headers: {} },
-    validForMs: 60_000,
-  }));
-  const client = new KubeClient(
-    { server: `http://127.0.0.1:${(server.address() as any).port}`, identity },
-    runtime,
-  );
+  const runtime = createRuntime({ clock: { ...systemClock, sleep }, guardWrite: () => void seen.guards++ });
+  const identity = new Expiring(systemClock, async () => ({ value: { tls: {}, headers: {} }, validForMs: 60_000 }));
+  const client = new KubeClient({ server: `http://127.0.0.1:${(server.address() as any).port}`, identity }, runtime);
   onTestFinished(() => server.close().closeAllConnections());
   const watch = () =>
-    new WatchCache<any, any>(client, { path: "/things", project: (raw) => raw }, runtime).run(
-      stop.signal,
-    );
+    new WatchCache<any, any>(client, { path: "/things", project: (raw) => raw }, runtime).run(stop.signal);
   return { client, seen, watch };
 }
 

@@ -11,10 +11,7 @@ import { useSandbox } from "../support/sandbox.ts";
 const sandbox = await useSandbox({ apiServerArgs: ["--watch-cache-sizes=secrets#0"] });
 const { admin, controlPlane } = sandbox;
 
-async function watched(
-  namespace: string,
-  { resource = "configmaps", watchSeconds = 30, names = ["first"] } = {},
-) {
+async function watched(namespace: string, { resource = "configmaps", watchSeconds = 30, names = ["first"] } = {}) {
   await admin.create("/api/v1/namespaces", { metadata: { name: namespace } });
   const path = `/api/v1/namespaces/${namespace}/${resource}`;
   const add = (name) => admin.create<any>(path, { metadata: { name, labels: { big: "unused" } } });
@@ -24,25 +21,16 @@ async function watched(
   const kubeconfig = await controlPlane.kubeconfigFor({ token }, proxy.url);
   const runtime = createRuntime();
   const client = new KubeClient(await loadKubeCredentials({ kubeconfig }), runtime);
-  const project = ({ metadata: { name, uid, resourceVersion } }) => ({
-    name,
-    uid,
-    resourceVersion,
-  });
+  const project = ({ metadata: { name, uid, resourceVersion } }) => ({ name, uid, resourceVersion });
   const cache = new WatchCache<any, any>(client, { path, project, watchSeconds }, runtime);
   const changes: string[] = [];
-  cache.changes.add(
-    (now, before) =>
-      void changes.push(now ? `${before ? "~" : "+"}${now.name}` : `-${before.name}`),
-  );
+  cache.changes.add((now, before) => void changes.push(now ? `${before ? "~" : "+"}${now.name}` : `-${before.name}`));
   void cache.run(admin.signal);
   const becomes = (state) => eventually(() => expect(cache.health.state).toBe(state));
   await becomes("current");
   changes.length = 0;
   const sent = async (verb) =>
-    (await controlPlane.requests()).filter(
-      (r) => r.user === user && r.verb === verb && r.status === 200,
-    );
+    (await controlPlane.requests()).filter((r) => r.user === user && r.verb === verb && r.status === 200);
   return { cache, changes, path, add, proxy, becomes, sent };
 }
 
@@ -86,27 +74,21 @@ test.concurrent("a dead connection is noticed and replaced", async () => {
   await eventually(() => expect(changes).toEqual(["+second"]));
 });
 
-test.concurrent(
-  "a late reply neither undoes a change nor brings a deleted object back",
-  async () => {
-    const { cache, changes, path } = await watched("late");
-    const old = await admin.get<any>(`${path}/first`);
-    const edited = await admin.merge<any>(`${path}/first`, { data: { a: "b" } });
-    await eventually(() => expect(changes).toEqual(["~first"]));
-    expect(cache.accept(old).resourceVersion).toBe(edited.metadata.resourceVersion);
-    await admin.delete(`${path}/first`);
-    await eventually(() => expect(changes).toEqual(["~first", "-first"]));
-    cache.accept(edited);
-    expect(cache.get("first")).toBeUndefined();
-  },
-);
+test.concurrent("a late reply neither undoes a change nor brings a deleted object back", async () => {
+  const { cache, changes, path } = await watched("late");
+  const old = await admin.get<any>(`${path}/first`);
+  const edited = await admin.merge<any>(`${path}/first`, { data: { a: "b" } });
+  await eventually(() => expect(changes).toEqual(["~first"]));
+  expect(cache.accept(old).resourceVersion).toBe(edited.metadata.resourceVersion);
+  await admin.delete(`${path}/first`);
+  await eventually(() => expect(changes).toEqual(["~first", "-first"]));
+  cache.accept(edited);
+  expect(cache.get("first")).toBeUndefined();
+});
 
 test("after a compaction, the new list shows what was deleted or replaced meanwhile", async () => {
   const names = ["gone", "replaced"];
-  const { changes, path, add, proxy, becomes, sent } = await watched("compacted", {
-    resource: "secrets",
-    names,
-  });
+  const { changes, path, add, proxy, becomes, sent } = await watched("compacted", { resource: "secrets", names });
   proxy.cut();
   await becomes("failing");
   for (const name of names) await admin.delete(`${path}/${name}`);

@@ -86,10 +86,7 @@ describe("the batcher", () => {
     };
     return {
       batches,
-      batcher: new Batcher(
-        { firstGapMs: 40, longestGapMs: 400, ready: async () => {}, start },
-        clock,
-      ),
+      batcher: new Batcher({ firstGapMs: 40, longestGapMs: 400, ready: async () => {}, start }, clock),
     };
   }
 
@@ -101,9 +98,7 @@ describe("the batcher", () => {
         for (const [item, pause] of pauses.entries()) {
           await pass(pause);
           const askedAt = clock.now();
-          answers.push(
-            batcher.request(item, NEVER_ABORTED).then((batch) => ({ item, askedAt, batch })),
-          );
+          answers.push(batcher.request(item, NEVER_ABORTED).then((batch) => ({ item, askedAt, batch })));
         }
         await pass(1000);
         for (const { item, askedAt, batch } of await Promise.all(answers)) {
@@ -128,10 +123,7 @@ describe("the batcher", () => {
 
   test("a caller that asks again after each answer never waits", async () => {
     const start = () => async () => clock.now();
-    const batcher = new Batcher(
-      { firstGapMs: 40, longestGapMs: 400, ready: async () => {}, start },
-      clock,
-    );
+    const batcher = new Batcher({ firstGapMs: 40, longestGapMs: 400, ready: async () => {}, start }, clock);
     for (let count = 0; count < 10; count++) {
       const askedAt = clock.now();
       const answer = batcher.request(count, NEVER_ABORTED);
@@ -143,9 +135,7 @@ describe("the batcher", () => {
   test("shared work is cancelled only when its last waiter gives up", async () => {
     const { batcher, batches } = create();
     const waiters = [new AbortController(), new AbortController()];
-    const results = Promise.allSettled(
-      waiters.map(({ signal }, item) => batcher.request(item, signal)),
-    );
+    const results = Promise.allSettled(waiters.map(({ signal }, item) => batcher.request(item, signal)));
     await pass(10);
     waiters[0].abort();
     expect(batches[0].signal.aborted).toBe(false);
@@ -159,8 +149,7 @@ describe("the rate limiter", () => {
   test("lets through the burst, then the rate", async () => {
     const limiter = new RateLimiter(15, 500, clock);
     let taken = 0;
-    for (let count = 0; count < 3000; count++)
-      void limiter.take("foreground", NEVER_ABORTED).then(() => taken++);
+    for (let count = 0; count < 3000; count++) void limiter.take("foreground", NEVER_ABORTED).then(() => taken++);
     await pass(0);
     expect(taken).toBe(500);
     await pass(60_000);
@@ -171,8 +160,7 @@ describe("the rate limiter", () => {
   test("background callers leave half of the burst, and are overtaken", async () => {
     const limiter = new RateLimiter(1, 10, clock);
     const order = [];
-    const take = (priority) =>
-      void limiter.take(priority, NEVER_ABORTED).then(() => order.push(priority[0]));
+    const take = (priority) => void limiter.take(priority, NEVER_ABORTED).then(() => order.push(priority[0]));
     for (let count = 0; count < 8; count++) take("background");
     for (let count = 0; count < 6; count++) take("foreground");
     await pass(20_000);
@@ -196,11 +184,7 @@ test("a semaphore keeps its size when a waiter gives up", async () => {
   const quitter = new AbortController();
   const started = [];
   const run = (name, signal) => semaphore.run(signal, () => (started.push(name), sleep(10)));
-  const results = Promise.allSettled([
-    run("a", NEVER_ABORTED),
-    run("b", quitter.signal),
-    run("c", NEVER_ABORTED),
-  ]);
+  const results = Promise.allSettled([run("a", NEVER_ABORTED), run("b", quitter.signal), run("c", NEVER_ABORTED)]);
   quitter.abort();
   await pass(5);
   expect(started).toEqual(["a"]);
@@ -210,9 +194,7 @@ test("a semaphore keeps its size when a waiter gives up", async () => {
 });
 
 test("a deadline aborts the work with its own error", async () => {
-  const result = withDeadline(50, NEVER_ABORTED, (signal) => clock.sleep(1000, signal)).catch(
-    (error) => error,
-  );
+  const result = withDeadline(50, NEVER_ABORTED, (signal) => clock.sleep(1000, signal)).catch((error) => error);
   await pass(60);
   expect(await result).toBeInstanceOf(DeadlineError);
 });

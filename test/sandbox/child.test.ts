@@ -16,11 +16,9 @@ test.concurrent.for(["SIGINT", "SIGTERM", "SIGKILL", "SIGUSR2"] as const)(
       process.on("SIGUSR2", () => { throw new Error("uncaught"); });
       new Child("/bin/sh", ["-c", "sleep 600; :", process.env.MARK]);
       console.log((await temporaryFolder()).path);`;
-    const parent = new Child(
-      process.execPath,
-      ["--import=tsx", "--input-type=module", "-e", script],
-      { env: { ...process.env, MARK: mark } },
-    );
+    const parent = new Child(process.execPath, ["--import=tsx", "--input-type=module", "-e", script], {
+      env: { ...process.env, MARK: mark },
+    });
     await parent.ready(() => existsSync(parent.lastOutput));
     const folder = parent.lastOutput;
     expect(processesNaming(mark)).not.toEqual([]);

@@ -54,11 +54,7 @@ test("faults are met in order, only by matching calls, and are logged", async ()
   const { gce, get } = await start();
   const match = { method: "instances.get", name: ["control-plane", "x"] };
   gce.inject({ match, times: 1, fault: { kind: "error", status: 503 } });
-  gce.inject({
-    match,
-    times: 1,
-    fault: { kind: "error", status: 403, reason: "rateLimitExceeded" },
-  });
+  gce.inject({ match, times: 1, fault: { kind: "error", status: 403, reason: "rateLimitExceeded" } });
   gce.inject({ match, times: 1, fault: { kind: "error", status: 403 } });
   const remove = gce.inject({ match, fault: { kind: "projectNotFound" } });
   await get(INSTANCES);
@@ -69,12 +65,7 @@ test("faults are met in order, only by matching calls, and are logged", async ()
   remove();
   await get(SELF);
   expect(gce.calls.map((call) => call.status)).toEqual([200, 503, 403, 403, 404, 200]);
-  expect(gce.calls[1]).toMatchObject({
-    zone: "us-central1-a",
-    project: "rig-project",
-    write: false,
-    fault: "error",
-  });
+  expect(gce.calls[1]).toMatchObject({ zone: "us-central1-a", project: "rig-project", write: false, fault: "error" });
 });
 
 test.each([
@@ -85,9 +76,7 @@ test.each([
 ] as const)("a reply spoilt by %s cannot be read", async (kind, message) => {
   const { gce, get } = await start();
   gce.inject({ fault: { kind } });
-  await expect(get(SELF, {}, { headers: { "accept-encoding": "identity" } })).rejects.toThrow(
-    message,
-  );
+  await expect(get(SELF, {}, { headers: { "accept-encoding": "identity" } })).rejects.toThrow(message);
 });
 
 test("any body can be sent as a 200", async () => {
@@ -101,11 +90,7 @@ test("hung, delayed and slow calls stay unanswered while others pass, and do not
   const { gce, get } = await start({ latency: { listMs: 600_000 } });
   gce.inject({ match: { name: "hung" }, fault: { kind: "hang" } });
   gce.inject({ match: { name: "late" }, fault: { kind: "delay", ms: 600_000 } });
-  const stuck = Promise.allSettled([
-    get(`${INSTANCES}/hung`),
-    get(`${INSTANCES}/late`),
-    get(INSTANCES),
-  ]);
+  const stuck = Promise.allSettled([get(`${INSTANCES}/hung`), get(`${INSTANCES}/late`), get(INSTANCES)]);
   await expect.poll(() => gce.calls.length, { interval: 5 }).toBe(3);
   await get(SELF);
   await gce.close();
@@ -130,12 +115,7 @@ test("short and empty pages carry a token", async () => {
   expect((await pages(INSTANCES)).map(names)).toEqual([["control-plane"], ["new"]]);
   remove();
   gce.inject({ fault: { kind: "emptyPages" } });
-  expect((await pages(INSTANCES, { maxResults: "1" })).map(names)).toEqual([
-    [],
-    ["control-plane"],
-    [],
-    ["new"],
-  ]);
+  expect((await pages(INSTANCES, { maxResults: "1" })).map(names)).toEqual([[], ["control-plane"], [], ["new"]]);
 });
 
 test("an unreachable zone is a warning, or fails an aggregated list that wants everything", async () => {

@@ -24,8 +24,7 @@ export async function start(options?: GceSimulatorOptions) {
   }
   async function pages(path: string, query: Record<string, string> = {}) {
     const all = [await get(path, query)];
-    while (all.at(-1).nextPageToken)
-      all.push(await get(path, { ...query, pageToken: all.at(-1).nextPageToken }));
+    while (all.at(-1).nextPageToken) all.push(await get(path, { ...query, pageToken: all.at(-1).nextPageToken }));
     return all;
   }
   return { gce, authorization, send, get, post, pages };

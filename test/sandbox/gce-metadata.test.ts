@@ -16,9 +16,7 @@ async function startMetadata(...options: Parameters<typeof start>) {
 
 test("the metadata server answers for the chosen VM as it is now", async () => {
   const { gce, read, ask } = await startMetadata();
-  expect(await read("instance/hostname")).toBe(
-    "control-plane.us-central1-a.c.rig-project.internal",
-  );
+  expect(await read("instance/hostname")).toBe("control-plane.us-central1-a.c.rig-project.internal");
   const networkInterfaces = [
     { name: "nic1", ipv6Address: "fd20::1" },
     { name: "nic0", networkIP: "10.1.2.3" },
@@ -26,9 +24,7 @@ test("the metadata server answers for the chosen VM as it is now", async () => {
   gce.setSelf(gce.addVm({ name: "a", zone: "us-central1-b", networkInterfaces }));
   gce.updateVm("a", { machineType: "n2-standard-2" });
   expect(await read("instance/zone")).toBe(`projects/${gce.project.number}/zones/us-central1-b`);
-  expect(await read("instance/machine-type")).toBe(
-    `projects/${gce.project.number}/machineTypes/n2-standard-2`,
-  );
+  expect(await read("instance/machine-type")).toBe(`projects/${gce.project.number}/machineTypes/n2-standard-2`);
   expect(await read("instance/network-interfaces/")).toBe("0/\n1/\n");
   expect(await read("instance/network-interfaces/0/ip")).toBe("10.1.2.3");
   expect(await read("instance/network-interfaces/1/ipv6s")).toBe("fd20::1\n");
@@ -40,11 +36,7 @@ test("a directory without its slash redirects, keeping the query", async () => {
   const { ask } = await startMetadata();
   const reply = await ask("instance/scheduling?recursive=true");
   expect(reply.redirected).toBe(true);
-  expect(await reply.json()).toEqual({
-    automaticRestart: "TRUE",
-    onHostMaintenance: "MIGRATE",
-    preemptible: "FALSE",
-  });
+  expect(await reply.json()).toEqual({ automaticRestart: "TRUE", onHostMaintenance: "MIGRATE", preemptible: "FALSE" });
 });
 
 test("a recursive reply has a bare id, camel-case keys and no token", async () => {
@@ -97,8 +89,7 @@ test("the metadata server has its own faults and log", async () => {
 test("the broker trades the VM's token, and no other, for one that Compute accepts", async () => {
   const { gce, read, send } = await startMetadata();
   const bearer = (token: string) => ({ headers: { authorization: `Bearer ${token}` } });
-  const trade = (token: string) =>
-    fetch(gce.tokenBroker.url, { method: "POST", body: "raw", ...bearer(token) });
+  const trade = (token: string) => fetch(gce.tokenBroker.url, { method: "POST", body: "raw", ...bearer(token) });
   expect((await trade(gce.tokens.mint())).status).toBe(401);
   const reply: any = await (await trade(JSON.parse(await read(TOKEN)).access_token)).json();
   expect(Date.parse(reply.expireTime)).toBeGreaterThan(Date.now());

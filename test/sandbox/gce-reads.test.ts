@@ -12,9 +12,7 @@ test("a VM has the API's shape, an id that a number cannot hold, and its own add
     status: "RUNNING",
     machineType:
       "https://www.googleapis.com/compute/v1/projects/rig-project/zones/us-central1-a/machineTypes/e2-standard-4",
-    networkInterfaces: [
-      { name: "nic0", networkIP: "10.128.0.3", accessConfigs: [{ natIP: "198.18.0.2" }] },
-    ],
+    networkInterfaces: [{ name: "nic0", networkIP: "10.128.0.3", accessConfigs: [{ natIP: "198.18.0.2" }] }],
   });
   expect(gce.self).toMatchObject({ internalIp: "10.128.0.2", externalIp: "198.18.0.1" });
   expect(body.id).toBe(vm.id);
@@ -34,13 +32,7 @@ test("stopping releases an ephemeral IP, recreating changes the id, and subscrib
   expect(nic.accessConfigs[0]).not.toHaveProperty("natIP");
   expect(gce.startVm("a")).toMatchObject({ id: first.id, externalIp: "198.18.0.3" });
   expect(gce.recreateVm(first, { status: "STAGING" }).id).not.toBe(first.id);
-  expect(seen).toEqual([
-    "added RUNNING",
-    "updated TERMINATED",
-    "updated RUNNING",
-    "deleted RUNNING",
-    "added STAGING",
-  ]);
+  expect(seen).toEqual(["added RUNNING", "updated TERMINATED", "updated RUNNING", "deleted RUNNING", "added STAGING"]);
   const fixed = gce.addVm({ name: "b", staticExternalIp: true });
   expect(gce.stopVm(fixed).externalIp).toBe(fixed.externalIp);
 });
@@ -80,18 +72,9 @@ test("a domain-scoped project answers to its id, escaped or not, and to its numb
 test("zones, regions, networks and subnetworks refer to each other", async () => {
   const { gce, get } = await start();
   gce.project.addZone("us-central1-ai1a");
-  expect(names(await get("zones", { filter: "region eq .*/regions/us-central1" }))).toEqual(
-    gce.zones,
-  );
-  expect(gce.zones).toEqual([
-    "us-central1-a",
-    "us-central1-ai1a",
-    "us-central1-b",
-    "us-central1-c",
-  ]);
-  expect((await get("regions/us-central1")).zones).toContain(
-    (await get("zones/us-central1-b")).selfLink,
-  );
+  expect(names(await get("zones", { filter: "region eq .*/regions/us-central1" }))).toEqual(gce.zones);
+  expect(gce.zones).toEqual(["us-central1-a", "us-central1-ai1a", "us-central1-b", "us-central1-c"]);
+  expect((await get("regions/us-central1")).zones).toContain((await get("zones/us-central1-b")).selfLink);
   const subnetwork = await get("regions/us-central1/subnetworks/subnet");
   expect((await get("global/networks/net")).subnetworks).toContain(subnetwork.selfLink);
 });
@@ -113,9 +96,7 @@ test("pages hold every VM once and in name order, whatever their size", async ()
       const aggregated = await pages("aggregated/instances", query);
       expect(aggregated).toHaveLength(Math.ceil(wanted.length / size) || 1);
       const scopes = aggregated.flatMap((page) => Object.values<any>(page.items));
-      expect(scopes.flatMap((scope) => names({ items: scope.instances }))).toEqual(
-        gce.zones.flatMap(inZone),
-      );
+      expect(scopes.flatMap((scope) => names({ items: scope.instances }))).toEqual(gce.zones.flatMap(inZone));
     }),
     { numRuns: 15 },
   );
@@ -136,12 +117,8 @@ test("empty lists have no items, and empty scopes have a warning", async () => {
   const { get } = await start();
   expect(await get("zones/us-central1-b/instances")).not.toHaveProperty("items");
   expect(await get("zones/us-central1-b/instances", { fields: "items/name" })).toEqual({});
-  expect((await get("aggregated/instances")).items["zones/us-central1-b"].warning.code).toBe(
-    "NO_RESULTS_ON_PAGE",
-  );
-  expect(
-    await get("aggregated/instances", { fields: "items/*/instances(name),nextPageToken" }),
-  ).toEqual({
+  expect((await get("aggregated/instances")).items["zones/us-central1-b"].warning.code).toBe("NO_RESULTS_ON_PAGE");
+  expect(await get("aggregated/instances", { fields: "items/*/instances(name),nextPageToken" })).toEqual({
     items: { "zones/us-central1-a": { instances: [{ name: "control-plane" }] } },
   });
 });
@@ -150,30 +127,18 @@ test("a masked reply follows a change to the VM", async () => {
   const { gce, get } = await start();
   const query = { fields: "status,networkInterfaces/name,networkInterfaces(networkIP)" };
   const networkInterfaces = [{ name: "nic0", networkIP: gce.self.internalIp }];
-  expect(await get(`${INSTANCES}/control-plane`, query)).toEqual({
-    status: "RUNNING",
-    networkInterfaces,
-  });
+  expect(await get(`${INSTANCES}/control-plane`, query)).toEqual({ status: "RUNNING", networkInterfaces });
   gce.stopVm(gce.self);
-  expect(await get(`${INSTANCES}/control-plane`, query)).toEqual({
-    status: "TERMINATED",
-    networkInterfaces,
-  });
+  expect(await get(`${INSTANCES}/control-plane`, query)).toEqual({ status: "TERMINATED", networkInterfaces });
 });
 
 test("a mask selects exactly the keys that it names", () => {
   const key = fc.constantFrom("a", "b", "c", "d");
   fc.assert(
-    fc.property(
-      fc.dictionary(key, fc.jsonValue()),
-      fc.array(key, { minLength: 1 }),
-      (value, keys) => {
-        const wanted = Object.entries(value).filter(([name]) => keys.includes(name as "a"));
-        expect(renderMasked(value, parseMask(keys.join(",")))).toBe(
-          JSON.stringify(Object.fromEntries(wanted)),
-        );
-      },
-    ),
+    fc.property(fc.dictionary(key, fc.jsonValue()), fc.array(key, { minLength: 1 }), (value, keys) => {
+      const wanted = Object.entries(value).filter(([name]) => keys.includes(name as "a"));
+      expect(renderMasked(value, parseMask(keys.join(",")))).toBe(JSON.stringify(Object.fromEntries(wanted)));
+    }),
   );
 });
 
@@ -217,9 +182,7 @@ test.each([
   `name eq ${"a|".repeat(2100)}a`,
 ])("bad filter %# is refused", async (filter) => {
   const { get } = await start();
-  expect((await get(INSTANCES, { filter })).error.message).toMatch(
-    /Invalid list filter expression\.$/,
-  );
+  expect((await get(INSTANCES, { filter })).error.message).toMatch(/Invalid list filter expression\.$/);
 });
 
 test("a list can put the newest first, but not with a filter", async () => {
@@ -228,21 +191,14 @@ test("a list can put the newest first, but not with a filter", async () => {
   await expect.poll(Date.now, { interval: 2 }).toBeGreaterThan(started);
   gce.addVm({ name: "younger" });
   const orderBy = "creationTimestamp desc";
-  expect((await pages(INSTANCES, { orderBy, maxResults: "1" })).flatMap(names)).toEqual([
-    "younger",
-    "control-plane",
-  ]);
+  expect((await pages(INSTANCES, { orderBy, maxResults: "1" })).flatMap(names)).toEqual(["younger", "control-plane"]);
   expect(failure(await get(INSTANCES, { orderBy, filter: "name eq .*" }))).toBe("400 invalid");
 });
 
 test("gzip needs both the Accept-Encoding and the User-Agent", async () => {
   const { send } = await start();
   const encoding = async (accept: string, agent: string) => {
-    const reply = await send(
-      INSTANCES,
-      {},
-      { headers: { "accept-encoding": accept, "user-agent": agent } },
-    );
+    const reply = await send(INSTANCES, {}, { headers: { "accept-encoding": accept, "user-agent": agent } });
     expect(names(await reply.json())).toEqual(["control-plane"]);
     return reply.headers.get("content-encoding");
   };
@@ -260,9 +216,6 @@ test("what is not implemented is refused and recorded", async () => {
   expect((await send(INSTANCES, { pageSize: "5" })).status).toBe(400);
   expect((await send(INSTANCES, { maxResults: "501" })).status).toBe(400);
   const malformed = await send("zones//instances/a");
-  expect([malformed.status, malformed.headers.get("content-type")]).toEqual([
-    404,
-    "text/html; charset=UTF-8",
-  ]);
+  expect([malformed.status, malformed.headers.get("content-type")]).toEqual([404, "text/html; charset=UTF-8"]);
   expect(gce.rejected).toHaveLength(5);
 });

@@ -21,21 +21,14 @@ test("a write replaces all project metadata, and its fingerprint works once", as
   expect(operation.status).toBe("RUNNING");
   expect(await wait(operation)).toMatchObject({ status: "DONE", progress: 100 });
   expect(gce.project.getMetadata()).toEqual({ k: "1" });
-  expect((await post(SET, body)).error.errors[0]).toMatchObject({
-    reason: "conditionNotMet",
-    location: "If-Match",
-  });
+  expect((await post(SET, body)).error.errors[0]).toMatchObject({ reason: "conditionNotMet", location: "If-Match" });
   expect(failure(await post(SET, { ...change("2"), items: [{ key: "a b" }] }))).toBe("400 invalid");
   expect(gce.countCalls({ write: true, status: 200 })).toBe(1);
 });
 
 test("a writer that loses a race fails inside its operation", async () => {
   const { gce, post, change, wait } = await startWriter({ latency: { operationMs: 20 } });
-  gce.before({
-    at: "reply",
-    match: { write: true },
-    run: () => gce.project.setMetadata({ k: "rival" }),
-  });
+  gce.before({ at: "reply", match: { write: true }, run: () => gce.project.setMetadata({ k: "rival" }) });
   expect(await wait(await post(SET, change("mine")))).toMatchObject({
     status: "DONE",
     httpErrorStatusCode: 412,
@@ -53,9 +46,9 @@ test("a write that reports failure has happened, and its request id finds it aga
   const done = await wait(await post(SET, body, { requestId }));
   expect(done.clientOperationId).toBe(requestId);
   expect(done.error).toBeUndefined();
-  expect(
-    failure(await post(SET, change("2"), { requestId: "00000000-0000-0000-0000-000000000000" })),
-  ).toBe("400 invalid");
+  expect(failure(await post(SET, change("2"), { requestId: "00000000-0000-0000-0000-000000000000" }))).toBe(
+    "400 invalid",
+  );
 });
 
 test("an operation made to fail changes nothing", async () => {
@@ -91,11 +84,7 @@ test.each([
       verb: "POST",
       path: `${pattern}/widgets/{name}/poke`,
       permissions: [],
-      handle: ({ name }) => ({
-        operationType: "poke",
-        targetLink: name,
-        apply: () => void applied.push(name),
-      }),
+      handle: ({ name }) => ({ operationType: "poke", targetLink: name, apply: () => void applied.push(name) }),
     },
   ]);
   const operation = await post(`${scope}/widgets/w/poke`);

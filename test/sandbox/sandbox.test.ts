@@ -16,8 +16,7 @@ const { admin, controlPlane, gce } = sandbox;
 
 const lease = (name) => admin.get(`${NODE_LEASES}/${name}`);
 const renewTime = async (name) => (await lease(name)).spec.renewTime;
-const ready = async (name) =>
-  (await sandbox.node(name)).status.conditions.find(({ type }) => type === "Ready").status;
+const ready = async (name) => (await sandbox.node(name)).status.conditions.find(({ type }) => type === "Ready").status;
 
 async function renews(name) {
   const before = await renewTime(name);
@@ -36,9 +35,7 @@ describe.concurrent("a kubelet", () => {
     await sandbox.join("fresh", { nodeIp: "10.0.0.9", labels: { pool: "a" }, images: 3 });
 
     const node = await sandbox.node("fresh");
-    expect(node.spec).toEqual({
-      taints: [{ key: UNINITIALIZED, value: "true", effect: "NoSchedule" }],
-    });
+    expect(node.spec).toEqual({ taints: [{ key: UNINITIALIZED, value: "true", effect: "NoSchedule" }] });
     expect(node.metadata.labels).toMatchObject({ pool: "a", "kubernetes.io/hostname": "fresh" });
     expect(node.metadata.annotations["alpha.kubernetes.io/provided-node-ip"]).toBe("10.0.0.9");
     expect(node.status.addresses).toContainEqual({ type: "Hostname", address: "fresh" });

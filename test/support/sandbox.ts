@@ -30,10 +30,7 @@ export async function useSandbox(options: SandboxOptions = {}) {
     }
   });
 
-  async function startManager(
-    args: string[] = [],
-    { wait = true, ...rest }: TestManagerOptions = {},
-  ) {
+  async function startManager(args: string[] = [], { wait = true, ...rest }: TestManagerOptions = {}) {
     const lines: string[] = [];
     const logs: Record<string, any>[] = [];
     const { process: child, user } = await spawnManager(sandbox, {
@@ -75,8 +72,7 @@ export async function useSandbox(options: SandboxOptions = {}) {
     ...sandbox,
     startManager,
     /** Runs a subcommand against this sandbox. */
-    runCli: (args: string[], cli: CliOptions = {}) =>
-      runCli(args, { ...cli, env: { ...sandbox.env, ...cli.env } }),
+    runCli: (args: string[], cli: CliOptions = {}) => runCli(args, { ...cli, env: { ...sandbox.env, ...cli.env } }),
     /** Undefined if it is gone. */
     node: (name: string) => admin.get<any>(`${NODES}/${name}`),
     /** The keys of a Node's taints; undefined if it is gone. */

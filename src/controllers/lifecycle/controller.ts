@@ -47,8 +47,7 @@ export class LifecycleController implements Controller {
     const { fleet, client, runtime } = parts;
     this.writer = new NodeWriter(client, fleet.nodes);
     this.deleter = new NodeDeleter(parts, heartbeats, this.writer);
-    const reconcile = (name: string, signal: AbortSignal): Promise<Outcome> =>
-      this.reconcile(name, signal);
+    const reconcile = (name: string, signal: AbortSignal): Promise<Outcome> => this.reconcile(name, signal);
     this.queue = new WorkQueue(
       { name: "nodeLifecycle", firstBackoffMs: 250, longestBackoffMs: 60_000, reconcile },
       runtime,
@@ -59,25 +58,20 @@ export class LifecycleController implements Controller {
     });
     heartbeats.changes.add((name) => {
       const node = fleet.nodes.get(name);
-      if (node)
-        Object.assign(this.memoryOf(node), { changedAt: runtime.clock.now(), readDue: true });
+      if (node) Object.assign(this.memoryOf(node), { changedAt: runtime.clock.now(), readDue: true });
       this.queue.add(name);
     });
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([
-      this.queue.run(signal),
-      repeat(this.parts.runtime.clock, signal, () => this.monitor()),
-    ]);
+    await Promise.all([this.queue.run(signal), repeat(this.parts.runtime.clock, signal, () => this.monitor())]);
   }
 
   /** Queues the watched Nodes together, so that their reads share a few lists. */
   private monitor(): number {
     const { fleet, runtime } = this.parts;
     for (const node of fleet.nodes.values()) {
-      if (!this.heartbeats.silentNodes.has(node.name) && !hasTaint(node, TaintKey.shutdown))
-        continue;
+      if (!this.heartbeats.silentNodes.has(node.name) && !hasTaint(node, TaintKey.shutdown)) continue;
       const memory = this.memoryOf(node);
       const reading = fleet.readingOf(node);
       // A reading from before the silence, which is all that an outage leaves, settles nothing.
@@ -85,11 +79,9 @@ export class LifecycleController implements Controller {
         reading?.kind === "found" &&
         reading.startedAt >= memory.changedAt &&
         (isStopped(reading.vm) || reading.vm.status === "RUNNING");
-      if (
-        node.providerId === undefined ||
-        (steady && runtime.clock.now() - memory.changedAt > CLOSE_WATCH_MS)
-      )
+      if (node.providerId === undefined || (steady && runtime.clock.now() - memory.changedAt > CLOSE_WATCH_MS)) {
         continue;
+      }
       memory.readDue = true;
       this.queue.add(node.name);
     }
@@ -115,9 +107,7 @@ export class LifecycleController implements Controller {
 
     const { ref } = ownership;
     // A list that omits the VM must not hold a taint up. A deletion makes its own get.
-    const lookup = await (changesTaint(hint)
-      ? fleet.inventory.read(ref, signal)
-      : fleet.inventory.lookup(ref, signal));
+    const lookup = await (changesTaint(hint) ? fleet.inventory.read(ref, signal) : fleet.inventory.lookup(ref, signal));
     const latest = this.latest(node);
     if (latest === undefined) return "done";
     const verdict = lookup.kind === "unlisted" ? undefined : this.verdictOn(latest, lookup, signal);
@@ -127,23 +117,13 @@ export class LifecycleController implements Controller {
     return changesTaint(verdict) ? this.retaint(latest, lookup, verdict, signal) : "done";
   }
 
-  private async prove(
-    suspect: NodeView,
-    ref: VmRef,
-    signal: AbortSignal,
-  ): Promise<Proof | undefined> {
+  private async prove(suspect: NodeView, ref: VmRef, signal: AbortSignal): Promise<Proof | undefined> {
     const reading = await this.parts.fleet.inventory.get(ref, signal);
     const node = this.latest(suspect);
     const verdict = node && this.verdictOn(node, reading, signal);
     if (node === undefined || verdict?.action !== "delete") return undefined;
     const evidence = describeEvidence(node, this.heartbeats.kubeletOf(node), reading);
-    return {
-      node,
-      reason: verdict.reason,
-      why: verdict.why,
-      startedAt: reading.startedAt,
-      evidence,
-    };
+    return { node, reason: verdict.reason, why: verdict.why, startedAt: reading.startedAt, evidence };
   }
 
   private async reconcileUnmatched(node: NodeView, signal: AbortSignal): Promise<Outcome> {
@@ -164,19 +144,11 @@ export class LifecycleController implements Controller {
     return outcome === "done" ? { againInMs: Math.min(afterMs, RETRY_UNMATCHED_MS) } : outcome;
   }
 
-  private async retaint(
-    node: NodeView,
-    reading: Reading,
-    verdict: Verdict,
-    signal: AbortSignal,
-  ): Promise<Outcome> {
+  private async retaint(node: NodeView, reading: Reading, verdict: Verdict, signal: AbortSignal): Promise<Outcome> {
     const { changes, events } = this.parts;
     const adding = verdict.action === "taint";
     const action = adding ? "Adding the shutdown taint" : "Removing the shutdown taint";
-    const details = {
-      why: verdict.why,
-      ...describeEvidence(node, this.heartbeats.kubeletOf(node), reading),
-    };
+    const details = { why: verdict.why, ...describeEvidence(node, this.heartbeats.kubeletOf(node), reading) };
     if (!changes.proceed({ object: `node/${node.name}`, action, details })) return "done";
     const others = withoutTaint(node.taints, TaintKey.shutdown);
     const taints = adding ? [...others, { key: TaintKey.shutdown, effect: "NoSchedule" }] : others;
@@ -194,15 +166,9 @@ export class LifecycleController implements Controller {
   private verdictOn(node: NodeView, reading: Reading, signal: AbortSignal): Verdict {
     const memory = this.memoryOf(node);
     const state = reading.kind === "found" ? reading.vm.status : reading.kind;
-    if (state !== memory.state)
-      Object.assign(memory, { state, changedAt: this.parts.runtime.clock.now() });
+    if (state !== memory.state) Object.assign(memory, { state, changedAt: this.parts.runtime.clock.now() });
     memory.vmSeen ||= reading.kind === "found";
-    const verdict = judge({
-      node,
-      kubelet: this.heartbeats.kubeletOf(node),
-      reading,
-      vmSeen: memory.vmSeen,
-    });
+    const verdict = judge({ node, kubelet: this.heartbeats.kubeletOf(node), reading, vmSeen: memory.vmSeen });
     if (verdict.action === "keep" && verdict.alarming) {
       const message = `VM ${node.providerId} does not exist, yet the Node's kubelet is running, so the Node is kept. Correct the kubelet's --provider-id, delete the Node and restart the kubelet.`;
       this.parts.events.record(

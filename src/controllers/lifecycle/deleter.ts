@@ -46,42 +46,30 @@ export class NodeDeleter {
   deleteIfProven(prove: () => Promise<Proof | undefined>, signal: AbortSignal): Promise<Outcome> {
     return this.slots.run(signal, async () => {
       const proof = await prove();
-      if (proof === undefined || !(await this.heartbeats.confirmSilent(proof.node, signal)))
-        return "done";
+      if (proof === undefined || !(await this.heartbeats.confirmSilent(proof.node, signal))) return "done";
       return this.delete(proof, signal);
     });
   }
 
-  private async delete(
-    { node, reason, why, startedAt, evidence }: Proof,
-    signal: AbortSignal,
-  ): Promise<Outcome> {
+  private async delete({ node, reason, why, startedAt, evidence }: Proof, signal: AbortSignal): Promise<Outcome> {
     const { changes, events, runtime } = this.parts;
     const remainingMs = (): number => startedAt + EVIDENCE_VALID_MS - runtime.clock.now();
     if (remainingMs() <= 0) return "retry";
     const details = { reason, why, ...evidence };
-    if (!changes.proceed({ object: `node/${node.name}`, action: "Deleting the Node", details }))
-      return "done";
+    if (!changes.proceed({ object: `node/${node.name}`, action: "Deleting the Node", details })) return "done";
     // Checked as the request leaves, since a frozen process wakes with its timers still to fire.
     const guard = (): void => {
       runtime.guardWrite();
       if (remainingMs() <= 0) throw new Error("the evidence grew too old");
     };
     try {
-      if (
-        !(await withDeadline(remainingMs(), signal, (deadline) =>
-          this.writer.delete(node, guard, deadline),
-        ))
-      )
+      if (!(await withDeadline(remainingMs(), signal, (deadline) => this.writer.delete(node, guard, deadline)))) {
         return "retry";
+      }
     } catch (error) {
       signal.throwIfAborted();
       const message = `Failed deleting node ${node.name}: ${messageOf(error)}. The evidence will be gathered again.`;
-      events.record(
-        nodeSubject(node),
-        { type: "Warning", reason: "DeletingNodeFailed", message },
-        signal,
-      );
+      events.record(nodeSubject(node), { type: "Warning", reason: "DeletingNodeFailed", message }, signal);
       return "retry";
     }
     this.countDeletion({ reason });

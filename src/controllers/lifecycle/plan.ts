@@ -33,19 +33,10 @@ export function judge({ node, kubelet, reading, vmSeen }: Evidence): Verdict {
     // Either sign suggests a wrong providerID, where a kubelet's pause would cost it its Node.
     const doubtful = outlivedVm || (!vmSeen && recordedId === undefined);
     if (doubtful && node.ready === "True") {
-      const doubt = outlivedVm
-        ? "its kubelet has run since then"
-        : "it has never been seen to exist";
-      return {
-        action: "keep",
-        why: `its VM does not exist, but ${doubt} and the Node is still Ready`,
-      };
+      const doubt = outlivedVm ? "its kubelet has run since then" : "it has never been seen to exist";
+      return { action: "keep", why: `its VM does not exist, but ${doubt} and the Node is still Ready` };
     }
-    return {
-      action: "delete",
-      reason: "vmGone",
-      why: "its VM does not exist and its kubelet is silent",
-    };
+    return { action: "delete", reason: "vmGone", why: "its VM does not exist and its kubelet is silent" };
   }
 
   const { vm } = reading;
@@ -57,41 +48,25 @@ export function judge({ node, kubelet, reading, vmSeen }: Evidence): Verdict {
     };
   }
   const tainted = hasTaint(node, TaintKey.shutdown);
-  if (!tainted && silent && isStopped(vm))
+  if (!tainted && silent && isStopped(vm)) {
     return { action: "taint", why: `its VM is ${vm.status} and its kubelet is silent` };
-  if (tainted && vm.status === "RUNNING")
-    return { action: "untaint", why: "its VM is running again" };
+  }
+  if (tainted && vm.status === "RUNNING") return { action: "untaint", why: "its VM is running again" };
   return { action: "keep", why: `its VM exists and is ${vm.status}` };
 }
 
-export function changesTaint(
-  verdict: Verdict | undefined,
-): verdict is Verdict & { action: "taint" | "untaint" } {
+export function changesTaint(verdict: Verdict | undefined): verdict is Verdict & { action: "taint" | "untaint" } {
   return verdict?.action === "taint" || verdict?.action === "untaint";
 }
 
 /** Whether a Node without a providerID has met every condition for deletion but the cloud's own. */
-export function mayDeleteUnmatched(
-  node: NodeView,
-  kubelet: Kubelet,
-  afterMs: number | undefined,
-): boolean {
-  const waited =
-    afterMs !== undefined && kubelet.state === "silent" && kubelet.quietForMs >= afterMs;
-  return (
-    waited &&
-    node.providerId === undefined &&
-    hasTaint(node, TaintKey.uninitialized) &&
-    node.ready !== "True"
-  );
+export function mayDeleteUnmatched(node: NodeView, kubelet: Kubelet, afterMs: number | undefined): boolean {
+  const waited = afterMs !== undefined && kubelet.state === "silent" && kubelet.quietForMs >= afterMs;
+  return waited && node.providerId === undefined && hasTaint(node, TaintKey.uninitialized) && node.ready !== "True";
 }
 
 /** The one line that is logged before each deletion or taint. */
-export function describeEvidence(
-  node: NodeView,
-  kubelet: Kubelet,
-  reading: Reading | string,
-): object {
+export function describeEvidence(node: NodeView, kubelet: Kubelet, reading: Reading | string): object {
   const found = typeof reading !== "string" && reading.kind === "found" ? reading.vm : undefined;
   return {
     uid: node.uid,
@@ -101,11 +76,6 @@ export function describeEvidence(
     currentVmId: found?.id,
     silenceBasis: kubelet.basis,
     leaseAgeSeconds: Math.round(kubelet.quietForMs / 100) / 10,
-    cloudReply:
-      typeof reading === "string"
-        ? reading
-        : reading.kind === "gone"
-          ? reading.reply
-          : reading.vm.status,
+    cloudReply: typeof reading === "string" ? reading : reading.kind === "gone" ? reading.reply : reading.vm.status,
   };
 }

@@ -26,19 +26,14 @@ export async function proveUnmatched(
   signal: AbortSignal,
 ): Promise<Proof | undefined> {
   const { firstLabel: name } = parseNodeName(node.name);
-  const refs = isResourceName(name)
-    ? zones.map((zone) => ({ project: fleet.cloud.project, zone, name }))
-    : [];
+  const refs = isResourceName(name) ? zones.map((zone) => ({ project: fleet.cloud.project, zone, name })) : [];
   const readings = await fleet.matcher.confirm(refs, signal);
   if (readings.some(({ kind }) => kind !== "gone")) return undefined;
   return {
     node,
     reason: "unmatched",
     why: "no VM has its name and its kubelet has been silent for longer than --delete-unmatched-nodes-after",
-    startedAt: Math.min(
-      ...readings.map(({ startedAt }) => startedAt),
-      ...(refs.length === 0 ? [now] : []),
-    ),
+    startedAt: Math.min(...readings.map(({ startedAt }) => startedAt), ...(refs.length === 0 ? [now] : [])),
     evidence: describeEvidence(node, kubelet, `no such VM in ${zones.join(", ")}`),
   };
 }

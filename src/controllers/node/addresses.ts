@@ -6,11 +6,7 @@ import { Annotation } from "../../kube/well-known.ts";
 import { invalidNodeIp, noAddresses, nodeIpMismatch, type Refusal } from "./refusals.ts";
 
 /** The Node's `status.addresses` as its VM and its kubelet's `--node-ip` want them. */
-export function wantedAddresses(
-  node: NodeView,
-  vm: Vm,
-  stackType: string | undefined,
-): NodeStatusAddress[] | Refusal {
+export function wantedAddresses(node: NodeView, vm: Vm, stackType: string | undefined): NodeStatusAddress[] | Refusal {
   const cloud = addressesOf(vm.nics, stackType);
   if (!cloud.some(({ type }) => type === "InternalIP")) return noAddresses(vm);
   const all = [...cloud, ...node.addresses.filter(({ type }) => type === "Hostname")];
@@ -19,15 +15,10 @@ export function wantedAddresses(
   if (provided === undefined) return groupedByType(all);
   const nodeIps = parseNodeIps(provided);
   if (nodeIps === undefined) return invalidNodeIp(provided);
-  const chosen = nodeIps.flatMap(
-    (ip) => cloud.find(({ address }) => canonicalIp(address) === ip) ?? [],
-  );
+  const chosen = nodeIps.flatMap((ip) => cloud.find(({ address }) => canonicalIp(address) === ip) ?? []);
   if (chosen.length < nodeIps.length) return nodeIpMismatch(nodeIps, [vm]);
   // A chosen address is the only one of its type that remains.
-  return groupedByType([
-    ...chosen,
-    ...all.filter(({ type }) => !chosen.some((entry) => entry.type === type)),
-  ]);
+  return groupedByType([...chosen, ...all.filter(({ type }) => !chosen.some((entry) => entry.type === type))]);
 }
 
 /** The order that upstream's merge by type leaves on a Node, so that a swap rewrites nothing. */

@@ -44,16 +44,11 @@ export class NodeController implements Controller {
     const { fleet, client, runtime } = parts;
     this.writer = new NodeWriter(client, fleet.nodes);
     this.metrics = new NodeMetrics(runtime.metrics);
-    const reconcile = (name: string, signal: AbortSignal): Promise<Outcome> =>
-      this.reconcile(name, signal);
-    this.queue = new WorkQueue(
-      { name: "Nodes", firstBackoffMs: 500, longestBackoffMs: 120_000, reconcile },
-      runtime,
-    );
+    const reconcile = (name: string, signal: AbortSignal): Promise<Outcome> => this.reconcile(name, signal);
+    this.queue = new WorkQueue({ name: "Nodes", firstBackoffMs: 500, longestBackoffMs: 120_000, reconcile }, runtime);
     fleet.changes.add((name) => this.queue.add(name));
     fleet.nodes.changes.add((current, previous) => {
-      if (current && previous && current.bootId !== previous.bootId)
-        this.rebooted.add(current.name);
+      if (current && previous && current.bootId !== previous.bootId) this.rebooted.add(current.name);
     });
   }
 
@@ -84,8 +79,7 @@ export class NodeController implements Controller {
     if (observation.kind === "refused") {
       const outcome = this.refuse(node, observation.refusal, signal);
       if (!observation.final) return outcome;
-      const stuck =
-        hasTaint(node, TaintKey.uninitialized) && fleet.ownershipOf(node).kind !== "otherProject";
+      const stuck = hasTaint(node, TaintKey.uninitialized) && fleet.ownershipOf(node).kind !== "otherProject";
       return stuck ? { againInMs: REMIND_MS } : "done";
     }
     return this.apply(node, observation.found, signal).catch((error: unknown) => {
@@ -97,15 +91,12 @@ export class NodeController implements Controller {
   /** Undefined when the cloud must be asked. */
   private fromCache(node: NodeView): Observation | undefined {
     const { fleet, runtime } = this.parts;
-    if (hasTaint(node, TaintKey.uninitialized) || fleet.ownershipOf(node).kind !== "ours")
-      return undefined;
+    if (hasTaint(node, TaintKey.uninitialized) || fleet.ownershipOf(node).kind !== "ours") return undefined;
     const found = fleet.readingOf(node);
     if (found?.kind !== "found") {
       // The first sweep reads the Nodes that were there at the start, in far fewer calls.
       const swept = found !== undefined || node.seenAt <= this.startedAt;
-      return swept
-        ? { kind: "leftAlone", why: "the inventory has no VM for it", final: true }
-        : undefined;
+      return swept ? { kind: "leftAlone", why: "the inventory has no VM for it", final: true } : undefined;
     }
     const plan = planNode(node, found.vm, this.policy);
     const recent = runtime.clock.now() - found.startedAt < USABLE_READING_MS;
@@ -123,20 +114,11 @@ export class NodeController implements Controller {
       // Such a change has queued the Node again.
       if (node === undefined || !this.stillMatches(node, observed, found)) return "done";
       const plan = planNode(node, vm, this.policy);
-      if (!hasWrites(plan))
-        return plan.refusal ? this.refuse(node, plan.refusal, signal) : this.settled(node.name);
-      const details = {
-        vm: providerIdOf(vm),
-        vmId: vm.id,
-        uid: node.uid,
-        addresses: plan.addresses,
-        ...plan.patch,
-      };
-      if (
-        writes === 0 &&
-        !changes.proceed({ object: `node/${node.name}`, action: ACTIONS[plan.purpose], details })
-      )
+      if (!hasWrites(plan)) return plan.refusal ? this.refuse(node, plan.refusal, signal) : this.settled(node.name);
+      const details = { vm: providerIdOf(vm), vmId: vm.id, uid: node.uid, addresses: plan.addresses, ...plan.patch };
+      if (writes === 0 && !changes.proceed({ object: `node/${node.name}`, action: ACTIONS[plan.purpose], details })) {
         return "done";
+      }
 
       const result = await this.writeNext(node, plan, signal);
       if (result.kind === "gone") return "done";
@@ -168,8 +150,7 @@ export class NodeController implements Controller {
     if (fleet.ownershipOf(node).kind !== fleet.ownershipOf(observed).kind) return false;
     if (node.providerId !== undefined) return true;
     // Without the taint, a Node needs more than its name to match.
-    if (hasTaint(node, TaintKey.uninitialized) !== hasTaint(observed, TaintKey.uninitialized))
-      return false;
+    if (hasTaint(node, TaintKey.uninitialized) !== hasTaint(observed, TaintKey.uninitialized)) return false;
     const [now, then] = [claimsOf(node), claimsOf(observed)];
     return (
       now.zoneLabel === then.zoneLabel &&

@@ -22,15 +22,13 @@ export class NodeMetrics {
       },
       () => {
         const counts = new Map<string, number>();
-        for (const reason of this.waiting.values())
-          counts.set(reason, (counts.get(reason) ?? 0) + 1);
+        for (const reason of this.waiting.values()) counts.set(reason, (counts.get(reason) ?? 0) + 1);
         return [...counts].map(([reason, count]) => [count, { reason }]);
       },
     );
   }
 
   initialized(node: NodeView): void {
-    for (const observe of this.delays)
-      observe(Math.max(0, Date.now() - node.createdAtEpochMs) / 1000);
+    for (const observe of this.delays) observe(Math.max(0, Date.now() - node.createdAtEpochMs) / 1000);
   }
 }

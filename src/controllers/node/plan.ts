@@ -3,13 +3,7 @@ import { providerIdOf, regionOf } from "../../gce/names.ts";
 import { isUnbooted, type Vm } from "../../instances/vm.ts";
 import type { EventText } from "../../kube/events.ts";
 import type { NodePatch } from "../../kube/node-writer.ts";
-import {
-  hasTaint,
-  type NodeStatusAddress,
-  type NodeView,
-  type Taint,
-  withoutTaint,
-} from "../../kube/nodes.ts";
+import { hasTaint, type NodeStatusAddress, type NodeView, type Taint, withoutTaint } from "../../kube/nodes.ts";
 import { Annotation, Label, type LabelKey, TaintKey } from "../../kube/well-known.ts";
 import { wantedAddresses } from "./addresses.ts";
 import type { Refusal } from "./refusals.ts";
@@ -45,26 +39,18 @@ export function planNode(node: NodeView, vm: Vm, policy: NodePolicy): NodePlan {
   const wanted = wantedAddresses(node, vm, policy.stackType);
   const refusal = "reason" in wanted ? wanted : undefined;
   if (refusal && (purpose === "initialize" || purpose === "identify")) return { purpose, refusal };
-  const addresses =
-    "reason" in wanted || sameAddresses(wanted, node.addresses) ? undefined : wanted;
+  const addresses = "reason" in wanted || sameAddresses(wanted, node.addresses) ? undefined : wanted;
 
   const watchesPodCidr = purpose === "replace" || hasTaint(node, TaintKey.podCidrMismatch);
   const stranded = watchesPodCidr ? strandedPodCidr(node, vm, policy.allocator) : undefined;
   const taints = wantedTaints(node, stranded !== undefined);
   const patch = {
     labels: nonEmpty(labelChanges(node, vm, purpose === "initialize")),
-    annotations:
-      node.annotations[Annotation.instanceId] === vm.id
-        ? undefined
-        : { [Annotation.instanceId]: vm.id },
+    annotations: node.annotations[Annotation.instanceId] === vm.id ? undefined : { [Annotation.instanceId]: vm.id },
     spec: nonEmpty({ providerID: node.providerId ? undefined : providerIdOf(vm), taints }),
   };
   const event =
-    purpose === "replace"
-      ? replacementEvent(node, vm, stranded)
-      : purpose === "update"
-        ? undefined
-        : SYNCED;
+    purpose === "replace" ? replacementEvent(node, vm, stranded) : purpose === "update" ? undefined : SYNCED;
   return { purpose, addresses, patch: nonEmpty(patch), event, refusal };
 }
 
@@ -79,20 +65,11 @@ function purposeOf(node: NodeView, vm: Vm): NodePlan["purpose"] {
 function wantedTaints(node: NodeView, podCidrStranded: boolean): Taint[] | undefined {
   const mismatchSettled = podCidrStranded === hasTaint(node, TaintKey.podCidrMismatch);
   if (mismatchSettled && !hasTaint(node, TaintKey.uninitialized)) return undefined;
-  const others = withoutTaint(
-    withoutTaint(node.taints, TaintKey.uninitialized),
-    TaintKey.podCidrMismatch,
-  );
-  return podCidrStranded
-    ? [...others, { key: TaintKey.podCidrMismatch, effect: "NoSchedule" }]
-    : others;
+  const others = withoutTaint(withoutTaint(node.taints, TaintKey.uninitialized), TaintKey.podCidrMismatch);
+  return podCidrStranded ? [...others, { key: TaintKey.podCidrMismatch, effect: "NoSchedule" }] : others;
 }
 
-function labelChanges(
-  node: NodeView,
-  vm: Vm,
-  initializing: boolean,
-): Record<string, string | null> {
+function labelChanges(node: NodeView, vm: Vm, initializing: boolean): Record<string, string | null> {
   // Volumes and Pods may be bound to a running Node's topology, so it is only ever filled in.
   const topology = (key: LabelKey, value: string): [LabelKey, string] => [
     key,
@@ -108,9 +85,7 @@ function labelChanges(
     [Label.provisioningModel, vm.provisioningModel],
   ];
   return Object.fromEntries(
-    wanted
-      .filter(([key, value]) => node.labels[key] !== value)
-      .map(([key, value]) => [key, value ?? null]),
+    wanted.filter(([key, value]) => node.labels[key] !== value).map(([key, value]) => [key, value ?? null]),
   );
 }
 

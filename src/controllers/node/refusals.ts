@@ -20,19 +20,12 @@ export interface Refusal {
   readonly message: string;
 }
 
-const NAME_THE_VM =
-  "start the kubelet with --provider-id=gce://PROJECT/ZONE/NAME and register the Node again";
+const NAME_THE_VM = "start the kubelet with --provider-id=gce://PROJECT/ZONE/NAME and register the Node again";
 
-export function unmatched(
-  claims: NodeClaims,
-  match: Exclude<Match, { kind: "matched" }>,
-  project: string,
-): Refusal {
+export function unmatched(claims: NodeClaims, match: Exclude<Match, { kind: "matched" }>, project: string): Refusal {
   switch (match.kind) {
     case "none": {
-      const reach = match.wholeRegion
-        ? ""
-        : " Other zones are searched only with the compute.zones.list permission.";
+      const reach = match.wholeRegion ? "" : " Other zones are searched only with the compute.zones.list permission.";
       return {
         reason: "InstanceNotFound",
         message: `No VM of project ${project} in ${match.zones.join(", ")} has this Node's name or host name.${reach} Check project-id and local-zone, or ${NAME_THE_VM}. If it is not a GCE VM, label the Node ${Label.unmanaged}=true and remove its uninitialized taint.`,
@@ -66,9 +59,7 @@ export function vmNotFound(ref: VmRef): Refusal {
 }
 
 export function nodeIpMismatch(nodeIps: readonly string[], vms: readonly Vm[]): Refusal {
-  const actual = vms
-    .map((vm) => `${providerIdOf(vm)} has ${ipsOf(vm.nics).join(", ") || "none"}`)
-    .join("; ");
+  const actual = vms.map((vm) => `${providerIdOf(vm)} has ${ipsOf(vm.nics).join(", ") || "none"}`).join("; ");
   return {
     reason: "NodeIPMismatch",
     message: `The Node's address ${nodeIps.join(",")} is not its VM's: ${actual}. Correct the kubelet's --node-ip. If the Node is another machine, label it ${Label.unmanaged}=true.`,

@@ -7,11 +7,7 @@ import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Annotation, TaintKey } from "../../kube/well-known.ts";
 
 /** The Node's pod CIDR that came from an earlier VM's alias range, and that this VM does not have. */
-export function strandedPodCidr(
-  node: NodeView,
-  vm: Vm,
-  allocator: PodNetwork["allocator"],
-): string | undefined {
+export function strandedPodCidr(node: NodeView, vm: Vm, allocator: PodNetwork["allocator"]): string | undefined {
   if (allocator === "RangeAllocator") return undefined;
   const ranges = aliasRangesOf(vm.nics).flatMap((range) => parseCidr(range) ?? []);
   const fromAliases = allocator === "CloudAllocator" || hasTaint(node, TaintKey.podCidrMismatch);
@@ -21,10 +17,7 @@ export function strandedPodCidr(
     // When someone else allocates, an alias range of the same size is the sign that they use those.
     return (
       fromAliases ||
-      ranges.some(
-        ({ family, prefixLength }) =>
-          family === podCidr.family && prefixLength === podCidr.prefixLength,
-      )
+      ranges.some(({ family, prefixLength }) => family === podCidr.family && prefixLength === podCidr.prefixLength)
     );
   });
 }
@@ -32,8 +25,7 @@ export function strandedPodCidr(
 export function replacementEvent(node: NodeView, vm: Vm, stranded: string | undefined): EventText {
   const sentences = [
     `VM ${vm.name} was replaced (id ${node.annotations[Annotation.instanceId]} is now ${vm.id}), and the new one has taken over this Node.`,
-    node.unschedulable &&
-      `It has inherited a cordon; lift that with "kubectl uncordon ${node.name}".`,
+    node.unschedulable && `It has inherited a cordon; lift that with "kubectl uncordon ${node.name}".`,
     stranded &&
       `The Node's pod CIDR ${stranded} is not an alias range of the new VM and cannot be changed, so the Node is tainted ${TaintKey.podCidrMismatch}. Drain it, delete it and restart its kubelet.`,
   ];

@@ -93,14 +93,10 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
   const broker = tokenBroker(brokerTraffic, tokens);
 
   const apiListener = await listen(
-    (request, response) =>
-      request.url === BROKER_PATH ? broker(request, response) : api.handle(request, response),
+    (request, response) => (request.url === BROKER_PATH ? broker(request, response) : api.handle(request, response)),
     rejected,
   );
-  const metadataListener = await listen(
-    (request, response) => metadata.handle(request, response),
-    rejected,
-  );
+  const metadataListener = await listen((request, response) => metadata.handle(request, response), rejected);
   const apiEndpoint = `http://${apiListener.host}/compute/v1/`;
   const region = regionOf(projects.main.defaultZone);
 
@@ -109,10 +105,7 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
     ...api.control,
     apiEndpoint,
     metadataHost: metadataListener.host,
-    env: {
-      GCE_METADATA_HOST: metadataListener.host,
-      CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE: apiEndpoint,
-    },
+    env: { GCE_METADATA_HOST: metadataListener.host, CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE: apiEndpoint },
     project: projects.main,
     region,
     get zones() {

@@ -24,13 +24,10 @@ export function tokenBroker(traffic: Traffic<BrokerCall>, tokens: Tokens): Handl
       body: await text(request),
     };
     const answer = (): Reply => {
-      if (request.method !== "POST")
-        throw new NotImplemented(`${request.method} on the token broker`);
+      if (request.method !== "POST") throw new NotImplemented(`${request.method} on the token broker`);
       if (call.tokenSource !== "metadata") throw statusError(401);
       const { value, expiresAt } = tokens.issue("broker");
-      return jsonReply(
-        JSON.stringify({ accessToken: value, expireTime: new Date(expiresAt).toISOString() }),
-      );
+      return jsonReply(JSON.stringify({ accessToken: value, expireTime: new Date(expiresAt).toISOString() }));
     };
     await traffic.serve({ call, response, answer });
   };

@@ -59,15 +59,9 @@ export class Admin {
   async isServing(): Promise<boolean> {
     const handlers = { onOpen: () => {}, onLine: () => {} };
     // The reply is plain text, which `request` refuses.
-    await this.client.stream(
-      { path: "/readyz", query: {}, timeoutMs: 5000 },
-      handlers,
-      this.signal,
-    );
+    await this.client.stream({ path: "/readyz", query: {}, timeoutMs: 5000 }, handlers, this.signal);
     const namespaces = ["default", "kube-system", "kube-node-lease"];
-    const found = await Promise.all(
-      namespaces.map((name) => this.get(`/api/v1/namespaces/${name}`)),
-    );
+    const found = await Promise.all(namespaces.map((name) => this.get(`/api/v1/namespaces/${name}`)));
     return found.every(Boolean);
   }
 

@@ -31,11 +31,7 @@ export function serverCertificate(ca: KeyPair): Promise<KeyPair> {
   });
 }
 
-export function clientCertificate(
-  ca: KeyPair,
-  user: string,
-  groups: readonly string[] = [],
-): Promise<KeyPair> {
+export function clientCertificate(ca: KeyPair, user: string, groups: readonly string[] = []): Promise<KeyPair> {
   return issue(user, groups, { ca, extensions: [{ name: "extKeyUsage", clientAuth: true }] });
 }
 

@@ -68,9 +68,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     const authority = await createAuthority();
     const kubeconfigFor: ControlPlane["kubeconfigFor"] = (identity, server = url) =>
       writeKubeconfig(folder, { server, ca: authority.cert }, identity);
-    const kubeconfig = await kubeconfigFor(
-      await clientCertificate(authority, "admin", ["system:masters"]),
-    );
+    const kubeconfig = await kubeconfigFor(await clientCertificate(authority, "admin", ["system:masters"]));
     const admin = await Admin.connect(kubeconfig);
     teardown.add(() => admin.close());
 

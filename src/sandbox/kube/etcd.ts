@@ -34,8 +34,7 @@ export async function startEtcd(bin: string, folder: string): Promise<Etcd> {
     return (await response.json()) as { header: { revision: string } };
   }
   // A write, so that there is always a revision that has not been compacted yet.
-  const nextRevision = async (): Promise<string> =>
-    (await call("put", { key: btoa("sandbox") })).header.revision;
+  const nextRevision = async (): Promise<string> => (await call("put", { key: btoa("sandbox") })).header.revision;
 
   await process.ready(async () => Boolean(await nextRevision()));
   return {

@@ -19,9 +19,7 @@ export async function writeKubeconfig(
   const config = {
     apiVersion: "v1",
     kind: "Config",
-    clusters: [
-      { name, cluster: { server: cluster.server, "certificate-authority-data": btoa(cluster.ca) } },
-    ],
+    clusters: [{ name, cluster: { server: cluster.server, "certificate-authority-data": btoa(cluster.ca) } }],
     users: [{ name, user }],
     contexts: [{ name, context: { cluster: name, user: name } }],
     "current-context": name,

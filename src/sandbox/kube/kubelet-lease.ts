@@ -35,11 +35,7 @@ export class KubeletLease {
   /** A PUT creates a Lease that is missing. */
   async #put(path: string): Promise<void> {
     const lease = await this.#admin.replace<V1Lease>(path, {
-      metadata: {
-        name: this.#name,
-        resourceVersion: this.#resourceVersion,
-        ownerReferences: this.#owners,
-      },
+      metadata: { name: this.#name, resourceVersion: this.#resourceVersion, ownerReferences: this.#owners },
       spec: {
         holderIdentity: this.#name,
         leaseDurationSeconds: this.#durationSeconds,

@@ -83,9 +83,7 @@ export class Kubelet {
 
   async #postReady(status: Readiness): Promise<void> {
     this.#ready = status;
-    await this.#admin.patch(`${NODES}/${this.name}/status`, {
-      status: { conditions: [readyCondition(status)] },
-    });
+    await this.#admin.patch(`${NODES}/${this.name}/status`, { status: { conditions: [readyCondition(status)] } });
   }
 
   async #heartbeat(earlierFailures = 0): Promise<void> {

@@ -22,12 +22,7 @@ export interface NodeOptions {
   readonly ready?: Readiness;
 }
 
-const RESOURCES = {
-  cpu: "4",
-  memory: "16374584Ki",
-  "ephemeral-storage": "98831908Ki",
-  pods: "110",
-};
+const RESOURCES = { cpu: "4", memory: "16374584Ki", "ephemeral-storage": "98831908Ki", pods: "110" };
 const READY_REASONS = {
   True: ["KubeletReady", "kubelet is posting ready status"],
   False: ["KubeletNotReady", "container runtime network not ready"],
@@ -59,10 +54,7 @@ export function nodeManifest(options: NodeOptions): V1Node {
         ...options.annotations,
       },
     },
-    spec: {
-      providerID: options.providerID,
-      taints: [...(options.taints ?? []), ...(external ? [cloudTaint] : [])],
-    },
+    spec: { providerID: options.providerID, taints: [...(options.taints ?? []), ...(external ? [cloudTaint] : [])] },
     status: {
       addresses: [...(options.addresses ?? [...ips, { type: "Hostname", address: name }])],
       capacity: RESOURCES,

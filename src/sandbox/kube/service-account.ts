@@ -30,9 +30,8 @@ export async function createServiceAccount(
     subjects: [{ kind: "ServiceAccount", namespace: NAMESPACE, name }],
   });
   await admin.create(accounts, { metadata });
-  const { status } = await admin.create<{ status: { token: string } }>(
-    `${accounts}/${name}/token`,
-    { spec: { expirationSeconds: TOKEN_LIFE_SECONDS } },
-  );
+  const { status } = await admin.create<{ status: { token: string } }>(`${accounts}/${name}/token`, {
+    spec: { expirationSeconds: TOKEN_LIFE_SECONDS },
+  });
   return { user: `system:serviceaccount:${NAMESPACE}:${name}`, token: status.token };
 }

@@ -25,9 +25,7 @@ export async function cachedFolder(
     await rm(attempt, { recursive: true, force: true });
     if (existsSync(link)) return link;
     if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
-    throw new Error(`The cached programs at ${link} are damaged. Delete it and try again.`, {
-      cause: error,
-    });
+    throw new Error(`The cached programs at ${link} are damaged. Delete it and try again.`, { cause: error });
   }
   return link;
 }

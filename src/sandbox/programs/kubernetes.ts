@@ -11,17 +11,11 @@ const PROGRAMS = ["etcd", "kube-apiserver", "kubectl"];
  * A folder with etcd, kube-apiserver and kubectl: `KUBEBUILDER_ASSETS` if set, else from
  * conda-forge, else from the envtest archive. Only conda-forge brings kube-controller-manager.
  */
-export async function kubernetesBin(
-  env: NodeJS.ProcessEnv = process.env,
-  archive?: Archive,
-): Promise<string> {
+export async function kubernetesBin(env: NodeJS.ProcessEnv = process.env, archive?: Archive): Promise<string> {
   if (env.KUBEBUILDER_ASSETS) return checkedAssets(resolve(env.KUBEBUILDER_ASSETS));
 
   const failures: string[] = [];
-  for (const source of [
-    () => condaBin(CONDA_PACKAGES, env),
-    () => envtestBin(archive ?? envtestArchive(), env),
-  ]) {
+  for (const source of [() => condaBin(CONDA_PACKAGES, env), () => envtestBin(archive ?? envtestArchive(), env)]) {
     try {
       return await source();
     } catch (error) {

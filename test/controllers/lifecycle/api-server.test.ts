@@ -23,61 +23,50 @@ async function managerOf(project: string, options = {}) {
 async function startRelay(name: string) {
   const relay = { url: "", hidden: false, delayMs: 0, leaseReads: 0 };
   const read = (file) => readFileSync(join(controlPlane.folder, file));
-  const server = createServer(
-    { cert: read("server.crt"), key: read("server.key") },
-    async (incoming, outgoing) => {
-      const { method, headers, url = "" } = incoming;
-      const leases = url.includes("/leases?");
-      if (leases && url.includes(name)) {
-        relay.leaseReads++;
-        await sleep(relay.delayMs);
-      }
-      const options = { method, headers, ca: controlPlane.authority.cert };
-      const onward = request(controlPlane.url + url, options, (reply) => {
-        outgoing.writeHead(reply.statusCode!, reply.headers).flushHeaders();
-        if (!leases || !url.includes("watch=true")) return void reply.pipe(outgoing);
-        let rest = "";
-        reply.on("end", () => outgoing.end());
-        reply.on("data", (chunk) => {
-          const lines = (rest + chunk).split("\n");
-          rest = lines.pop()!;
-          for (const line of lines)
-            if (!relay.hidden || !line.includes(name)) outgoing.write(`${line}\n`);
-        });
+  const server = createServer({ cert: read("server.crt"), key: read("server.key") }, async (incoming, outgoing) => {
+    const { method, headers, url = "" } = incoming;
+    const leases = url.includes("/leases?");
+    if (leases && url.includes(name)) {
+      relay.leaseReads++;
+      await sleep(relay.delayMs);
+    }
+    const options = { method, headers, ca: controlPlane.authority.cert };
+    const onward = request(controlPlane.url + url, options, (reply) => {
+      outgoing.writeHead(reply.statusCode!, reply.headers).flushHeaders();
+      if (!leases || !url.includes("watch=true")) return void reply.pipe(outgoing);
+      let rest = "";
+      reply.on("end", () => outgoing.end());
+      reply.on("data", (chunk) => {
+        const lines = (rest + chunk).split("\n");
+        rest = lines.pop()!;
+        for (const line of lines) if (!relay.hidden || !line.includes(name)) outgoing.write(`${line}\n`);
       });
-      incoming.pipe(onward).on("error", () => outgoing.destroy());
-    },
-  ).listen(0, "127.0.0.1");
+    });
+    incoming.pipe(onward).on("error", () => outgoing.destroy());
+  }).listen(0, "127.0.0.1");
   await once(server, "listening");
   sandbox.onClose(() => server.close().closeAllConnections());
   relay.url = `https://127.0.0.1:${(server.address() as any).port}`;
   return relay;
 }
 
-test.concurrent(
-  "a renewal that only the uncached Lease read sees cancels the deletion",
-  async () => {
-    const relay = await startRelay("unseen");
-    const { settled, controlIsDeleted, uidOf, deleted } = await managerOf("hidden-lease", {
-      server: relay.url,
-    });
-    const { vm, kubelet, uid } = await settled("unseen", { followVm: false });
-    relay.hidden = true;
-    gce.deleteVm(vm);
-    await eventually(() => expect(relay.leaseReads).toBeGreaterThan(0));
-    await controlIsDeleted();
-    expect(await uidOf(vm.name)).toBe(uid);
-    await kubelet.silence();
-    await kubelet.setReady("Unknown");
-    await deleted(vm.name);
-  },
-);
+test.concurrent("a renewal that only the uncached Lease read sees cancels the deletion", async () => {
+  const relay = await startRelay("unseen");
+  const { settled, controlIsDeleted, uidOf, deleted } = await managerOf("hidden-lease", { server: relay.url });
+  const { vm, kubelet, uid } = await settled("unseen", { followVm: false });
+  relay.hidden = true;
+  gce.deleteVm(vm);
+  await eventually(() => expect(relay.leaseReads).toBeGreaterThan(0));
+  await controlIsDeleted();
+  expect(await uidOf(vm.name)).toBe(uid);
+  await kubelet.silence();
+  await kubelet.setReady("Unknown");
+  await deleted(vm.name);
+});
 
 test.concurrent("evidence older than 5 seconds is gathered again", async () => {
   const relay = await startRelay("belated");
-  const { settled, controlIsDeleted, uidOf, deleted, gets } = await managerOf("slow-lease", {
-    server: relay.url,
-  });
+  const { settled, controlIsDeleted, uidOf, deleted, gets } = await managerOf("slow-lease", { server: relay.url });
   const { vm, uid } = await settled("belated");
   relay.delayMs = 5100;
   gce.deleteVm(vm);
@@ -92,24 +81,19 @@ test.concurrent("evidence older than 5 seconds is gathered again", async () => {
   await deleted(vm.name);
 });
 
-test.concurrent(
-  "without the right to read Leases, a Node is deleted at Ready=Unknown, not at False",
-  async () => {
-    const rules = [{ apiGroups: ["", "events.k8s.io"], resources: ["*"], verbs: ["*"] }];
-    const { manager, settled, uidOf, deleted } = await managerOf("denied-lease", { rules });
-    const [unready, unknown] = await Promise.all([settled("unready"), settled("unknown")]);
-    for (const { vm } of [unready, unknown]) gce.deleteVm(vm);
-    await unready.kubelet.setReady("False");
-    await unknown.kubelet.setReady("Unknown");
-    await deleted("unknown");
-    expect(await manager.reads()).toContainEqual(
-      expect.objectContaining({ resource: "leases", status: 403 }),
-    );
-    expect(await uidOf("unready")).toBe(unready.uid);
-    await unready.kubelet.setReady("Unknown");
-    await deleted("unready");
-  },
-);
+test.concurrent("without the right to read Leases, a Node is deleted at Ready=Unknown, not at False", async () => {
+  const rules = [{ apiGroups: ["", "events.k8s.io"], resources: ["*"], verbs: ["*"] }];
+  const { manager, settled, uidOf, deleted } = await managerOf("denied-lease", { rules });
+  const [unready, unknown] = await Promise.all([settled("unready"), settled("unknown")]);
+  for (const { vm } of [unready, unknown]) gce.deleteVm(vm);
+  await unready.kubelet.setReady("False");
+  await unknown.kubelet.setReady("Unknown");
+  await deleted("unknown");
+  expect(await manager.reads()).toContainEqual(expect.objectContaining({ resource: "leases", status: 403 }));
+  expect(await uidOf("unready")).toBe(unready.uid);
+  await unready.kubelet.setReady("Unknown");
+  await deleted("unready");
+});
 
 test("an API server restart is not taken for the kubelets' silence", async () => {
   const { manager, settled, uidOf, deleted } = await managerOf("restarted");
@@ -120,9 +104,7 @@ test("an API server restart is not taken for the kubelets' silence", async () =>
   for (const { vm } of [survivor, control]) gce.deleteVm(vm);
   await controlPlane.startApiServer();
   await deleted("gone-meanwhile");
-  expect(manager.logs).toContainEqual(
-    expect.objectContaining({ msg: "A watch failed and will be retried" }),
-  );
+  expect(manager.logs).toContainEqual(expect.objectContaining({ msg: "A watch failed and will be retried" }));
   expect(await uidOf("survivor")).toBe(survivor.uid);
   await survivor.kubelet.silence();
   await survivor.kubelet.setReady("Unknown");

@@ -28,25 +28,20 @@ test.concurrent.for<[string, any]>([
   ["empty-object", { kind: "body", body: {} }],
   ["html-404", { kind: "htmlNotFound" }],
   ["project-404", { kind: "projectNotFound" }],
-])(
-  "a silent Node is kept while its get meets the fault %s, and deleted after",
-  async ([label, fault]) => {
-    const name = `fault-${label}`;
-    const { vm, uid } = await settled(name);
-    const end = gce.inject({ match: { method: "instances.get", name }, fault });
-    gce.deleteVm(vm);
-    await eventually(() => {
-      expect(gce.countCalls({ name, fault: fault.kind })).toBeGreaterThan(1);
-      expect(manager.logs).toContainEqual(
-        expect.objectContaining({ queue: "nodeLifecycle", key: name, level: "warn" }),
-      );
-    });
-    await controlIsDeleted();
-    expect(await uidOf(name)).toBe(uid);
-    end();
-    await deleted(name);
-  },
-);
+])("a silent Node is kept while its get meets the fault %s, and deleted after", async ([label, fault]) => {
+  const name = `fault-${label}`;
+  const { vm, uid } = await settled(name);
+  const end = gce.inject({ match: { method: "instances.get", name }, fault });
+  gce.deleteVm(vm);
+  await eventually(() => {
+    expect(gce.countCalls({ name, fault: fault.kind })).toBeGreaterThan(1);
+    expect(manager.logs).toContainEqual(expect.objectContaining({ queue: "nodeLifecycle", key: name, level: "warn" }));
+  });
+  await controlIsDeleted();
+  expect(await uidOf(name)).toBe(uid);
+  end();
+  await deleted(name);
+});
 
 test.concurrent("dead Nodes that are not ours, or match no VM, are kept", async () => {
   gce.addProject({ id: "other-project" });
@@ -79,38 +74,33 @@ test.concurrent.for([Label.unmanaged, Label.gkeUnmanaged])(
   },
 );
 
-test.concurrent(
-  "without multizone, a dead Node in a second zone lasts as long as its VM",
-  async () => {
-    const zone = gce.zones[1];
-    const { vm, kubelet, uid } = await settled("second-zone", {}, { zone });
-    const before = gets(vm.name);
-    await kubelet.silence();
-    await kubelet.setReady("Unknown");
-    await eventually(() => expect(gets(vm.name)).toBeGreaterThan(before + 1));
-    await controlIsDeleted();
-    expect(await uidOf(vm.name)).toBe(uid);
-    gce.deleteVm(vm);
-    await deleted(vm.name);
-  },
-);
+test.concurrent("without multizone, a dead Node in a second zone lasts as long as its VM", async () => {
+  const zone = gce.zones[1];
+  const { vm, kubelet, uid } = await settled("second-zone", {}, { zone });
+  const before = gets(vm.name);
+  await kubelet.silence();
+  await kubelet.setReady("Unknown");
+  await eventually(() => expect(gets(vm.name)).toBeGreaterThan(before + 1));
+  await controlIsDeleted();
+  expect(await uidOf(vm.name)).toBe(uid);
+  gce.deleteVm(vm);
+  await deleted(vm.name);
+});
 
-test.concurrent(
-  "VMs that lists omit keep their Nodes, and are tainted when they stop",
-  async () => {
-    const zone = gce.zones[2];
-    const names = ["omitted-1", "omitted-2", "omitted-3"];
-    const nodes = await Promise.all(names.map((name) => settled(name, {}, { zone })));
-    gce.inject({ match: { zone }, fault: { kind: "omit", names } });
-    await Promise.all(nodes.map(({ kubelet }) => kubelet.silence()));
-    await eventually(() => expect(gce.countCalls({ zone, fault: "omit" })).toBeGreaterThan(1));
-    await controlIsDeleted();
-    expect(await Promise.all(names.map(uidOf))).toEqual(nodes.map(({ uid }) => uid));
-    for (const name of names) gce.stopVm(name);
-    for (const name of names)
-      await eventually(async () => expect(await sandbox.taints(name)).toContain(TaintKey.shutdown));
-  },
-);
+test.concurrent("VMs that lists omit keep their Nodes, and are tainted when they stop", async () => {
+  const zone = gce.zones[2];
+  const names = ["omitted-1", "omitted-2", "omitted-3"];
+  const nodes = await Promise.all(names.map((name) => settled(name, {}, { zone })));
+  gce.inject({ match: { zone }, fault: { kind: "omit", names } });
+  await Promise.all(nodes.map(({ kubelet }) => kubelet.silence()));
+  await eventually(() => expect(gce.countCalls({ zone, fault: "omit" })).toBeGreaterThan(1));
+  await controlIsDeleted();
+  expect(await Promise.all(names.map(uidOf))).toEqual(nodes.map(({ uid }) => uid));
+  for (const name of names) gce.stopVm(name);
+  for (const name of names) {
+    await eventually(async () => expect(await sandbox.taints(name)).toContain(TaintKey.shutdown));
+  }
+});
 
 test.concurrent(
   "a kubelet with a wrong providerID keeps its Node while it runs or pauses, until it is not Ready",
@@ -128,43 +118,35 @@ test.concurrent(
   },
 );
 
-test.concurrent(
-  "a kubelet that has outlived its VM may pause without losing its Node",
-  async () => {
-    const { vm, kubelet, uid } = await settled("outlived", { followVm: false });
-    const reading = gce.hold({ match: { name: vm.name } });
-    gce.deleteVm(vm);
-    await kubelet.silence();
-    await reading.reached;
-    await kubelet.resume();
-    reading.release();
-    await eventually(async () =>
-      expect(await reasons(vm.name)).toContain("KubeletWithoutInstance"),
-    );
-    const before = gets(vm.name);
-    await kubelet.silence();
-    await eventually(() => expect(gets(vm.name)).toBeGreaterThan(before + 2));
-    await controlIsDeleted();
-    expect(await uidOf(vm.name)).toBe(uid);
-    await kubelet.setReady("Unknown");
-    await deleted(vm.name);
-  },
-);
+test.concurrent("a kubelet that has outlived its VM may pause without losing its Node", async () => {
+  const { vm, kubelet, uid } = await settled("outlived", { followVm: false });
+  const reading = gce.hold({ match: { name: vm.name } });
+  gce.deleteVm(vm);
+  await kubelet.silence();
+  await reading.reached;
+  await kubelet.resume();
+  reading.release();
+  await eventually(async () => expect(await reasons(vm.name)).toContain("KubeletWithoutInstance"));
+  const before = gets(vm.name);
+  await kubelet.silence();
+  await eventually(() => expect(gets(vm.name)).toBeGreaterThan(before + 2));
+  await controlIsDeleted();
+  expect(await uidOf(vm.name)).toBe(uid);
+  await kubelet.setReady("Unknown");
+  await deleted(vm.name);
+});
 
-test.concurrent(
-  "a stale instance-id annotation on a dead Node with a running VM is corrected",
-  async () => {
-    const vm = gce.addVm({ name: "stale-id" });
-    await deadNode({
-      name: vm.name,
-      providerID: vm.providerId,
-      externalCloudProvider: false,
-      annotations: { [Annotation.instanceId]: "1" },
-    });
-    await controlIsDeleted();
-    await controlIsDeleted();
-    expect((await sandbox.node(vm.name)).metadata.annotations[Annotation.instanceId]).toBe(vm.id);
-    gce.deleteVm(vm);
-    await deleted(vm.name);
-  },
-);
+test.concurrent("a stale instance-id annotation on a dead Node with a running VM is corrected", async () => {
+  const vm = gce.addVm({ name: "stale-id" });
+  await deadNode({
+    name: vm.name,
+    providerID: vm.providerId,
+    externalCloudProvider: false,
+    annotations: { [Annotation.instanceId]: "1" },
+  });
+  await controlIsDeleted();
+  await controlIsDeleted();
+  expect((await sandbox.node(vm.name)).metadata.annotations[Annotation.instanceId]).toBe(vm.id);
+  gce.deleteVm(vm);
+  await deleted(vm.name);
+});

@@ -16,10 +16,7 @@ const USUAL = {
 };
 
 function verdict(changes) {
-  const { state, renewedAt, ready, recordedId, vmSeen, tainted, status, id } = {
-    ...USUAL,
-    ...changes,
-  };
+  const { state, renewedAt, ready, recordedId, vmSeen, tainted, status, id } = { ...USUAL, ...changes };
   return judge({
     node: {
       ready,
@@ -27,10 +24,7 @@ function verdict(changes) {
       taints: tainted ? [{ key: TaintKey.shutdown }] : [],
     },
     kubelet: { state, renewedAt },
-    reading:
-      status === "gone"
-        ? { kind: "gone", since: FIRST_404_AT }
-        : { kind: "found", vm: { status, id } },
+    reading: status === "gone" ? { kind: "gone", since: FIRST_404_AT } : { kind: "found", vm: { status, id } },
     vmSeen,
   } as any);
 }
@@ -43,23 +37,11 @@ test.for<[string, object, object]>([
   ["an unready one is deleted", { ...neverSeen, ready: "False" }, { action: "delete" }],
   ["a renewal since the 404 keeps a Ready Node", { renewedAt: 101 }, { action: "keep" }],
   ["it does not keep an unready one", { renewedAt: 101, ready: "Unknown" }, { action: "delete" }],
-  [
-    "a live kubelet without a VM is alarming",
-    { state: "alive", renewedAt: 101 },
-    { alarming: true },
-  ],
-  [
-    "an unbooted replacement frees the Node",
-    { status: "STAGING", id: "2" },
-    { reason: "vmReplaced" },
-  ],
+  ["a live kubelet without a VM is alarming", { state: "alive", renewedAt: 101 }, { alarming: true }],
+  ["an unbooted replacement frees the Node", { status: "STAGING", id: "2" }, { reason: "vmReplaced" }],
   ["a booted replacement does not", { status: "RUNNING", id: "2" }, { action: "keep" }],
   ["a restarting VM is no replacement", { status: "STAGING" }, { action: "keep" }],
-  [
-    "nor is one with no id on record",
-    { status: "STAGING", recordedId: undefined },
-    { action: "keep" },
-  ],
+  ["nor is one with no id on record", { status: "STAGING", recordedId: undefined }, { action: "keep" }],
   ["a stopped VM's Node is tainted", { status: "STOPPED" }, { action: "taint" }],
   ["a stopping VM's is not", { status: "STOPPING" }, { action: "keep" }],
   ["a running VM's loses the taint", { status: "RUNNING", tainted: true }, { action: "untaint" }],
@@ -75,15 +57,7 @@ const situations = fc.record({
   tainted: fc.boolean(),
   status: fc.oneof(
     fc.constant("gone"),
-    fc.constantFrom(
-      ...UNBOOTED,
-      "RUNNING",
-      "STOPPING",
-      "TERMINATED",
-      "SUSPENDED",
-      "REPAIRING",
-      "NEW_STATUS",
-    ),
+    fc.constantFrom(...UNBOOTED, "RUNNING", "STOPPING", "TERMINATED", "SUSPENDED", "REPAIRING", "NEW_STATUS"),
   ),
   id: fc.constantFrom("1", "2"),
 });
@@ -101,13 +75,7 @@ test("a VM that exists costs a Node its place only as an unbooted replacement", 
   ));
 
 test("a silent, unready Node whose VM is gone is always deleted", () =>
-  always(
-    (s) => verdict({ ...s, state: "silent", ready: "Unknown", status: "gone" }).action === "delete",
-  ));
+  always((s) => verdict({ ...s, state: "silent", ready: "Unknown", status: "gone" }).action === "delete"));
 
 test("after a change of taint there is nothing left to do", () =>
-  always(
-    (s) =>
-      !verdict(s).action.endsWith("taint") ||
-      verdict({ ...s, tainted: !s.tainted }).action === "keep",
-  ));
+  always((s) => !verdict(s).action.endsWith("taint") || verdict({ ...s, tainted: !s.tainted }).action === "keep"));

@@ -14,10 +14,7 @@ export function scenes(sandbox: Awaited<ReturnType<typeof useSandbox>>, project?
   async function settled(name: string, options = {}, spec = {}) {
     const vm = gce.addVm({ name, project, ...spec });
     const { followVm = true, ...rest }: any = options;
-    const kubelet = await sandbox.startKubelet(
-      { name, providerID: vm.providerId, ...rest },
-      followVm ? vm : undefined,
-    );
+    const kubelet = await sandbox.startKubelet({ name, providerID: vm.providerId, ...rest }, followVm ? vm : undefined);
     const node = await eventually(async () => {
       const current = await sandbox.node(name);
       expect(current.metadata.annotations[Annotation.instanceId]).toBe(vm.id);

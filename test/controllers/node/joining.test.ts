@@ -5,18 +5,7 @@ import { createRuntime } from "../../../src/runtime/runtime.ts";
 import upstream from "../../fixtures/node-initialization.json" with { type: "json" };
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
-import {
-  A,
-  B,
-  C,
-  ID,
-  internalIp,
-  nodeChecks,
-  pathOf,
-  TYPE,
-  UNINITIALIZED,
-  ZONE,
-} from "./checks.ts";
+import { A, B, C, ID, internalIp, nodeChecks, pathOf, TYPE, UNINITIALIZED, ZONE } from "./checks.ts";
 
 const sandbox = await useSandbox({ cloudConfig: { multizone: undefined } });
 const { gce, admin, join, startKubelet } = sandbox;
@@ -50,10 +39,7 @@ describe.concurrent("upstream's cases", () => {
       gce.addVm(instance);
       await startKubelet(node);
       if (!right.initialized) {
-        await refused(
-          node.name,
-          node.name.endsWith("garbage") ? "InvalidNodeIP" : "NodeIPMismatch",
-        );
+        await refused(node.name, node.name.endsWith("garbage") ? "InvalidNodeIP" : "NodeIPMismatch");
         return expect(await writesTo(node.name)).toEqual([]);
       }
       const { metadata, status } = await initialized(node.name, right.providerID);
@@ -104,19 +90,14 @@ describe.concurrent("matching", () => {
   test("two VMs of one name are refused until a label decides", async () => {
     const [first, second] = twins("twin");
     await startKubelet({ name: "twin" });
-    expect(await refused("twin", "AmbiguousInstance")).toContain(
-      `${first!.providerId}, ${second!.providerId}`,
-    );
+    expect(await refused("twin", "AmbiguousInstance")).toContain(`${first!.providerId}, ${second!.providerId}`);
     await admin.merge(pathOf("twin"), { metadata: { labels: { [ZONE]: B } } });
     await initialized("twin", second!.providerId);
   });
 
   test("a zone label does not decide between a VM's name and its neighbour's host name", async () => {
     gce.addVm({ name: "web" });
-    await join(
-      { name: "vm-3", hostname: "web.corp.example" },
-      { name: "web.corp.example", labels: { [ZONE]: A } },
-    );
+    await join({ name: "vm-3", hostname: "web.corp.example" }, { name: "web.corp.example", labels: { [ZONE]: A } });
     await refused("web.corp.example", "AmbiguousInstance");
   });
 
@@ -127,24 +108,14 @@ describe.concurrent("matching", () => {
       { name: "liar", addresses: [internalIp("10.9.9.9")] },
       "10.9.9.9",
     ],
-    [
-      "another project's FQDN",
-      "OtherProject",
-      { name: `alien.${A}.c.neighbour.internal` },
-      "project neighbour",
-    ],
+    ["another project's FQDN", "OtherProject", { name: `alien.${A}.c.neighbour.internal` }, "project neighbour"],
     [
       "a providerID of no VM",
       "InstanceNotFound",
       { name: "typo", providerID: `gce://rig-project/${B}/typo` },
       "--provider-id",
     ],
-    [
-      "a malformed providerID",
-      "InvalidProviderID",
-      { name: "bent", providerID: "gce://bent" },
-      "gce://bent",
-    ],
+    ["a malformed providerID", "InvalidProviderID", { name: "bent", providerID: "gce://bent" }, "gce://bent"],
   ])("a Node with %s gets %s, though a VM has its name", async ([, reason, options, hint]) => {
     const { name } = options as { name: string };
     await join(name.split(".")[0]!, options);
@@ -180,9 +151,7 @@ describe.concurrent("matching", () => {
 
   test("the largest VM id is recorded exactly", async () => {
     const { vm } = await join({ name: "huge", id: "18446744073709551615" });
-    expect((await initialized("huge", vm.providerId)).metadata.annotations[ID]).toBe(
-      "18446744073709551615",
-    );
+    expect((await initialized("huge", vm.providerId)).metadata.annotations[ID]).toBe("18446744073709551615");
   });
 
   test("a reboot brings the new address and machine type, without waiting for a sweep", async () => {
@@ -201,9 +170,7 @@ describe.concurrent("matching", () => {
   test("addresses that a kubelet overwrites are repaired", async () => {
     const { vm } = await join("scribbled");
     const { addresses } = (await initialized("scribbled", vm.providerId)).status;
-    await admin.merge(`${pathOf("scribbled")}/status`, {
-      status: { addresses: addresses.slice(-1) },
-    });
+    await admin.merge(`${pathOf("scribbled")}/status`, { status: { addresses: addresses.slice(-1) } });
     await until("scribbled", ({ status }) => expect(status.addresses).toEqual(addresses));
   });
 
@@ -217,16 +184,12 @@ describe.concurrent("matching", () => {
         node.metadata.labels[key] = "kept";
         await admin.replace(pathOf("busy"), node);
       });
-      await admin.patch(`${pathOf("busy")}/status`, {
-        status: { conditions: [{ type: key, status: "True" }] },
-      });
+      await admin.patch(`${pathOf("busy")}/status`, { status: { conditions: [{ type: key, status: "True" }] } });
     }
     const { metadata, status } = await initialized("busy", vm.providerId);
     expect(await sandbox.taints("busy")).toEqual(expect.arrayContaining(keys));
     expect(Object.keys(metadata.labels)).toEqual(expect.arrayContaining(keys));
-    expect(status.conditions.map(({ type }) => type)).toEqual(
-      expect.arrayContaining([...keys, "Ready"]),
-    );
+    expect(status.conditions.map(({ type }) => type)).toEqual(expect.arrayContaining([...keys, "Ready"]));
   });
 });
 
@@ -247,19 +210,14 @@ describe("a change during a lookup", () => {
     await old.kubelet.start();
     lookup.release();
     expect((await initialized("reborn", vm.providerId)).metadata.annotations[ID]).toBe(vm.id);
-    expect(
-      JSON.stringify(versions.filter((node) => node.metadata.name === "reborn")),
-    ).not.toContain(`"${old.vm.internalIp}"`);
+    expect(JSON.stringify(versions.filter((node) => node.metadata.name === "reborn"))).not.toContain(
+      `"${old.vm.internalIp}"`,
+    );
   });
 
   test.for<[string, string, string, object]>([
     ["loses its taint", "freed", "", { spec: { taints: null } }],
-    [
-      "reports a foreign IP",
-      "moved",
-      "/status",
-      { status: { addresses: [internalIp("10.9.9.9")] } },
-    ],
+    ["reports a foreign IP", "moved", "/status", { status: { addresses: [internalIp("10.9.9.9")] } }],
   ])("a Node that %s is not given the VM that its name matched", async ([, name, part, edit]) => {
     const lookup = holdLookup(name);
     await join(name);
@@ -280,18 +238,14 @@ describe("a change during a lookup", () => {
     await nodes.list(admin.signal);
     const writer = new NodeWriter(admin.client, nodes);
     await admin.merge(pathOf("stale"), { metadata: { labels: { edited: "yes" } } });
-    expect(
-      await writer.patch(view, { spec: { taints: [] } }, "foreground", admin.signal),
-    ).toMatchObject({ kind: "conflict" });
+    expect(await writer.patch(view, { spec: { taints: [] } }, "foreground", admin.signal)).toMatchObject({
+      kind: "conflict",
+    });
     await admin.delete(pathOf("stale"));
     await kubelet.start();
     const before = await sandbox.node("stale");
-    expect(await writer.setAddresses(view, [internalIp("10.0.0.1")], admin.signal)).toEqual({
-      kind: "gone",
-    });
-    expect(await writer.patch(view, { labels: { a: "b" } }, "foreground", admin.signal)).toEqual({
-      kind: "gone",
-    });
+    expect(await writer.setAddresses(view, [internalIp("10.0.0.1")], admin.signal)).toEqual({ kind: "gone" });
+    expect(await writer.patch(view, { labels: { a: "b" } }, "foreground", admin.signal)).toEqual({ kind: "gone" });
     expect(await sandbox.node("stale")).toEqual(before);
   });
 });
@@ -321,16 +275,13 @@ test("no Node was ever schedulable without its providerID, addresses and topolog
   const neverTainted = ["legacy", "nameonly", "onprem", "freed"];
   const schedulable = versions.filter(
     ({ metadata, spec }) =>
-      !spec.taints?.some(({ key }) => key === UNINITIALIZED) &&
-      ![...neverTainted, "scribbled"].includes(metadata.name),
+      !spec.taints?.some(({ key }) => key === UNINITIALIZED) && ![...neverTainted, "scribbled"].includes(metadata.name),
   );
   expect(schedulable.length).toBeGreaterThan(upstream.cases.length);
   for (const { metadata, spec, status } of schedulable) {
     expect(spec.providerID, metadata.name).toMatch(/^gce:/);
     expect(status.addresses.map(({ type }) => type)).toContain("InternalIP");
-    expect(Object.keys(metadata.labels)).toEqual(
-      expect.arrayContaining([ZONE, "topology.kubernetes.io/region", TYPE]),
-    );
+    expect(Object.keys(metadata.labels)).toEqual(expect.arrayContaining([ZONE, "topology.kubernetes.io/region", TYPE]));
   }
   expect(gce.rejected).toEqual([]);
 });

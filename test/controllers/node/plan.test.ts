@@ -32,9 +32,7 @@ const nodes = sparse({
     [Annotation.providedNodeIp]: fc.constantFrom("10.0.0.2", "fd00::2,10.0.0.2", "10.9.9.9", ""),
   }),
   podCidrs: fc.subarray(["10.4.1.0/24", "fd00::/112"]),
-  addresses: fc.shuffledSubarray(
-    ["Hostname", "InternalIP", "InternalDNS"].map((type) => ({ type, address: "old" })),
-  ),
+  addresses: fc.shuffledSubarray(["Hostname", "InternalIP", "InternalDNS"].map((type) => ({ type, address: "old" }))),
 }).map(aNode);
 const vms = sparse({
   status: fc.constantFrom("STAGING", "TERMINATED"),
@@ -62,8 +60,7 @@ test("applying a plan and planning again gives no write", () =>
 
 test("a plan keeps a providerID and other writers' taints", () =>
   always((before, after) => {
-    const theirs = ({ taints }) =>
-      taints.filter(({ key }) => key === "theirs" || key === TaintKey.shutdown);
+    const theirs = ({ taints }) => taints.filter(({ key }) => key === "theirs" || key === TaintKey.shutdown);
     expect(theirs(after)).toEqual(theirs(before));
     if (before.providerId) expect(after.providerId).toBe(before.providerId);
   }));
@@ -84,9 +81,7 @@ test("a running Node's zone label is never changed", () => {
 });
 
 test("a replacement that has not booted leaves the old id in place", () => {
-  expect(planNode(running, aVm({ id: "2", status: "STAGING" }), policy)).toEqual({
-    purpose: "replace",
-  });
+  expect(planNode(running, aVm({ id: "2", status: "STAGING" }), policy)).toEqual({ purpose: "replace" });
 });
 
 test.for<[any, string, boolean]>([
@@ -95,17 +90,11 @@ test.for<[any, string, boolean]>([
   ["RangeAllocator", "10.4.2.0/24", false],
   [undefined, "10.4.2.0/24", true],
   [undefined, "10.4.2.0/28", false],
-])(
-  "with allocator %s, a replacement with range %s strands 10.4.1.0/24: %s",
-  ([allocator, range, stranded]) => {
-    const node = { ...running, podCidrs: ["10.4.1.0/24"] };
-    const { patch } = planNode(node, aVm({ id: "2", nics: [alias(range)] }), {
-      ...policy,
-      allocator,
-    });
-    expect(patch?.spec?.taints).toEqual(stranded ? [taint(TaintKey.podCidrMismatch)] : undefined);
-  },
-);
+])("with allocator %s, a replacement with range %s strands 10.4.1.0/24: %s", ([allocator, range, stranded]) => {
+  const node = { ...running, podCidrs: ["10.4.1.0/24"] };
+  const { patch } = planNode(node, aVm({ id: "2", nics: [alias(range)] }), { ...policy, allocator });
+  expect(patch?.spec?.taints).toEqual(stranded ? [taint(TaintKey.podCidrMismatch)] : undefined);
+});
 
 test.for([
   ["", "InvalidNodeIP"],
@@ -119,9 +108,7 @@ test.for([
 });
 
 test("an IPv6 cluster lists IPv6 first, and only a Node's Hostname is kept", () => {
-  const node = aNode({
-    addresses: ["InternalDNS", "Hostname"].map((type) => ({ type, address: "worker" })),
-  });
+  const node = aNode({ addresses: ["InternalDNS", "Hostname"].map((type) => ({ type, address: "worker" })) });
   expect(wantedAddresses(node, aVm({ nics: [aNic({ ipv6: "fd00::2" })] }), "IPV6")).toEqual([
     { type: "InternalIP", address: "fd00::2" },
     { type: "InternalIP", address: "10.0.0.2" },

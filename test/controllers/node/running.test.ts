@@ -28,9 +28,7 @@ describe("with no gce.conf, in a domain-scoped project", () => {
   afterAll(() => manager.stop());
 
   test.concurrent("Nodes join by name and by FQDN", async () => {
-    expect((await settled({ name: "plain", zone: B })).providerId).toBe(
-      `gce://example.com:shop/${B}/plain`,
-    );
+    expect((await settled({ name: "plain", zone: B })).providerId).toBe(`gce://example.com:shop/${B}/plain`);
     await settled({ name: "dotted", zone: C }, { name: `dotted.${C}.c.shop.example.com.internal` });
   });
 
@@ -53,28 +51,22 @@ describe("with no gce.conf, in a domain-scoped project", () => {
     });
   });
 
-  test.concurrent(
-    "a replacement is warned of its cordon, and tainted while it lacks the pod CIDR",
-    async () => {
-      const aliased = (ipCidrRange) => ({
-        networkInterfaces: [{ aliasIpRanges: [{ ipCidrRange }] }],
-      });
-      const old = await settled({ name: "heir", ...aliased("10.4.1.0/24") });
-      await admin.merge(pathOf("heir"), {
-        spec: { unschedulable: true, podCIDR: "10.4.1.0/24", podCIDRs: ["10.4.1.0/24"] },
-      });
-      await resizeIsNoticed(old, "e2-medium"); // The manager has now seen the cordon.
-      const vm = gce.recreateVm(old, aliased("10.4.2.0/24"));
-      const { type, message } = await event("heir", "InstanceReplaced");
-      expect(type).toBe("Warning");
-      for (const part of [old.id, vm.id, "kubectl uncordon heir", "10.4.1.0/24"])
-        expect(message).toContain(part);
-      expect(await sandbox.taints("heir")).toContain(MISMATCH);
-      gce.updateVm(vm, aliased("10.4.1.0/24"));
-      await eventually(async () => expect(await sandbox.taints("heir")).not.toContain(MISMATCH));
-      expect((await sandbox.node("heir")).spec.unschedulable).toBe(true);
-    },
-  );
+  test.concurrent("a replacement is warned of its cordon, and tainted while it lacks the pod CIDR", async () => {
+    const aliased = (ipCidrRange) => ({ networkInterfaces: [{ aliasIpRanges: [{ ipCidrRange }] }] });
+    const old = await settled({ name: "heir", ...aliased("10.4.1.0/24") });
+    await admin.merge(pathOf("heir"), {
+      spec: { unschedulable: true, podCIDR: "10.4.1.0/24", podCIDRs: ["10.4.1.0/24"] },
+    });
+    await resizeIsNoticed(old, "e2-medium"); // The manager has now seen the cordon.
+    const vm = gce.recreateVm(old, aliased("10.4.2.0/24"));
+    const { type, message } = await event("heir", "InstanceReplaced");
+    expect(type).toBe("Warning");
+    for (const part of [old.id, vm.id, "kubectl uncordon heir", "10.4.1.0/24"]) expect(message).toContain(part);
+    expect(await sandbox.taints("heir")).toContain(MISMATCH);
+    gce.updateVm(vm, aliased("10.4.1.0/24"));
+    await eventually(async () => expect(await sandbox.taints("heir")).not.toContain(MISMATCH));
+    expect((await sandbox.node("heir")).spec.unschedulable).toBe(true);
+  });
 
   test("a zone that fails holds up only the Nodes that could be in it", async () => {
     const mend = gce.inject({ match: { zone: C }, fault: { kind: "error", status: 503 } });
@@ -131,22 +123,16 @@ describe("with --enable-multi-project, and no permission to list VMs", () => {
 
   test.concurrent("a Node of another project is managed", async () => {
     gce.addProject({ id: "neighbour" });
-    const vm = await settled(
-      { name: "abroad", project: "neighbour" },
-      { providerID: `gce://neighbour/${A}/abroad` },
-    );
+    const vm = await settled({ name: "abroad", project: "neighbour" }, { providerID: `gce://neighbour/${A}/abroad` });
     await resizeIsNoticed(vm, "e2-small");
   });
 
-  test.concurrent(
-    "a Node that the API server will not update gets an event, and stalls no other",
-    async () => {
-      // A label's value may not be this long.
-      const { vm } = await join({ name: "rejected", machineType: "x".repeat(64) });
-      expect(await refused("rejected", "NodeUpdateFailed")).toContain("422");
-      await settled("bystander");
-      gce.updateVm(vm, { machineType: "e2-small" });
-      await initialized("rejected", vm.providerId);
-    },
-  );
+  test.concurrent("a Node that the API server will not update gets an event, and stalls no other", async () => {
+    // A label's value may not be this long.
+    const { vm } = await join({ name: "rejected", machineType: "x".repeat(64) });
+    expect(await refused("rejected", "NodeUpdateFailed")).toContain("422");
+    await settled("bystander");
+    gce.updateVm(vm, { machineType: "e2-small" });
+    await initialized("rejected", vm.providerId);
+  });
 });

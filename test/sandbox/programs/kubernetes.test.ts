@@ -59,9 +59,9 @@ test("an archive with another checksum is refused and nothing is cached", async 
 });
 
 test("when every source fails, the error gives each cause and the way out", async () => {
-  await expect(
-    kubernetesBin(withoutMicromamba(), { ...archive, url: `${archive.url}-gone` }),
-  ).rejects.toThrow(/Set KUBEBUILDER_ASSETS.*\n- micromamba .*not found\n- .*HTTP 404/);
+  await expect(kubernetesBin(withoutMicromamba(), { ...archive, url: `${archive.url}-gone` })).rejects.toThrow(
+    /Set KUBEBUILDER_ASSETS.*\n- micromamba .*not found\n- .*HTTP 404/,
+  );
 });
 
 test("a cache entry whose folder was deleted is named in the error", async () => {

@@ -36,18 +36,10 @@ const PARAMETERS: Record<Route["kind"], readonly string[]> = {
 };
 
 export function checkParameters(route: Route, query: URLSearchParams): void {
-  const known = [
-    "fields",
-    "alt",
-    "prettyPrint",
-    ...PARAMETERS[route.kind],
-    ...(route.parameters ?? []),
-  ];
+  const known = ["fields", "alt", "prettyPrint", ...PARAMETERS[route.kind], ...(route.parameters ?? [])];
   for (const [name, value] of query) {
     const boolean = name === "prettyPrint" || name === "returnPartialSuccess";
-    const badValue = boolean
-      ? value !== "true" && value !== "false"
-      : name === "alt" && value !== "json";
+    const badValue = boolean ? value !== "true" && value !== "false" : name === "alt" && value !== "json";
     if (!known.includes(name) || badValue || query.getAll(name).length > 1) {
       throw new NotImplemented(`the parameter ${name}=${value} of ${route.method}`, 400);
     }
@@ -90,24 +82,18 @@ export function withUsualText(fault: ComputeFault, route: Route, call: ComputeCa
   const { reason } = statusError(fault.status, fault.reason);
   if (reason === "notFound") return { ...fault, message: notFound(subjectPath(call)).message };
   if (reason !== "forbidden") return fault;
-  return {
-    ...fault,
-    message: forbidden(route.permissions[0] ?? route.method, subjectPath(call)).message,
-  };
+  return { ...fault, message: forbidden(route.permissions[0] ?? route.method, subjectPath(call)).message };
 }
 
 /** An error names the resource if there is one, and otherwise the project. */
 function subjectPath(call: ComputeCall): string {
-  return call.name
-    ? decodeURIComponent(call.path.replace("/compute/v1/", ""))
-    : `projects/${call.project}`;
+  return call.name ? decodeURIComponent(call.path.replace("/compute/v1/", "")) : `projects/${call.project}`;
 }
 
 export function parseBody(text: string): Record<string, unknown> {
   try {
     const body: unknown = JSON.parse(text || "{}");
-    if (typeof body === "object" && body && !Array.isArray(body))
-      return body as Record<string, unknown>;
+    if (typeof body === "object" && body && !Array.isArray(body)) return body as Record<string, unknown>;
   } catch {
     // Refused below, like JSON that is not an object.
   }

@@ -55,12 +55,8 @@ export class ComputeApi {
     const target = parsePath(path);
     const match = target && this.router.match(request.method, target.segments);
     if (!match) {
-      this.#rejected.push(
-        `${request.method} ${request.url}: ${target ? "no such route" : "malformed path"}`,
-      );
-      const reply = target
-        ? errorReply(new NotImplemented(`${request.method} ${path}`))
-        : htmlReply(404, "Not Found");
+      this.#rejected.push(`${request.method} ${request.url}: ${target ? "no such route" : "malformed path"}`);
+      const reply = target ? errorReply(new NotImplemented(`${request.method} ${path}`)) : htmlReply(404, "Not Found");
       return void response.writeHead(reply.status, reply.headers).end(reply.body);
     }
     const { route, zone, region, name } = match;
@@ -82,21 +78,14 @@ export class ComputeApi {
     await this.#traffic.serve({
       call,
       response,
-      gzip: [headers["accept-encoding"], headers["user-agent"]].every((value) =>
-        value?.includes("gzip"),
-      ),
+      gzip: [headers["accept-encoding"], headers["user-agent"]].every((value) => value?.includes("gzip")),
       accepts: (fault) => suits(fault, route),
       complete: (fault) => withUsualText(fault, route, call),
       answer: (fault) => this.#answer(route, call, query, fault),
     });
   }
 
-  async #answer(
-    route: Route,
-    call: ComputeCall,
-    query: URLSearchParams,
-    fault?: ComputeFault,
-  ): Promise<Reply> {
+  async #answer(route: Route, call: ComputeCall, query: URLSearchParams, fault?: ComputeFault): Promise<Reply> {
     const { getMs, listMs, listPerItemMs, writeMs } = this.latency;
     const baseMs = { get: getMs, list: listMs, aggregatedList: listMs, write: writeMs }[route.kind];
     let dueAt = performance.now() + baseMs;
@@ -105,36 +94,20 @@ export class ComputeApi {
       checkParameters(route, query);
       const project = admit(route, call, this.#projects.find(call.project), fault);
       const mask = requestedMask(route, query);
-      if (call.region)
-        this.quotas.charge(project, call.region, call.write ? "writesPerRegion" : "readsPerRegion");
+      if (call.region) this.quotas.charge(project, call.region, call.write ? "writesPerRegion" : "readsPerRegion");
       else this.quotas.charge(project, undefined, call.write ? "globalWrites" : "globalReads");
       if (route.extraQuota) this.quotas.charge(project, call.region, route.extraQuota);
-      const request = {
-        project,
-        scope: call.scope,
-        name: call.name ?? "",
-        query,
-        body: parseBody(call.body),
-        fault,
-      };
+      const request = { project, scope: call.scope, name: call.name ?? "", query, body: parseBody(call.body), fault };
       const { body, items } = await this.#execute(route, request, call.region);
       dueAt += items * listPerItemMs;
       const json = renderMasked(body, mask);
-      return jsonReply(
-        query.get("prettyPrint") === "false"
-          ? json
-          : `${JSON.stringify(JSON.parse(json), null, 2)}\n`,
-      );
+      return jsonReply(query.get("prettyPrint") === "false" ? json : `${JSON.stringify(JSON.parse(json), null, 2)}\n`);
     } finally {
       await pause(dueAt - performance.now());
     }
   }
 
-  async #execute(
-    route: Route,
-    request: ApiRequest,
-    region?: string,
-  ): Promise<{ body: object; items: number }> {
+  async #execute(route: Route, request: ApiRequest, region?: string): Promise<{ body: object; items: number }> {
     if (route.kind === "get") return { body: await route.handle(request), items: 0 };
     if (route.kind === "write") {
       const body = this.operations.start(request, () => route.handle(request));
@@ -142,17 +115,14 @@ export class ComputeApi {
       return { body, items: 0 };
     }
     const { body, page } =
-      route.kind === "list"
-        ? this.#lists.list(route, request)
-        : this.#lists.aggregatedList(route, request);
+      route.kind === "list" ? this.#lists.list(route, request) : this.#lists.aggregatedList(route, request);
     this.quotas.chargeFiltering(request.project, region, page.filteredOut);
     return { body, items: page.count };
   }
 }
 
 function suits(fault: ComputeFault, route: Route): boolean {
-  if (LIST_FAULTS.includes(fault.kind))
-    return route.kind === "list" || route.kind === "aggregatedList";
+  if (LIST_FAULTS.includes(fault.kind)) return route.kind === "list" || route.kind === "aggregatedList";
   if (WRITE_FAULTS.includes(fault.kind)) return route.kind === "write";
   return fault.kind !== "waitReturnsEarly" || route.method.endsWith("Operations.wait");
 }
@@ -161,12 +131,7 @@ function requestedMask(route: Route, query: URLSearchParams): Mask {
   const selector = query.get("fields");
   if (!selector) return {};
   const mask = parseMask(selector);
-  const known =
-    route.kind === "get"
-      ? route.fields
-      : route.kind === "write"
-        ? OPERATION_FIELDS
-        : listFields(route);
+  const known = route.kind === "get" ? route.fields : route.kind === "write" ? OPERATION_FIELDS : listFields(route);
   checkMask(mask, parseMask(known));
   return mask;
 }

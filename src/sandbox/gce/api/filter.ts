@@ -15,9 +15,7 @@ export function compileFilter(filter: string, known: Mask): Predicate {
   try {
     if (Buffer.byteLength(filter) > LONGEST_FILTER_BYTES) throw new SyntaxError("too long");
     const { predicate, fields } = parse(filter);
-    if (
-      fields.some((field) => !known.children?.has(field) || UNFILTERABLE_FIELDS.includes(field))
-    ) {
+    if (fields.some((field) => !known.children?.has(field) || UNFILTERABLE_FIELDS.includes(field))) {
       throw new SyntaxError("unknown field");
     }
     return predicate;
@@ -52,10 +50,7 @@ const parse = memoize((filter: string): { predicate: Predicate; fields: string[]
     const path = expect(/^[a-zA-Z][\w.-]*/).split(".");
     fields.push(path[0] ?? "");
     return (resource) =>
-      path.reduce<unknown>(
-        (value, key) => (value as Record<string, unknown> | undefined)?.[key],
-        resource,
-      );
+      path.reduce<unknown>((value, key) => (value as Record<string, unknown> | undefined)?.[key], resource);
   }
 
   /** Ends at a space, or at the parenthesis that closes the term. */
@@ -123,8 +118,7 @@ const parse = memoize((filter: string): { predicate: Predicate; fields: string[]
 
 function compare(actual: unknown, operator: string, value: string): boolean {
   if (actual === undefined) return operator === "!=";
-  const [left, right] =
-    typeof actual === "number" ? [actual, Number(value)] : [String(actual), value];
+  const [left, right] = typeof actual === "number" ? [actual, Number(value)] : [String(actual), value];
   switch (operator) {
     case ":":
       return value === "*" || left === right;

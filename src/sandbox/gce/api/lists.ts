@@ -19,10 +19,7 @@ export class Lists {
   /** Calls that meet `fault` will list the present state. */
   snapshot(fault: ComputeFault, projects: Projects): void {
     const collections = [...projects.all].flatMap((project) => [...project.collections.values()]);
-    this.#snapshots.set(
-      fault,
-      new Map(collections.map((collection) => [collection, [...collection.items]])),
-    );
+    this.#snapshots.set(fault, new Map(collections.map((collection) => [collection, [...collection.items]])));
   }
 
   list(route: ListRoute, request: ApiRequest): Listing {
@@ -30,26 +27,18 @@ export class Lists {
     const warning = outage(scope, fault);
     const items = warning ? [] : this.#items(route.handle(request), fault);
     const page = readPage(new Map([[scope, items]]), request.query, parseMask(route.fields), fault);
-    return {
-      page,
-      body: { ...envelope(route, request, page), items: page.items.get(scope), warning },
-    };
+    return { page, body: { ...envelope(route, request, page), items: page.items.get(scope), warning } };
   }
 
   aggregatedList(route: AggregatedListRoute, request: ApiRequest): Listing {
     const { project, query, fault } = request;
-    const scopes = project
-      .collection(route.across)
-      .items.map(({ name }) => `${route.across}/${name}`);
+    const scopes = project.collection(route.across).items.map(({ name }) => `${route.across}/${name}`);
     const unreachables = scopes.filter((scope) => outage(scope, fault));
     const [firstUnreachable] = unreachables;
     if (firstUnreachable && query.get("returnPartialSuccess") !== "true") throw statusError(503);
     const reachable = scopes
       .filter((scope) => !unreachables.includes(scope))
-      .map(
-        (scope) =>
-          [scope, this.#items(project.collection(`${scope}/${route.collection}`), fault)] as const,
-      );
+      .map((scope) => [scope, this.#items(project.collection(`${scope}/${route.collection}`), fault)] as const);
     const page = readPage(new Map(reachable), query, parseMask(route.fields), fault);
     const entries = scopes.map((scope) => {
       const items = page.items.get(scope);
@@ -58,22 +47,13 @@ export class Lists {
         `There are no results for scope '${scope}' on this page.`,
         scope,
       );
-      return [
-        scope,
-        items ? { [route.collection]: items } : { warning: outage(scope, fault) ?? empty },
-      ];
+      return [scope, items ? { [route.collection]: items } : { warning: outage(scope, fault) ?? empty }];
     });
     const partial = firstUnreachable && { unreachables, warning: outage(firstUnreachable, fault) };
-    return {
-      page,
-      body: { ...envelope(route, request, page), items: Object.fromEntries(entries), ...partial },
-    };
+    return { page, body: { ...envelope(route, request, page), items: Object.fromEntries(entries), ...partial } };
   }
 
-  #items(
-    source: Collection | readonly Resource[],
-    fault: ComputeFault | undefined,
-  ): readonly Resource[] {
+  #items(source: Collection | readonly Resource[], fault: ComputeFault | undefined): readonly Resource[] {
     if (!(source instanceof Collection)) return source;
     const snapshot = fault && this.#snapshots.get(fault);
     return snapshot ? (snapshot.get(source) ?? []) : source.items;
@@ -89,16 +69,13 @@ export function listFields(route: ListRoute | AggregatedListRoute): string {
 }
 
 function envelope(route: ListRoute | AggregatedListRoute, request: ApiRequest, page: Page): object {
-  const path = route.path
-    .replace(/^\w+\/\{(zone|region)\}/, request.scope)
-    .replace("{name}", request.name);
+  const path = route.path.replace(/^\w+\/\{(zone|region)\}/, request.scope).replace("{name}", request.name);
   const id = `${request.project.path}/${path}`;
   return { kind: route.replyKind, id, selfLink: LINK_BASE + id, nextPageToken: page.nextPageToken };
 }
 
 function outage(scope: string, fault: ComputeFault | undefined): object | undefined {
-  if (fault?.kind !== "unreachable" || fault.zones?.includes(lastSegment(scope)) === false)
-    return undefined;
+  if (fault?.kind !== "unreachable" || fault.zones?.includes(lastSegment(scope)) === false) return undefined;
   return scopeWarning(fault.code ?? "UNREACHABLE", `Scope '${scope}' cannot be reached.`, scope);
 }
 

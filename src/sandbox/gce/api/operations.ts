@@ -49,9 +49,7 @@ export class Operations {
       id: newId(),
       name,
       ...target,
-      ...(scope !== "global" && {
-        [scope.startsWith("zones/") ? "zone" : "region"]: project.link(scope),
-      }),
+      ...(scope !== "global" && { [scope.startsWith("zones/") ? "zone" : "region"]: project.link(scope) }),
       clientOperationId: requestId,
       status: "RUNNING",
       progress: 0,
@@ -86,11 +84,7 @@ export class Operations {
 
   #outcome({ fault }: ApiRequest, apply: () => void): object {
     if (fault?.kind === "operationFails") {
-      return failure(
-        fault.status ?? 503,
-        fault.code ?? "INTERNAL_ERROR",
-        fault.message ?? "The operation failed.",
-      );
+      return failure(fault.status ?? 503, fault.code ?? "INTERNAL_ERROR", fault.message ?? "The operation failed.");
     }
     try {
       apply();

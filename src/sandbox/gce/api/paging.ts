@@ -5,13 +5,7 @@ import type { Resource } from "../state/resource.ts";
 import type { Mask } from "./field-mask.ts";
 import { compileFilter } from "./filter.ts";
 
-export const LIST_PARAMETERS = [
-  "filter",
-  "maxResults",
-  "orderBy",
-  "pageToken",
-  "returnPartialSuccess",
-];
+export const LIST_PARAMETERS = ["filter", "maxResults", "orderBy", "pageToken", "returnPartialSuccess"];
 
 const LARGEST_PAGE = 500;
 const NEWEST_FIRST = "creationTimestamp desc";
@@ -53,15 +47,9 @@ export function readPage(
   let last: Cursor = { scope: start.scope, key: start.key };
   for (const [scope, byName] of scopes) {
     if (scope < start.scope) continue;
-    const items = newestFirst
-      ? byName.toSorted((a, b) => (ageKey(a) < ageKey(b) ? -1 : 1))
-      : byName;
+    const items = newestFirst ? byName.toSorted((a, b) => (ageKey(a) < ageKey(b) ? -1 : 1)) : byName;
     const served: Resource[] = [];
-    for (
-      let index = scope === start.scope ? indexAfter(items, start.key, keyOf) : 0;
-      index < items.length;
-      index++
-    ) {
+    for (let index = scope === start.scope ? indexAfter(items, start.key, keyOf) : 0; index < items.length; index++) {
       const item = items[index] as Resource;
       if (wanted && !wanted(item)) page.filteredOut++;
       else if (!omitted.has(item.name)) {
@@ -87,8 +75,7 @@ function isNewestFirst(query: URLSearchParams): boolean {
   const order = query.get("orderBy") || "name";
   if (order === "name") return false;
   if (order !== NEWEST_FIRST) throw invalidField("orderBy", order, "Unsupported order.");
-  if (query.get("filter"))
-    throw invalidField("orderBy", order, "Cannot be combined with a filter.");
+  if (query.get("filter")) throw invalidField("orderBy", order, "Cannot be combined with a filter.");
   return true;
 }
 

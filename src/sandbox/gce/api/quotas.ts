@@ -29,9 +29,7 @@ export class Quotas {
 
   /** Also forgets what has been used. */
   configure(settings: QuotaSettings): void {
-    this.#limits = settings
-      ? { ...DEFAULT_LIMITS, ...(settings === true ? {} : settings) }
-      : undefined;
+    this.#limits = settings ? { ...DEFAULT_LIMITS, ...(settings === true ? {} : settings) } : undefined;
     this.#used.clear();
   }
 
@@ -53,7 +51,6 @@ export class Quotas {
   }
 
   chargeFiltering(project: Project, region: string | undefined, filteredOut: number): void {
-    if (filteredOut > 10_000)
-      this.charge(project, region, "filteredListOverhead", Math.floor(filteredOut / 10_000));
+    if (filteredOut > 10_000) this.charge(project, region, "filteredListOverhead", Math.floor(filteredOut / 10_000));
   }
 }

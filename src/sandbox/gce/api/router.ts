@@ -35,8 +35,7 @@ export class Router {
   }
 
   add(routes: readonly Route[]): void {
-    for (const route of routes)
-      this.#entries.push({ route, pattern: route.path.split("/").filter(Boolean) });
+    for (const route of routes) this.#entries.push({ route, pattern: route.path.split("/").filter(Boolean) });
   }
 
   match(verb: string | undefined, segments: readonly string[]): RouteMatch | undefined {
@@ -47,9 +46,7 @@ export class Router {
         pattern.every((part, index) => part.startsWith("{") || part === segments[index]),
     );
     if (!entry) return undefined;
-    const [zone, region, name] = ["{zone}", "{region}", "{name}"].map(
-      (part) => segments[entry.pattern.indexOf(part)],
-    );
+    const [zone, region, name] = ["{zone}", "{region}", "{name}"].map((part) => segments[entry.pattern.indexOf(part)]);
     return { route: entry.route, zone, region, name };
   }
 }

@@ -20,11 +20,7 @@ export class ApiError extends Error {
     };
     const info = ERROR_INFO_REASONS[reason];
     const details = info && [
-      {
-        "@type": "type.googleapis.com/google.rpc.ErrorInfo",
-        reason: info,
-        domain: "googleapis.com",
-      },
+      { "@type": "type.googleapis.com/google.rpc.ErrorInfo", reason: info, domain: "googleapis.com" },
     ];
     return { error: { code, message, errors: [entry], details } };
   }

@@ -1,13 +1,7 @@
 /** Faults that every endpoint can play. */
 export type WireFault =
   /** Compute's error body. Without `reason`, the usual one: 403 is `forbidden`. */
-  | {
-      kind: "error";
-      status: number;
-      reason?: string;
-      message?: string;
-      headers?: Record<string, string>;
-    }
+  | { kind: "error"; status: number; reason?: string; message?: string; headers?: Record<string, string> }
   | { kind: "htmlNotFound" }
   /** No reply, until the client gives up. */
   | { kind: "hang" }

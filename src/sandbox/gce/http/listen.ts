@@ -16,17 +16,14 @@ export interface Listener {
 /** Serves on a free loopback port. Whatever the handler throws is a 501, noted in `rejected`. */
 export async function listen(handler: Handler, rejected: string[]): Promise<Listener> {
   // Idle connections stay open, so that no client meets a reset that a test did not ask for.
-  const server = createServer(
-    { keepAliveTimeout: 0, maxHeaderSize: 65_536 },
-    (request, response) => {
-      handler(request, response).catch((error: unknown) => {
-        if (request.errored) return;
-        rejected.push(`${request.method} ${request.url}: ${String(error)}`);
-        const { status, headers, body } = errorReply(new NotImplemented(`this: ${String(error)}`));
-        response.writeHead(status, headers).end(body);
-      });
-    },
-  );
+  const server = createServer({ keepAliveTimeout: 0, maxHeaderSize: 65_536 }, (request, response) => {
+    handler(request, response).catch((error: unknown) => {
+      if (request.errored) return;
+      rejected.push(`${request.method} ${request.url}: ${String(error)}`);
+      const { status, headers, body } = errorReply(new NotImplemented(`this: ${String(error)}`));
+      response.writeHead(status, headers).end(body);
+    });
+  });
   await once(server.listen({ port: 0, host: "127.0.0.1", backlog: 4096 }), "listening");
   return {
     host: `127.0.0.1:${(server.address() as AddressInfo).port}`,

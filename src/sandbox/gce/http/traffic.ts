@@ -14,8 +14,7 @@ export interface LoggedCall {
 }
 
 /** A predicate, or fields that must equal the call's. An array means any of its values. */
-export type Match<Call> =
-  ((call: Call) => boolean) | { [Key in keyof Call]?: Call[Key] | readonly Call[Key][] };
+export type Match<Call> = ((call: Call) => boolean) | { [Key in keyof Call]?: Call[Key] | readonly Call[Key][] };
 
 export interface Rule<Call> {
   /** Every call, by default. */
@@ -94,9 +93,7 @@ export class Traffic<Call extends LoggedCall, Fault extends ComputeFault = WireF
     await pause(delayMs);
     if (fault?.kind === "hang") return;
     if (fault?.kind === "reset") return void response.socket?.resetAndDestroy();
-    const reply =
-      (fault && cannedReply(exchange.complete?.(fault) ?? fault)) ??
-      (await this.#answer(exchange, fault));
+    const reply = (fault && cannedReply(exchange.complete?.(fault) ?? fault)) ?? (await this.#answer(exchange, fault));
     await this.#runHooks("reply", call);
     call.status = reply.status;
     send(response, reply, exchange.gzip ?? false, fault);
@@ -108,8 +105,7 @@ export class Traffic<Call extends LoggedCall, Fault extends ComputeFault = WireF
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       const { method, url } = exchange.response.req;
-      if (error instanceof NotImplemented)
-        this.#rejected.push(`${method} ${url}: ${error.message}`);
+      if (error instanceof NotImplemented) this.#rejected.push(`${method} ${url}: ${error.message}`);
       return errorReply(error);
     }
   }
@@ -139,9 +135,7 @@ function register<Entry extends object>(rules: Set<Entry>, rule: Entry): Remover
 
 function matches<Call>(call: Call, match: Match<Call> = {}): boolean {
   if (typeof match === "function") return match(call);
-  return Object.entries(match).every(([key, wanted]) =>
-    [wanted].flat().includes(call[key as keyof Call]),
-  );
+  return Object.entries(match).every(([key, wanted]) => [wanted].flat().includes(call[key as keyof Call]));
 }
 
 /** Uses up one of the rule's times if it matches. */
@@ -157,23 +151,18 @@ function cannedReply(fault: ComputeFault): Reply | undefined {
   const reply =
     fault.kind === "error"
       ? errorReply(statusError(fault.status, fault.reason, fault.message))
-      : jsonReply(
-          typeof fault.body === "string" ? fault.body : JSON.stringify(fault.body),
-          fault.status,
-        );
+      : jsonReply(typeof fault.body === "string" ? fault.body : JSON.stringify(fault.body), fault.status);
   return { ...reply, headers: { ...reply.headers, ...fault.headers } };
 }
 
 function send(response: ServerResponse, reply: Reply, gzip: boolean, fault?: ComputeFault): void {
-  const text =
-    fault?.kind === "malformedJson" ? reply.body.slice(0, reply.body.length / 2) : reply.body;
+  const text = fault?.kind === "malformedJson" ? reply.body.slice(0, reply.body.length / 2) : reply.body;
   const bytes = gzip ? gzipSync(text, { level: 1 }) : Buffer.from(text);
   response.writeHead(reply.status, {
     ...reply.headers,
     ...(gzip && { "content-encoding": "gzip" }),
     "content-length": bytes.length,
   });
-  if (fault?.kind === "cutOff")
-    response.write(bytes.subarray(0, bytes.length / 2), () => response.destroy());
+  if (fault?.kind === "cutOff") response.write(bytes.subarray(0, bytes.length / 2), () => response.destroy());
   else response.end(bytes);
 }

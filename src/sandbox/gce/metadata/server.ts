@@ -51,12 +51,7 @@ export class MetadataServer {
   handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const target = requestTarget(request);
     const path = target.path.startsWith(PREFIX) ? target.path.slice(PREFIX.length) : target.path;
-    const call = {
-      path,
-      query: Object.fromEntries(target.query),
-      token: TOKEN_PATH.test(path),
-      time: Date.now(),
-    };
+    const call = { path, query: Object.fromEntries(target.query), token: TOKEN_PATH.test(path), time: Date.now() };
     response.setHeader("metadata-flavor", "Google").setHeader("server", "Metadata Server for VM");
     return this.#traffic.serve({ call, response, answer: () => this.#answer(request, call) });
   }
@@ -68,8 +63,7 @@ export class MetadataServer {
     const unknown = Object.keys(query).find((name) => !PARAMETERS.includes(name));
     if (unknown) throw new NotImplemented(`the metadata parameter ${unknown}`, 400);
     if (call.path === "/") return valueReply("computeMetadata/\n");
-    if (headers["metadata-flavor"] !== "Google" || headers["x-forwarded-for"])
-      return htmlReply(403, "Forbidden");
+    if (headers["metadata-flavor"] !== "Google" || headers["x-forwarded-for"]) return htmlReply(403, "Forbidden");
     if (!/^\d+$/.test(query.timeout_sec ?? "0")) return htmlReply(400, "Bad Request");
 
     let reply = this.#read(request, call);
@@ -96,8 +90,7 @@ export class MetadataServer {
     if (overridden) return valueReply(plainText(entry));
     if (token) return this.#tokenReply();
     const asDirectory = path === "" || path.endsWith("/");
-    if (!isDirectory(entry))
-      return asDirectory ? htmlReply(404, "Not Found") : valueReply(plainText(entry));
+    if (!isDirectory(entry)) return asDirectory ? htmlReply(404, "Not Found") : valueReply(plainText(entry));
     if (!asDirectory) {
       const location = `http://${request.headers.host}${request.url?.replace(/\?|$/, "/$&")}`;
       return { status: 301, headers: { location }, body: "" };
@@ -108,8 +101,7 @@ export class MetadataServer {
   }
 
   #tokenReply(): Reply {
-    if (this.#tokens.remainingMs(this.#token) < TOKEN_RENEWAL_MS)
-      this.#token = this.#tokens.issue("metadata").value;
+    if (this.#tokens.remainingMs(this.#token) < TOKEN_RENEWAL_MS) this.#token = this.#tokens.issue("metadata").value;
     const seconds = Math.round(this.#tokens.remainingMs(this.#token) / 1000);
     const body = { access_token: this.#token, expires_in: seconds, token_type: "Bearer" };
     return valueReply(JSON.stringify(body), "application/json");

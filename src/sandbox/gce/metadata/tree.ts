@@ -64,16 +64,11 @@ export function metadataTree(project: Project, vm: Vm): Directory {
 
 function nicDirectory(prefix: string, nic: NetworkInterface): Directory {
   const externalIpv6s = nic.ipv6AccessConfigs?.map((config) => config.externalIpv6) ?? [];
-  const ipv6s = [nic.ipv6Address, ...externalIpv6s].filter(
-    (address): address is string => !!address,
-  );
+  const ipv6s = [nic.ipv6Address, ...externalIpv6s].filter((address): address is string => !!address);
   // A NIC without an external address still shows an access config.
   const externalIps = nic.accessConfigs?.map((config) => config.natIP ?? "") ?? [""];
   return {
-    "access-configs": externalIps.map((address) => ({
-      "external-ip": address,
-      type: "ONE_TO_ONE_NAT",
-    })),
+    "access-configs": externalIps.map((address) => ({ "external-ip": address, type: "ONE_TO_ONE_NAT" })),
     "forwarded-ips": [],
     ip: nic.networkIP,
     "ip-aliases": nic.aliasIpRanges?.map((range) => range.ipCidrRange) ?? [],
@@ -108,8 +103,7 @@ export function plainText(entry: Entry): string {
 /** Built as text, because `id` is a bare number that JavaScript cannot hold. */
 export function recursiveJson(entry: Entry, name: string): string | undefined {
   if (!isDirectory(entry)) return typeof entry === "string" ? JSON.stringify(entry) : entry.json;
-  if (Array.isArray(entry))
-    return `[${entry.map((child: Entry) => recursiveJson(child, "")).join(",")}]`;
+  if (Array.isArray(entry)) return `[${entry.map((child: Entry) => recursiveJson(child, "")).join(",")}]`;
   const keepsKeys = name === "attributes" || name === "service-accounts";
   const members = children(entry).flatMap(([key, child]) => {
     const json = recursiveJson(child, key);

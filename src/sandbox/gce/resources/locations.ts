@@ -1,8 +1,7 @@
 import { requireLocation } from "../api/admission.ts";
 import type { Route } from "../api/route.ts";
 
-const COMMON_FIELDS =
-  "kind,id,name,selfLink,creationTimestamp,description,status,deprecated,supportsPzs";
+const COMMON_FIELDS = "kind,id,name,selfLink,creationTimestamp,description,status,deprecated,supportsPzs";
 const ZONE_FIELDS = `${COMMON_FIELDS},region,availableCpuPlatforms`;
 
 // These are global calls about a location, so their paths have `{name}` rather than a scope.

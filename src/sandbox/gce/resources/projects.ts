@@ -32,8 +32,7 @@ export const projectRoutes: Route[] = [
 ];
 
 function setCommonInstanceMetadata({ project, body }: ApiRequest): Write {
-  if (!body.fingerprint)
-    throw new NotImplemented("setCommonInstanceMetadata without a fingerprint", 400);
+  if (!body.fingerprint) throw new NotImplemented("setCommonInstanceMetadata without a fingerprint", 400);
   const items = checkedItems(body.items ?? []);
   const checkFingerprint = (): void => {
     if (body.fingerprint !== project.commonInstanceMetadata.fingerprint) throw statusError(412);
@@ -58,11 +57,7 @@ function checkedItems(items: unknown): MetadataItem[] {
   for (const item of items as (Partial<Record<keyof MetadataItem, unknown>> | null)[]) {
     const { key, value = "" } = item ?? {};
     if (typeof key !== "string" || !/^[\w-]{1,127}$/.test(key) || keys.has(key)) {
-      throw invalidField(
-        "resource.items.key",
-        String(key),
-        "Must be unique and match '[a-zA-Z0-9-_]{1,127}'.",
-      );
+      throw invalidField("resource.items.key", String(key), "Must be unique and match '[a-zA-Z0-9-_]{1,127}'.");
     }
     if (typeof value !== "string" || Buffer.byteLength(value) > 256 * 1024) {
       throw invalidField("resource.items.value", key, "Must be a string of at most 256 KiB.");
@@ -70,7 +65,6 @@ function checkedItems(items: unknown): MetadataItem[] {
     keys.add(key);
     totalBytes += key.length + Buffer.byteLength(value);
   }
-  if (totalBytes >= 512 * 1024)
-    throw invalidField("resource.items", "", "Must be under 512 KB in all.");
+  if (totalBytes >= 512 * 1024) throw invalidField("resource.items", "", "Must be under 512 KB in all.");
   return items as MetadataItem[];
 }

@@ -13,13 +13,7 @@ export interface StoredType {
 }
 
 /** `get` and `list` for resources kept in `project.collection("SCOPE/COLLECTION")`. */
-export function readRoutes({
-  service,
-  kind,
-  scope,
-  collection = service,
-  fields,
-}: StoredType): [GetRoute, ListRoute] {
+export function readRoutes({ service, kind, scope, collection = service, fields }: StoredType): [GetRoute, ListRoute] {
   return [
     {
       kind: "get",
@@ -28,8 +22,7 @@ export function readRoutes({
       path: `${scope}/${collection}/{name}`,
       permissions: [`compute.${service}.get`],
       fields,
-      handle: (request) =>
-        request.project.collection(`${request.scope}/${collection}`).require(request.name),
+      handle: (request) => request.project.collection(`${request.scope}/${collection}`).require(request.name),
     },
     {
       kind: "list",

@@ -50,11 +50,7 @@ export class Collection<Item extends Resource = Resource> {
 }
 
 /** The position of the first item whose key is greater than `key`. */
-export function indexAfter<Item>(
-  sorted: readonly Item[],
-  key: string,
-  keyOf: (item: Item) => string,
-): number {
+export function indexAfter<Item>(sorted: readonly Item[], key: string, keyOf: (item: Item) => string): number {
   let low = 0;
   let high = sorted.length;
   while (low < high) {

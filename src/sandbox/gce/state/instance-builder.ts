@@ -1,13 +1,6 @@
 import type { Instance, NetworkInterface, VmChanges, VmSpec, VmStatus } from "./instance.ts";
 import { type Project, regionOf, type Subnetwork } from "./project.ts";
-import {
-  type MetadataItem,
-  metadataItems,
-  newFingerprint,
-  newMetadata,
-  newResource,
-  unlessEmpty,
-} from "./resource.ts";
+import { type MetadataItem, metadataItems, newFingerprint, newMetadata, newResource, unlessEmpty } from "./resource.ts";
 
 const PADDING_KEY = "simulated-padding";
 const HALTED: readonly VmStatus[] = ["TERMINATED", "STOPPED", "SUSPENDED"];
@@ -50,15 +43,7 @@ export class InstanceBuilder {
   }
 
   change(project: Project, zone: string, instance: Instance, changes: VmChanges): Instance {
-    const {
-      status = instance.status,
-      machineType,
-      networkInterfaces,
-      scheduling,
-      tags,
-      labels,
-      metadata,
-    } = changes;
+    const { status = instance.status, machineType, networkInterfaces, scheduling, tags, labels, metadata } = changes;
     const padding = instance.metadata.items?.filter(({ key }) => key === PADDING_KEY) ?? [];
     return {
       ...instance,
@@ -66,9 +51,7 @@ export class InstanceBuilder {
       cpuPlatform: HALTED.includes(status) ? "Unknown CPU Platform" : "Intel Broadwell",
       ...(machineType && { machineType: `${instance.zone}/machineTypes/${machineType}` }),
       ...(networkInterfaces && {
-        networkInterfaces: unlessEmpty(
-          networkInterfaces.map((nic, index) => this.#nic(project, zone, nic, index)),
-        ),
+        networkInterfaces: unlessEmpty(networkInterfaces.map((nic, index) => this.#nic(project, zone, nic, index))),
       }),
       ...(scheduling && { scheduling: { ...scheduling } }),
       ...(tags && { tags: { items: unlessEmpty([...tags]), fingerprint: newFingerprint() } }),
@@ -114,8 +97,7 @@ export class InstanceBuilder {
   #metadataWithPadding(bytes: number): Instance["metadata"] {
     let metadata = this.#paddedMetadata.get(bytes);
     if (!metadata) {
-      const padding: MetadataItem[] =
-        bytes > 0 ? [{ key: PADDING_KEY, value: "x".repeat(bytes) }] : [];
+      const padding: MetadataItem[] = bytes > 0 ? [{ key: PADDING_KEY, value: "x".repeat(bytes) }] : [];
       this.#paddedMetadata.set(bytes, (metadata = newMetadata(padding)));
     }
     return metadata;

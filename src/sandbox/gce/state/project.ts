@@ -53,13 +53,7 @@ export interface SubnetworkSpec {
   stackType?: string;
 }
 
-const DEFAULT_ZONES = [
-  "us-central1-a",
-  "us-central1-b",
-  "us-central1-c",
-  "europe-west1-b",
-  "europe-west1-c",
-];
+const DEFAULT_ZONES = ["us-central1-a", "us-central1-b", "us-central1-c", "europe-west1-b", "europe-west1-c"];
 
 export function regionOf(zone: string): string {
   return zone.slice(0, zone.lastIndexOf("-"));
@@ -123,11 +117,7 @@ export class Project {
       status: "UP",
       zones: [...(known?.zones ?? []), this.link(`zones/${zone}`)],
     });
-    const resource = {
-      ...newResource("zone", `${this.path}/zones/${zone}`),
-      status: "UP",
-      region: region.selfLink,
-    };
+    const resource = { ...newResource("zone", `${this.path}/zones/${zone}`), status: "UP", region: region.selfLink };
     this.collection("zones").put(resource);
   }
 
@@ -149,10 +139,7 @@ export class Project {
       network: parent.selfLink,
       region: this.link(`regions/${region}`),
     });
-    networks.put({
-      ...parent,
-      subnetworks: [...new Set(parent.subnetworks).add(subnetwork.selfLink)],
-    });
+    networks.put({ ...parent, subnetworks: [...new Set(parent.subnetworks).add(subnetwork.selfLink)] });
     return subnetwork;
   }
 

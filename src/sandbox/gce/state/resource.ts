@@ -60,9 +60,7 @@ export function newMetadata(items: readonly MetadataItem[]): Metadata {
   return { kind: "compute#metadata", fingerprint: newFingerprint(), items: unlessEmpty(items) };
 }
 
-export function metadataItems(
-  values: Readonly<Record<string, string | undefined>>,
-): MetadataItem[] {
+export function metadataItems(values: Readonly<Record<string, string | undefined>>): MetadataItem[] {
   return Object.entries(values).map(([key, value]) => ({ key, value }));
 }
 

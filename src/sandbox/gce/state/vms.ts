@@ -43,11 +43,7 @@ export function createVmControl(projects: Projects): VmControl {
   }
 
   function getVm(ref: VmRef): Vm | undefined {
-    const {
-      name,
-      zone,
-      project: id,
-    }: Exclude<VmRef, string> = typeof ref === "string" ? { name: ref } : ref;
+    const { name, zone, project: id }: Exclude<VmRef, string> = typeof ref === "string" ? { name: ref } : ref;
     const project = projects.require(id);
     const found = (zone ? [zone] : zonesOf(project)).flatMap((candidate) => {
       const instance = instancesIn(project, candidate).get(name);
@@ -71,9 +67,7 @@ export function createVmControl(projects: Projects): VmControl {
 
   function power(ref: VmRef, status: VmStatus): Vm {
     const vm = requireVm(ref);
-    const networkInterfaces = withStaticIp.has(vm.providerId)
-      ? undefined
-      : builder.nicsFor(vm.instance, status);
+    const networkInterfaces = withStaticIp.has(vm.providerId) ? undefined : builder.nicsFor(vm.instance, status);
     return updateVm(vm, { status, networkInterfaces });
   }
 
@@ -93,10 +87,8 @@ export function createVmControl(projects: Projects): VmControl {
       const project = projects.require(spec.project);
       const { name, zone = project.defaultZone } = spec;
       if (!NAME_PATTERN.test(name)) throw new Error(`"${name}" is not a valid name for a VM`);
-      if (!project.collection("zones").get(zone))
-        throw new Error(`Unknown zone ${zone}; call addZone first`);
-      if (instancesIn(project, zone).get(name))
-        throw new Error(`VM ${name} already exists in ${zone}`);
+      if (!project.collection("zones").get(zone)) throw new Error(`Unknown zone ${zone}; call addZone first`);
+      if (instancesIn(project, zone).get(name)) throw new Error(`VM ${name} already exists in ${zone}`);
       withStaticIp[spec.staticExternalIp ? "add" : "delete"](providerId(project, zone, name));
       return store(project, zone, builder.create(project, zone, spec));
     },
@@ -110,12 +102,7 @@ export function createVmControl(projects: Projects): VmControl {
       const vm = requireVm(ref);
       const project = projects.require(vm.project);
       deleteVm(vm);
-      const fresh = {
-        ...vm.instance,
-        id: newId(),
-        creationTimestamp: timestamp(),
-        status: "RUNNING" as const,
-      };
+      const fresh = { ...vm.instance, id: newId(), creationTimestamp: timestamp(), status: "RUNNING" as const };
       return store(project, vm.zone, builder.change(project, vm.zone, fresh, changes ?? {}));
     },
     onVmChange(listener) {
@@ -146,9 +133,7 @@ function describe(project: Project, zone: string, instance: Instance): Vm {
     status,
     machineType: lastSegment(instance.machineType),
     providerId: providerId(project, zone, name),
-    hostname:
-      instance.hostname ??
-      (project.dns === "zonal" ? `${name}.${zone}.${domain}` : `${name}.${domain}`),
+    hostname: instance.hostname ?? (project.dns === "zonal" ? `${name}.${zone}.${domain}` : `${name}.${domain}`),
     internalIp: nic?.networkIP,
     externalIp: nic?.accessConfigs?.[0]?.natIP,
     instance,
