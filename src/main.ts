@@ -1,13 +1,17 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { demoCommand } from "./cli/demo.ts";
+import { explainCommand } from "./cli/explain.ts";
 import { instancesCommand } from "./cli/instances.ts";
 import { managerCommand } from "./cli/manager.ts";
 import { table } from "./cli/output.ts";
 import { ConfigError } from "./config/errors.ts";
 import { messageOf, printable } from "./runtime/text.ts";
 
-const program = new Command("gce-ccm").addCommand(instancesCommand()).addCommand(demoCommand());
+const program = new Command("gce-ccm")
+  .addCommand(explainCommand())
+  .addCommand(instancesCommand())
+  .addCommand(demoCommand());
 
 function usage(): string {
   const subcommands = program.commands.map((command) => [

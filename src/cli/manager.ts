@@ -1,8 +1,10 @@
 import { flagsHelp } from "../config/help.ts";
-import { loadSettings } from "../config/settings.ts";
+import { loadSettings, type Settings } from "../config/settings.ts";
+import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { keepHeapSmall } from "../runtime/heap.ts";
 import { VERSION } from "../runtime/version.ts";
-import { print } from "./output.ts";
+import type { Logger } from "../runtime/runtime.ts";
+import { print, table } from "./output.ts";
 
 /** `gce-ccm` with no subcommand. `usage` heads its help. */
 export async function managerCommand(argv: readonly string[], usage: () => string): Promise<void> {
@@ -11,18 +13,30 @@ export async function managerCommand(argv: readonly string[], usage: () => strin
   if (loaded.kind === "version") return print(`gce-ccm ${VERSION}`);
 
   keepHeapSmall();
-  const [{ createLogger, levelOf }, { runManager }] = await Promise.all([
-    import("../runtime/log.ts"),
-    import("../manager/manager.ts"),
-  ]);
-  const log = await createLogger(levelOf(loaded.settings.flags.v));
+  const { settings } = loaded;
+  const { createLogger, levelOf } = await import("../runtime/log.ts");
+  const log = await createLogger(settings.flags.once && settings.flags.v === 0 ? "warn" : levelOf(settings.flags.v));
   for (const warning of loaded.warnings) log.warn({}, warning);
+  if (settings.flags.once) return printPreview(settings, log);
+
   const stop = new AbortController();
   for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stop.abort(new Error(`stopped by ${name}`)));
   try {
-    await runManager(loaded.settings, log, stop.signal);
+    const { runManager } = await import("../manager/manager.ts");
+    await runManager(settings, log, stop.signal);
   } catch (error) {
     if (error !== stop.signal.reason) throw error;
   }
   log.info({}, "Stopped");
+}
+
+async function printPreview(settings: Settings, log: Logger): Promise<void> {
+  const { previewOnce } = await import("../manager/once.ts");
+  const { changes, failures } = await previewOnce(settings, log, NEVER_ABORTED);
+  const rows = changes.map(({ object, action, details }) => [object, action, JSON.stringify(details)]).sort();
+  if (rows.length > 0) print(table(["OBJECT", "CHANGE", "DETAILS"], rows));
+  if (failures.length > 0)
+    throw new Error(`${failures.length} things could not be examined. The first: ${failures[0]}`);
+  if (rows.length > 0) process.exitCode = 2;
+  else print("No changes are pending.");
 }

@@ -45,6 +45,11 @@ const general = {
     default: "kubernetes",
     help: "The cluster's name. Its first 26 characters start the name of each route.",
   },
+  "dry-run": { ...off, help: "Log what each controller would change, and write nothing, not even the Lease." },
+  once: {
+    ...off,
+    help: "With `--dry-run`: print every pending change and exit with 0 for none, 2 for some, or 1 if something could not be examined.",
+  },
   v: { type: integer(0), default: "0", help: "Log verbosity. Also `-v`." },
   version: {
     type: { ...boolean, parse: (raw: string) => raw === "raw" || boolean.parse(raw) },
@@ -86,6 +91,10 @@ const nodes = {
   "node-status-update-frequency": {
     type: period,
     help: "How often all VMs are read. Unless it is given, the period adapts to the size of the cluster, from 30s to 5m.",
+  },
+  "out-of-service-taint": {
+    ...off,
+    help: "Add `node.kubernetes.io/out-of-service` to a Node whose VM is powered off and whose kubelet is silent. Kubernetes then deletes its Pods and detaches their volumes by force.",
   },
   "delete-unmatched-nodes-after": {
     type: period,

@@ -50,6 +50,7 @@ export async function loadSettings(
     ...providerFaults(flags, subcommand),
     ...leaderElectionFaults(commandLine),
     ...certificateFaults(flags),
+    ...(flags.once && !flags.dryRun ? ["--once only previews changes. Pass --dry-run with it."] : []),
   );
   const controllers = resolveControllers(commandLine, findings);
   const podNetwork = resolvePodNetwork(commandLine, controllers, findings);

@@ -14,7 +14,13 @@ export interface ControllerParts {
   readonly runtime: Runtime;
 }
 
-export interface Controller {
-  /** Called once the Node cache has synced. Resolves when the signal has aborted and work has stopped. */
-  run(signal: AbortSignal): Promise<void>;
+/** One controller's account of one object, for `explain`. */
+export interface Finding {
+  readonly topic: string;
+  /** In a word or two, when a change is pending. */
+  readonly action?: string | undefined;
+  /** The reason of the Warning event, when a change is refused. */
+  readonly blockedBy?: string;
+  readonly why: string;
+  readonly details?: object | undefined;
 }

@@ -6,6 +6,7 @@ import { Annotation, Label } from "../kube/well-known.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { type Outcome, WorkQueue } from "../runtime/work-queue.ts";
+import type { Progress, Worker } from "../runtime/worker.ts";
 import { parseNodeIps } from "./addresses.ts";
 import { Inventory } from "./inventory.ts";
 import type { NodeClaims } from "./match.ts";
@@ -14,7 +15,7 @@ import { type Ownership, ownershipOf, type OwnershipRules } from "./ownership.ts
 import type { Reading } from "./zone-reader.ts";
 
 /** The cluster's Nodes joined to their VMs: what every controller observes. */
-export class Fleet {
+export class Fleet implements Worker {
   /** A Node or its VM changed. */
   readonly changes = new Listeners<[nodeName: string]>();
   readonly inventory: Inventory;
@@ -43,6 +44,10 @@ export class Fleet {
     this.inventory.changes.add((ref) => {
       for (const name of this.nodeNames.get(providerIdOf(ref)) ?? []) this.changes.notify(name);
     });
+  }
+
+  get progress(): Progress {
+    return this.projectNumbers;
   }
 
   ownershipOf(node: NodeView): Ownership {

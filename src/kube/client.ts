@@ -1,4 +1,4 @@
-import { withDeadline } from "../runtime/abort.ts";
+import { DeadlineError, withDeadline } from "../runtime/abort.ts";
 import { backoffMs } from "../runtime/clock.ts";
 import {
   HttpClient,
@@ -124,7 +124,8 @@ export class KubeClient {
       const { http, wire, rejected } = await this.prepare({ method: "GET", ...request }, deadline);
       const response = await http.open(wire, deadline);
       if (response.statusCode !== 200) {
-        const { status, text } = await readReply(response);
+        const { status, text, retryAfterMs = 0 } = await readReply(response);
+        await this.runtime.clock.sleep(Math.min(retryAfterMs, LONGEST_RETRY_AFTER_MS), deadline);
         if (status === 401) rejected();
         throw kubeErrorOf(`WATCH ${request.path}`, status, text);
       }
@@ -138,6 +139,9 @@ export class KubeClient {
         if (partial.length > MAX_WATCH_LINE_CHARACTERS) throw new Error("a watch event is too long");
         for (const line of lines) handlers.onLine(line);
       }
+    }).catch((error: unknown) => {
+      this.dropPoolAfter(error);
+      throw error;
     });
   }
 
@@ -145,6 +149,11 @@ export class KubeClient {
     const http = this.connection?.http;
     this.connection = undefined;
     await http?.close();
+  }
+
+  /** Connections die together, as when a NAT forgets them, and each would cost a deadline of its own. */
+  private dropPoolAfter(error: unknown): void {
+    if (error instanceof DeadlineError) void this.close();
   }
 
   private async sendOnce(request: KubeRequest, signal: AbortSignal): Promise<HttpReply> {
@@ -158,6 +167,7 @@ export class KubeClient {
       return reply;
     } catch (cause) {
       signal.throwIfAborted();
+      this.dropPoolAfter(cause);
       this.countRequest({ code: "<error>", method });
       throw new KubeError("transient", `${method} ${path}: ${messageOf(cause)}`, { cause });
     }

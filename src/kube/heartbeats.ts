@@ -1,7 +1,9 @@
 import type { V1Lease } from "@kubernetes/client-node";
 import { repeat } from "../runtime/clock.ts";
+import type { Query } from "../runtime/http.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import type { Progress, Worker } from "../runtime/worker.ts";
 import type { KubeClient } from "./client.ts";
 import { isKubeError } from "./errors.ts";
 import type { NodeCache, NodeView } from "./nodes.ts";
@@ -33,7 +35,7 @@ export interface Kubelet {
 }
 
 /** Tells which kubelets have gone silent, on our own clock, from their Leases. */
-export class Heartbeats {
+export class Heartbeats implements Worker {
   /** A Node's kubelet fell silent, or is no longer known to be. */
   readonly changes = new Listeners<[nodeName: string]>();
   private readonly leases: WatchCache<V1Lease, LeaseView>;
@@ -45,10 +47,19 @@ export class Heartbeats {
     private readonly client: KubeClient,
     private readonly nodes: NodeCache,
     private readonly runtime: Runtime,
+    query?: Query,
   ) {
     const project = (lease: V1Lease, previous: LeaseView | undefined): LeaseView =>
       projectLease(lease, previous, runtime.clock.now());
-    this.leases = new WatchCache(client, { path: LEASES_PATH, project }, runtime);
+    this.leases = new WatchCache(client, { path: LEASES_PATH, query, project }, runtime);
+  }
+
+  get progress(): Progress {
+    const { state } = this.leases.health;
+    return {
+      busy: state === "starting",
+      failures: state === "failing" ? ["the kubelets' Leases cannot be watched"] : [],
+    };
   }
 
   /** As of the last scan. */

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { V1Node } from "@kubernetes/client-node";
+import type { Query } from "../runtime/http.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { KubeClient } from "./client.ts";
 import { type ObjectView, WatchCache } from "./watch-cache.ts";
@@ -43,10 +44,10 @@ const LABEL_KEYS = Object.values(Label);
 const ANNOTATION_KEYS = Object.values(Annotation);
 const NONE: readonly never[] = [];
 
-export function createNodeCache(client: KubeClient, runtime: Runtime): NodeCache {
+export function createNodeCache(client: KubeClient, runtime: Runtime, query?: Query): NodeCache {
   const project = (node: V1Node, previous: NodeView | undefined): NodeView =>
     projectNode(node, previous, runtime.clock.now());
-  return new WatchCache(client, { path: "/api/v1/nodes", project }, runtime);
+  return new WatchCache(client, { path: "/api/v1/nodes", query, project }, runtime);
 }
 
 export function projectNode(node: V1Node, previous: NodeView | undefined, now: number): NodeView {

@@ -1,6 +1,7 @@
 import type { V1ObjectMeta, V1Status } from "@kubernetes/client-node";
 import { abortable } from "../runtime/abort.ts";
 import { backoffMs, repeat } from "../runtime/clock.ts";
+import type { Query } from "../runtime/http.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { messageOf } from "../runtime/text.ts";
@@ -25,6 +26,8 @@ export interface ObjectView {
 
 export interface WatchCacheOptions<Raw, View> {
   readonly path: string;
+  /** Selectors that narrow the collection. */
+  readonly query?: Query | undefined;
   /** The default is the object's name. */
   keyOf?(raw: Raw): string;
   /** Keeps only the fields that we use. `previous` is the last view of the same UID. */
@@ -101,7 +104,7 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
   async list(signal: AbortSignal): Promise<string> {
     const unseen = new Set(this.views.keys());
     let version = "";
-    for await (const page of this.client.pages<Raw>(this.options.path, {}, signal)) {
+    for await (const page of this.client.pages<Raw>(this.options.path, this.options.query ?? {}, signal)) {
       version = page.metadata.resourceVersion;
       for (const raw of page.items) {
         unseen.delete(this.keyOf(raw));
@@ -118,7 +121,7 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
     const { path, watchSeconds: timeoutSeconds = WATCH_SECONDS } = this.options;
     const { clock } = this.runtime;
     const startedAt = clock.now();
-    const query = { watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
+    const query = { ...this.options.query, watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
     const onOpen = (): void => {
       if (this.latestHealth.state === "current") return;
       this.latestHealth = { state: "current", since: clock.now() };

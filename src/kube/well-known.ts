@@ -23,5 +23,6 @@ export type AnnotationKey = (typeof Annotation)[keyof typeof Annotation];
 export const TaintKey = {
   uninitialized: "node.cloudprovider.kubernetes.io/uninitialized",
   shutdown: "node.cloudprovider.kubernetes.io/shutdown",
+  outOfService: "node.kubernetes.io/out-of-service",
   podCidrMismatch: "gce-ccm.io/pod-cidr-mismatch",
 } as const;

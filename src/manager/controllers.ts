@@ -1,5 +1,5 @@
 import type { ControllerName, Settings } from "../config/settings.ts";
-import type { Controller, ControllerParts } from "../controllers/controller.ts";
+import type { ControllerParts } from "../controllers/controller.ts";
 import { LifecycleController } from "../controllers/lifecycle/controller.ts";
 import { NodeController } from "../controllers/node/controller.ts";
 import type { Cloud } from "../gce/cloud.ts";
@@ -9,55 +9,99 @@ import type { KubeClient } from "../kube/client.ts";
 import { EventRecorder } from "../kube/events.ts";
 import { Heartbeats } from "../kube/heartbeats.ts";
 import { createNodeCache } from "../kube/nodes.ts";
+import { serviceAccountClient } from "../kube/service-accounts.ts";
 import { Changes } from "../runtime/changes.ts";
 import type { Runtime } from "../runtime/runtime.ts";
+import type { Progress, Worker } from "../runtime/worker.ts";
+import { SERVICE_ACCOUNTS } from "./identities.ts";
+import { lifecyclePolicyOf, nodePolicyOf } from "./policies.ts";
 
-/** Wires the chosen controllers to one watch cache and one inventory, and runs them until the signal aborts. */
-export async function runControllers(
-  settings: Settings,
-  cloud: Cloud,
-  client: KubeClient,
-  runtime: Runtime,
-  signal: AbortSignal,
-): Promise<void> {
-  const { flags, gce, podNetwork } = settings;
-  const nodes = createNodeCache(client, runtime);
-  const fleet = new Fleet(cloud, nodes, flags.enableMultiProject, runtime);
-  const changes = new Changes(false, runtime.log);
-  const partsFor = (name: ControllerName): ControllerParts => ({
-    fleet,
-    client,
-    events: new EventRecorder(client, name, runtime),
-    changes,
-    runtime,
-  });
+const WARM_UP_MS = 1000;
 
-  const workers: Controller[] = [fleet, new Sweeper(fleet, flags.nodeStatusUpdateFrequencyMs, runtime)];
-  if (settings.controllers.has("cloud-node-controller")) {
-    workers.push(
-      new NodeController(partsFor("cloud-node-controller"), {
-        stackType: gce.stackType,
-        allocator: podNetwork.allocator,
-      }),
+/** The chosen controllers, wired to one watch cache and one inventory. */
+export class ControllerSet implements Progress {
+  readonly changes: Changes;
+  synced = false;
+  private readonly fleet: Fleet;
+  private readonly workers: Worker[];
+  private readonly accounts = new Map<string, KubeClient>();
+
+  constructor(
+    private readonly settings: Settings,
+    cloud: Cloud,
+    private readonly client: KubeClient,
+    private readonly runtime: Runtime,
+  ) {
+    const { flags, controllers } = settings;
+    this.changes = new Changes(flags.dryRun, runtime.log);
+    this.fleet = new Fleet(cloud, createNodeCache(client, runtime), flags.enableMultiProject, runtime);
+    this.workers = [
+      this.fleet,
+      new Sweeper(this.fleet, flags.nodeStatusUpdateFrequencyMs, runtime),
+      ...[...controllers].flatMap((name) => this.workersOf(name)),
+    ];
+    runtime.metrics.gauge(
+      {
+        name: "running_managed_controllers",
+        help: "1 for each controller that runs.",
+        labelNames: ["name", "manager"],
+      },
+      () => [...controllers].map((name) => [1, { name, manager: "cloud-controller-manager" }]),
     );
   }
-  if (settings.controllers.has("cloud-node-lifecycle-controller")) {
-    const heartbeats = new Heartbeats(client, nodes, runtime);
-    const policy = {
-      monitorPeriodMs: flags.nodeMonitorPeriodMs,
-      deleteUnmatchedAfterMs: flags.deleteUnmatchedNodesAfterMs,
-    };
-    workers.push(heartbeats, new LifecycleController(partsFor("cloud-node-lifecycle-controller"), heartbeats, policy));
+
+  get busy(): boolean {
+    return !this.synced || this.workers.some(({ progress }) => progress.busy);
   }
 
-  // Fetched now, so that the first Node waits for neither the zones nor a token. Failures surface there.
-  const warm = cloud.zones.get(signal).catch(() => undefined);
-  const afterSync = async (): Promise<void> => {
-    await nodes.synced(signal);
-    const running = Promise.all(workers.map((worker) => worker.run(signal)));
-    await Promise.race([running, warm, runtime.clock.sleep(1000, signal)]);
-    runtime.log.info({ controllers: [...settings.controllers] }, "Controllers started");
-    await running;
-  };
-  await Promise.all([nodes.run(signal), afterSync()]);
+  get failures(): string[] {
+    return this.workers.flatMap(({ progress }) => progress.failures);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { nodes, cloud } = this.fleet;
+    const { clock, log } = this.runtime;
+    // Fetched now, so that the first Node waits for neither the zones nor a token. Failures surface there.
+    const warm = Promise.allSettled([cloud.zones.get(signal)]);
+    const afterSync = async (): Promise<void> => {
+      await nodes.synced(signal);
+      const running = Promise.all(this.workers.map((worker) => worker.run(signal)));
+      await Promise.race([running, warm, clock.sleep(WARM_UP_MS, signal).catch(() => {})]);
+      this.synced = true;
+      log.info({ controllers: [...this.settings.controllers] }, "Controllers started");
+      await running;
+    };
+    await Promise.all([nodes.run(signal), afterSync()]);
+  }
+
+  private workersOf(name: ControllerName): Worker[] {
+    const { settings, client, fleet, runtime } = this;
+    switch (name) {
+      case "cloud-node-controller":
+        return [new NodeController(this.partsFor(name), nodePolicyOf(settings))];
+      case "cloud-node-lifecycle-controller": {
+        const heartbeats = new Heartbeats(client, fleet.nodes, runtime);
+        return [heartbeats, new LifecycleController(this.partsFor(name), heartbeats, lifecyclePolicyOf(settings))];
+      }
+      default:
+        runtime.log.warn({ controller: name }, "This controller is not implemented, and does not run");
+        return [];
+    }
+  }
+
+  private partsFor(name: ControllerName): ControllerParts {
+    const { fleet, changes, runtime } = this;
+    const client = this.clientOf(SERVICE_ACCOUNTS[name]);
+    const events = new EventRecorder(changes.dryRun ? undefined : client, name, runtime);
+    return { fleet, client, events, changes, runtime };
+  }
+
+  /** Watches stay on the main identity, as does a dry run, since asking for a token is a write. */
+  private clientOf(account: string): KubeClient {
+    const { useServiceAccountCredentials, dryRun } = this.settings.flags;
+    if (!useServiceAccountCredentials || dryRun) return this.client;
+    const client = this.accounts.get(account) ?? serviceAccountClient(this.client, account, this.runtime.clock);
+    this.accounts.set(account, client);
+    return client;
+  }
 }

@@ -1,19 +1,69 @@
 import { redactedGceConfig } from "../config/gce-config.ts";
 import type { Settings } from "../config/settings.ts";
-import { locateCloud } from "../gce/cloud.ts";
-import { KubeClient } from "../kube/client.ts";
-import { loadKubeCredentials } from "../kube/credentials.ts";
-import { createRuntime, type Logger } from "../runtime/runtime.ts";
+import { type Cloud, locateCloud } from "../gce/cloud.ts";
+import { ComputeError } from "../gce/errors.ts";
+import { LeaderElection } from "../kube/leader-election.ts";
+import { withScope } from "../runtime/abort.ts";
+import { backoffMs } from "../runtime/clock.ts";
+import { createRuntime, type Logger, type Runtime } from "../runtime/runtime.ts";
 import { VERSION } from "../runtime/version.ts";
-import { computeOf, kubeRateLimitOf } from "./connect.ts";
-import { runControllers } from "./controllers.ts";
+import { SecurePort } from "../serving/secure-port.ts";
+import { computeOf, kubeClientOf, refuseWrite } from "./connect.ts";
+import { ControllerSet } from "./controllers.ts";
+import { lead } from "./leadership.ts";
 
 /** The controller manager, from valid settings until the signal aborts. */
 export async function runManager(settings: Settings, log: Logger, signal: AbortSignal): Promise<void> {
   const { flags, gce } = settings;
-  const runtime = createRuntime({ log });
-  const client = new KubeClient(await loadKubeCredentials(flags), runtime, kubeRateLimitOf(flags));
-  const cloud = await locateCloud(gce, computeOf(settings, runtime), runtime, signal);
-  log.info({ version: VERSION, project: cloud.project, zone: cloud.zone, config: redactedGceConfig(gce) }, "Starting");
-  await runControllers(settings, cloud, client, runtime, signal);
+  const port = await SecurePort.prepare(flags);
+  const guardWrite = (): void => {
+    if (flags.dryRun) refuseWrite();
+    if (election?.leading === false) throw new Error("this replica does not lead");
+  };
+  const runtime = createRuntime({ log, metrics: port?.metrics, guardWrite });
+  const client = await kubeClientOf(flags, runtime);
+  const election: LeaderElection | undefined =
+    flags.leaderElect && !flags.dryRun
+      ? new LeaderElection(
+          client,
+          {
+            namespace: flags.leaderElectResourceNamespace,
+            name: flags.leaderElectResourceName,
+            leaseDurationMs: flags.leaderElectLeaseDurationMs,
+            renewDeadlineMs: flags.leaderElectRenewDeadlineMs,
+            retryPeriodMs: flags.leaderElectRetryPeriodMs,
+          },
+          runtime,
+        )
+      : undefined;
+  log.info({ version: VERSION, dryRun: flags.dryRun, config: redactedGceConfig(gce) }, "Starting");
+
+  await withScope(signal, async (scope) => {
+    let controllers: ControllerSet | undefined;
+    // A standby is ready when it could take over. Neither depends on the cloud's health.
+    const ready = (): boolean => (election && !election.leading ? election.inContact : controllers?.synced === true);
+    await port?.listen({ client, ready, runtime }, scope);
+    const cloud = await untilLocated(settings, runtime, scope);
+    const run = (term: AbortSignal): Promise<void> => {
+      controllers = new ControllerSet(settings, cloud, client, runtime);
+      return controllers.run(term);
+    };
+    await (election ? lead(election, client, run, runtime, scope) : run(scope));
+  });
+}
+
+/** Exiting for an outage of the cloud would only add a restart's delay to it. */
+async function untilLocated(settings: Settings, runtime: Runtime, signal: AbortSignal): Promise<Cloud> {
+  const compute = computeOf(settings, runtime);
+  for (let failures = 1; ; failures++) {
+    try {
+      const cloud = await locateCloud(settings.gce, compute, runtime, signal);
+      runtime.log.info({ project: cloud.project, zone: cloud.zone }, "Located the cluster");
+      return cloud;
+    } catch (error) {
+      if (!(error instanceof ComputeError)) throw error;
+      runtime.log.warn({ error: error.message }, "The project number could not be looked up; trying again");
+      await runtime.clock.sleep(backoffMs(failures, 1000, 30_000), signal);
+    }
+  }
 }

@@ -58,3 +58,15 @@ export async function withDeadline<T>(
     release();
   }
 }
+
+/** Runs `work` with a signal that aborts with the parent, and when the work ends: nothing that it started outlives it. */
+export async function withScope<T>(parent: AbortSignal, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const controller = new AbortController();
+  const release = onAbort(parent, () => controller.abort(parent.reason));
+  try {
+    return await work(controller.signal);
+  } finally {
+    release();
+    controller.abort();
+  }
+}

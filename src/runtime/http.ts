@@ -10,7 +10,7 @@ const decompress = promisify(gunzip);
 
 export interface TlsOptions {
   readonly ca?: string | Buffer;
-  readonly cert?: string | Buffer;
+  readonly cert?: string | Buffer | undefined;
   readonly key?: string | Buffer;
   readonly servername?: string;
   readonly rejectUnauthorized?: boolean;

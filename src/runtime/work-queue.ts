@@ -3,6 +3,7 @@ import { backoffMs } from "./clock.ts";
 import type { Labels } from "./metrics.ts";
 import type { Runtime } from "./runtime.ts";
 import { messageOf } from "./text.ts";
+import type { Progress } from "./worker.ts";
 
 const SECONDS_BUCKETS = [0.001, 0.01, 0.1, 1, 10, 100];
 
@@ -19,12 +20,13 @@ export interface WorkQueueOptions {
 }
 
 /** Runs one pass at a time for each key. A key added during its pass gets one more. */
-export class WorkQueue {
+export class WorkQueue implements Progress {
   /** Each waiting key, with the time when it was added. */
   private readonly ready = new Map<string, number>();
   private readonly active = new Map<string, Promise<void>>();
   private readonly addedWhileActive = new Set<string>();
-  private readonly failures = new Map<string, number>();
+  private readonly retries = new Map<string, number>();
+  private readonly errors = new Map<string, string>();
   private readonly timers = new Map<string, () => void>();
   private readonly labels: Labels;
   private readonly meters;
@@ -52,6 +54,14 @@ export class WorkQueue {
 
   get size(): number {
     return this.ready.size + this.active.size;
+  }
+
+  get busy(): boolean {
+    return this.size > 0;
+  }
+
+  get failures(): string[] {
+    return [...this.errors].map(([key, error]) => `${key}: ${error}`);
   }
 
   add(key: string): void {
@@ -90,9 +100,12 @@ export class WorkQueue {
   private async pass(key: string, signal: AbortSignal): Promise<void> {
     const { clock, log } = this.runtime;
     const startedAt = clock.now();
+    this.errors.delete(key);
     const outcome = await this.options.reconcile(key, signal).catch((error: unknown): Outcome => {
       const fields = { queue: this.options.name, key, error: messageOf(error) };
-      if (!signal.aborted) log.warn(fields, "A pass failed and will be retried");
+      if (signal.aborted) return "done";
+      this.errors.set(key, fields.error);
+      log.warn(fields, "A pass failed and will be retried");
       return "retry";
     });
     this.meters.worked((clock.now() - startedAt) / 1000, this.labels);
@@ -110,11 +123,11 @@ export class WorkQueue {
 
   private delayAfter(key: string, outcome: Outcome): number | undefined {
     if (outcome !== "retry") {
-      this.failures.delete(key);
+      this.retries.delete(key);
       return outcome === "done" ? undefined : outcome.againInMs;
     }
-    const failures = (this.failures.get(key) ?? 0) + 1;
-    this.failures.set(key, failures);
+    const failures = (this.retries.get(key) ?? 0) + 1;
+    this.retries.set(key, failures);
     this.meters.retry(this.labels);
     return backoffMs(failures, this.options.firstBackoffMs, this.options.longestBackoffMs);
   }

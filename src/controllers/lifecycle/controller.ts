@@ -1,26 +1,38 @@
 import type { VmRef } from "../../gce/names.ts";
 import { isStopped } from "../../instances/vm.ts";
-import type { Reading } from "../../instances/zone-reader.ts";
+import type { Lookup, Reading } from "../../instances/zone-reader.ts";
 import { nodeSubject } from "../../kube/events.ts";
 import type { Heartbeats } from "../../kube/heartbeats.ts";
 import { NodeWriter } from "../../kube/node-writer.ts";
-import { hasTaint, type NodeView, withoutTaint } from "../../kube/nodes.ts";
-import { TaintKey } from "../../kube/well-known.ts";
+import type { NodeView } from "../../kube/nodes.ts";
 import { repeat } from "../../runtime/clock.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
-import type { Controller, ControllerParts } from "../controller.ts";
+import type { Progress, Worker } from "../../runtime/worker.ts";
+import type { ControllerParts } from "../controller.ts";
 import { NodeDeleter, type Proof } from "./deleter.ts";
-import { changesTaint, describeEvidence, judge, mayDeleteUnmatched, type Verdict } from "./plan.ts";
+import {
+  changesTaint,
+  describeEvidence,
+  hingesOnKubelet,
+  isOurTaint,
+  judge,
+  type LifecyclePolicy,
+  mayDeleteUnmatched,
+  type TaintAction,
+  taintsAfter,
+  type Verdict,
+} from "./plan.ts";
 import { proveUnmatched, zonesWithoutVm } from "./unmatched.ts";
 
 /** After this, a silent Node whose VM stays stopped or running is left to the sweeps. */
 const CLOSE_WATCH_MS = 3 * 60_000;
 const RETRY_UNMATCHED_MS = 60_000;
 
-export interface LifecyclePolicy {
-  readonly monitorPeriodMs: number;
-  readonly deleteUnmatchedAfterMs: number | undefined;
-}
+const TAINT_CHANGES: Readonly<Record<TaintAction, { action: string; reason: string }>> = {
+  taint: { action: "Adding the shutdown taint", reason: "InstanceShutdown" },
+  markOutOfService: { action: "Adding the out-of-service taint", reason: "NodeOutOfService" },
+  untaint: { action: "Removing the shutdown taint", reason: "InstanceRunning" },
+};
 
 /** What we remember of one Node's VM. */
 interface Memory {
@@ -32,8 +44,8 @@ interface Memory {
 }
 
 /** cloud-node-lifecycle: deletes the Nodes of VMs that are gone, and taints those of stopped ones. */
-export class LifecycleController implements Controller {
-  readonly queue: WorkQueue;
+export class LifecycleController implements Worker {
+  private readonly queue: WorkQueue;
   private readonly writer: NodeWriter;
   private readonly deleter: NodeDeleter;
   /** By Node UID. */
@@ -63,6 +75,16 @@ export class LifecycleController implements Controller {
     });
   }
 
+  get progress(): Progress {
+    const { fleet } = this.parts;
+    const undecided = (node: NodeView): boolean => {
+      const reading = fleet.readingOf(node);
+      if (reading === undefined || !hingesOnKubelet(node, reading, this.policy)) return false;
+      return this.heartbeats.kubeletOf(node).state !== "alive" && !this.heartbeats.silentNodes.has(node.name);
+    };
+    return { busy: this.queue.busy || [...fleet.nodes.values()].some(undecided), failures: this.queue.failures };
+  }
+
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([this.queue.run(signal), repeat(this.parts.runtime.clock, signal, () => this.monitor())]);
   }
@@ -71,7 +93,7 @@ export class LifecycleController implements Controller {
   private monitor(): number {
     const { fleet, runtime } = this.parts;
     for (const node of fleet.nodes.values()) {
-      if (!this.heartbeats.silentNodes.has(node.name) && !hasTaint(node, TaintKey.shutdown)) continue;
+      if (!this.heartbeats.silentNodes.has(node.name) && !node.taints.some(isOurTaint)) continue;
       const memory = this.memoryOf(node);
       const reading = fleet.readingOf(node);
       // A reading from before the silence, which is all that an outage leaves, settles nothing.
@@ -106,15 +128,24 @@ export class LifecycleController implements Controller {
     memory.readDue = false;
 
     const { ref } = ownership;
-    // A list that omits the VM must not hold a taint up. A deletion makes its own get.
-    const lookup = await (changesTaint(hint) ? fleet.inventory.read(ref, signal) : fleet.inventory.lookup(ref, signal));
+    const lookup = await this.readFor(hint, ref, signal);
     const latest = this.latest(node);
     if (latest === undefined) return "done";
     const verdict = lookup.kind === "unlisted" ? undefined : this.verdictOn(latest, lookup, signal);
     if (lookup.kind === "unlisted" || verdict?.action === "delete") {
       return this.deleter.deleteIfProven(() => this.prove(node, ref, signal), signal);
     }
+    // The next pass confirms this with a get.
+    if (verdict?.action === "markOutOfService" && hint?.action !== verdict.action) return "retry";
     return changesTaint(verdict) ? this.retaint(latest, lookup, verdict, signal) : "done";
+  }
+
+  private readFor(hint: Verdict | undefined, ref: VmRef, signal: AbortSignal): Promise<Lookup> {
+    const { inventory } = this.parts.fleet;
+    // This taint detaches volumes by force, so a list, which may be stale, is not enough.
+    if (hint?.action === "markOutOfService") return inventory.get(ref, signal);
+    // A list that omits the VM must not hold a taint up. A deletion makes its own get.
+    return changesTaint(hint) ? inventory.read(ref, signal) : inventory.lookup(ref, signal);
   }
 
   private async prove(suspect: NodeView, ref: VmRef, signal: AbortSignal): Promise<Proof | undefined> {
@@ -144,22 +175,26 @@ export class LifecycleController implements Controller {
     return outcome === "done" ? { againInMs: Math.min(afterMs, RETRY_UNMATCHED_MS) } : outcome;
   }
 
-  private async retaint(node: NodeView, reading: Reading, verdict: Verdict, signal: AbortSignal): Promise<Outcome> {
+  private async retaint(
+    node: NodeView,
+    reading: Reading,
+    verdict: Verdict & { action: TaintAction },
+    signal: AbortSignal,
+  ): Promise<Outcome> {
     const { changes, events } = this.parts;
-    const adding = verdict.action === "taint";
-    const action = adding ? "Adding the shutdown taint" : "Removing the shutdown taint";
+    const { action, reason } = TAINT_CHANGES[verdict.action];
+    if (verdict.action === "markOutOfService" && !(await this.heartbeats.confirmSilent(node, signal))) return "done";
     const details = { why: verdict.why, ...describeEvidence(node, this.heartbeats.kubeletOf(node), reading) };
     if (!changes.proceed({ object: `node/${node.name}`, action, details })) return "done";
-    const others = withoutTaint(node.taints, TaintKey.shutdown);
-    const taints = adding ? [...others, { key: TaintKey.shutdown, effect: "NoSchedule" }] : others;
-    const result = await this.writer.patch(node, { spec: { taints } }, "foreground", signal);
+    const result = await this.writer.patch(
+      node,
+      { spec: { taints: taintsAfter(verdict.action, node.taints) } },
+      "foreground",
+      signal,
+    );
     if (result.kind === "conflict") return "retry";
-    const event = {
-      type: "Normal",
-      reason: adding ? "InstanceShutdown" : "InstanceRunning",
-      message: `${action}: ${verdict.why}.`,
-    } as const;
-    if (result.kind === "written") events.record(nodeSubject(node), event, signal);
+    if (result.kind === "written")
+      events.record(nodeSubject(node), { type: "Normal", reason, message: `${action}: ${verdict.why}.` }, signal);
     return "done";
   }
 
@@ -168,7 +203,10 @@ export class LifecycleController implements Controller {
     const state = reading.kind === "found" ? reading.vm.status : reading.kind;
     if (state !== memory.state) Object.assign(memory, { state, changedAt: this.parts.runtime.clock.now() });
     memory.vmSeen ||= reading.kind === "found";
-    const verdict = judge({ node, kubelet: this.heartbeats.kubeletOf(node), reading, vmSeen: memory.vmSeen });
+    const verdict = judge(
+      { node, kubelet: this.heartbeats.kubeletOf(node), reading, vmSeen: memory.vmSeen },
+      this.policy,
+    );
     if (verdict.action === "keep" && verdict.alarming) {
       const message = `VM ${node.providerId} does not exist, yet the Node's kubelet is running, so the Node is kept. Correct the kubelet's --provider-id, delete the Node and restart the kubelet.`;
       this.parts.events.record(

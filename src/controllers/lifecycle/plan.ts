@@ -1,8 +1,19 @@
 import { isStopped, isUnbooted } from "../../instances/vm.ts";
 import type { Reading } from "../../instances/zone-reader.ts";
 import type { Kubelet } from "../../kube/heartbeats.ts";
-import { hasTaint, type NodeView } from "../../kube/nodes.ts";
+import { hasTaint, type NodeView, type Taint } from "../../kube/nodes.ts";
 import { Annotation, TaintKey } from "../../kube/well-known.ts";
+
+/** The value of the out-of-service taint when it is ours. Kubernetes looks only at the key. */
+const OUR_VALUE = "gce-ccm";
+
+export interface LifecyclePolicy {
+  readonly monitorPeriodMs: number;
+  readonly deleteUnmatchedAfterMs: number | undefined;
+  readonly outOfServiceTaint: boolean;
+}
+
+export type TaintAction = "taint" | "markOutOfService" | "untaint";
 
 /** All that is known about a Node that is ours. */
 export interface Evidence {
@@ -17,11 +28,14 @@ export type DeletionReason = "vmGone" | "vmReplaced" | "unmatched";
 
 export type Verdict =
   | { readonly action: "delete"; readonly reason: DeletionReason; readonly why: string }
-  | { readonly action: "taint" | "untaint"; readonly why: string }
+  | { readonly action: TaintAction; readonly why: string }
   /** `alarming` when the operator should hear of it. */
   | { readonly action: "keep"; readonly why: string; readonly alarming?: true };
 
-export function judge({ node, kubelet, reading, vmSeen }: Evidence): Verdict {
+export function judge(
+  { node, kubelet, reading, vmSeen }: Evidence,
+  policy: Pick<LifecyclePolicy, "outOfServiceTaint">,
+): Verdict {
   const silent = kubelet.state === "silent";
   const recordedId = node.annotations[Annotation.instanceId];
   if (reading.kind === "gone") {
@@ -51,12 +65,35 @@ export function judge({ node, kubelet, reading, vmSeen }: Evidence): Verdict {
   if (!tainted && silent && isStopped(vm)) {
     return { action: "taint", why: `its VM is ${vm.status} and its kubelet is silent` };
   }
-  if (tainted && vm.status === "RUNNING") return { action: "untaint", why: "its VM is running again" };
+  // A suspended VM still has its volumes mounted in memory, so detaching them would corrupt them.
+  const poweredOff = isStopped(vm) && vm.status !== "SUSPENDED";
+  if (policy.outOfServiceTaint && silent && poweredOff && !hasTaint(node, TaintKey.outOfService)) {
+    return { action: "markOutOfService", why: `its VM is ${vm.status} and its kubelet is silent` };
+  }
+  if (vm.status === "RUNNING" && node.taints.some(isOurTaint))
+    return { action: "untaint", why: "its VM is running again" };
   return { action: "keep", why: `its VM exists and is ${vm.status}` };
 }
 
-export function changesTaint(verdict: Verdict | undefined): verdict is Verdict & { action: "taint" | "untaint" } {
-  return verdict?.action === "taint" || verdict?.action === "untaint";
+export function changesTaint(verdict: Verdict | undefined): verdict is Verdict & { action: TaintAction } {
+  return verdict !== undefined && verdict.action !== "keep" && verdict.action !== "delete";
+}
+
+export function taintsAfter(action: TaintAction, taints: readonly Taint[]): Taint[] {
+  if (action === "untaint") return taints.filter((taint) => !isOurTaint(taint));
+  if (action === "taint") return [...taints, { key: TaintKey.shutdown, effect: "NoSchedule" }];
+  return [...taints, { key: TaintKey.outOfService, value: OUR_VALUE, effect: "NoExecute" }];
+}
+
+export function isOurTaint({ key, value }: Taint): boolean {
+  return key === TaintKey.shutdown || (key === TaintKey.outOfService && value === OUR_VALUE);
+}
+
+/** Whether the verdict depends on the kubelet's silence, which takes a while to observe. */
+export function hingesOnKubelet(node: NodeView, reading: Reading, policy: LifecyclePolicy): boolean {
+  const kubelet: Kubelet = { state: "silent", basis: "lease", quietForMs: Infinity, renewedAt: undefined };
+  const { action } = judge({ node, kubelet, reading, vmSeen: true }, policy);
+  return action !== "keep" && action !== "untaint";
 }
 
 /** Whether a Node without a providerID has met every condition for deletion but the cloud's own. */

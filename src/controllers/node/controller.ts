@@ -8,7 +8,8 @@ import { NodeWriter, type WriteResult } from "../../kube/node-writer.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Label, TaintKey } from "../../kube/well-known.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
-import type { Controller, ControllerParts } from "../controller.ts";
+import type { Progress, Worker } from "../../runtime/worker.ts";
+import type { ControllerParts } from "../controller.ts";
 import { NodeMetrics } from "./metrics.ts";
 import { type Observation, observeNode } from "./observe.ts";
 import { hasWrites, type NodePlan, type NodePolicy, planNode } from "./plan.ts";
@@ -29,8 +30,8 @@ const ACTIONS: Readonly<Record<NodePlan["purpose"], string>> = {
 };
 
 /** cloud-node: initialises Nodes, then keeps their addresses and labels equal to their VMs'. */
-export class NodeController implements Controller {
-  readonly queue: WorkQueue;
+export class NodeController implements Worker {
+  private readonly queue: WorkQueue;
   private readonly writer: NodeWriter;
   private readonly metrics: NodeMetrics;
   /** Nodes whose machine has booted again, and so may be another VM or size. */
@@ -52,6 +53,10 @@ export class NodeController implements Controller {
     });
   }
 
+  get progress(): Progress {
+    return this.queue;
+  }
+
   run(signal: AbortSignal): Promise<void> {
     this.startedAt = this.parts.runtime.clock.now();
     return this.queue.run(signal);
@@ -69,8 +74,8 @@ export class NodeController implements Controller {
     } catch (error) {
       signal.throwIfAborted();
       if (rebooted) this.rebooted.add(name);
-      if (!hasTaint(node, TaintKey.uninitialized)) throw error;
-      return this.refuse(node, lookupFailed(error), signal);
+      if (hasTaint(node, TaintKey.uninitialized)) this.refuse(node, lookupFailed(error), signal);
+      throw error;
     }
     if (observation.kind === "leftAlone") {
       this.settled(name);

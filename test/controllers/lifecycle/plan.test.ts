@@ -17,16 +17,19 @@ const USUAL = {
 
 function verdict(changes) {
   const { state, renewedAt, ready, recordedId, vmSeen, tainted, status, id } = { ...USUAL, ...changes };
-  return judge({
-    node: {
-      ready,
-      annotations: { [Annotation.instanceId]: recordedId },
-      taints: tainted ? [{ key: TaintKey.shutdown }] : [],
-    },
-    kubelet: { state, renewedAt },
-    reading: status === "gone" ? { kind: "gone", since: FIRST_404_AT } : { kind: "found", vm: { status, id } },
-    vmSeen,
-  } as any);
+  return judge(
+    {
+      node: {
+        ready,
+        annotations: { [Annotation.instanceId]: recordedId },
+        taints: tainted ? [{ key: TaintKey.shutdown }] : [],
+      },
+      kubelet: { state, renewedAt },
+      reading: status === "gone" ? { kind: "gone", since: FIRST_404_AT } : { kind: "found", vm: { status, id } },
+      vmSeen,
+    } as any,
+    { outOfServiceTaint: false },
+  );
 }
 
 const neverSeen = { vmSeen: false, recordedId: undefined };

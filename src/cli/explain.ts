@@ -1,0 +1,82 @@
+import { Command } from "commander";
+import type { Finding } from "../controllers/controller.ts";
+import { InvalidInputError } from "../instances/instances.ts";
+import type { NodeExplanation } from "../manager/explain-nodes.ts";
+import { NEVER_ABORTED } from "../runtime/abort.ts";
+import { printable } from "../runtime/text.ts";
+import { managerFlagsOf, withManagerFlags } from "./cluster-options.ts";
+import { outputOption } from "./options.ts";
+import { print, printJson, table } from "./output.ts";
+
+export function explainCommand(): Command {
+  return withManagerFlags(new Command("explain"))
+    .usage("[NODE] [options]")
+    .summary("Show what will happen to each Node, and why")
+    .description(
+      "Show each Node's VM, state and pending action; for one Node, the evidence and the reasons. It changes nothing.\nWhere a verdict depends on a kubelet's silence, it watches for up to 20 seconds.",
+    )
+    .addOption(outputOption("json"))
+    .action(async ({ output }: { output: string }, command: Command) => {
+      const { settings, positionals, warnings, log } = await managerFlagsOf(command);
+      for (const warning of warnings) log.warn({}, warning);
+      const name = nodeNameOf(positionals);
+      const [{ connectReadOnly }, { explainNodes }] = await Promise.all([
+        import("../manager/connect.ts"),
+        import("../manager/explain-nodes.ts"),
+      ]);
+      const explanations = await explainNodes(
+        settings,
+        await connectReadOnly(settings, log, NEVER_ABORTED),
+        name,
+        NEVER_ABORTED,
+      );
+      if (explanations.some(({ state }) => state === "unreadable")) process.exitCode = 1;
+      if (name === undefined) return output === "json" ? printJson(explanations) : print(overview(explanations));
+      const [only] = explanations;
+      if (only === undefined) throw new InvalidInputError(`there is no Node ${name}; "gce-ccm explain" lists them`);
+      return output === "json" ? printJson(only) : print(account(only));
+    });
+}
+
+function nodeNameOf(positionals: readonly string[]): string | undefined {
+  const name = positionals[0]?.replace(/^nodes?\//, "");
+  if (positionals.length > 1 || (name !== undefined && !/^[a-z0-9][-.a-z0-9]{0,252}$/.test(name))) {
+    throw new InvalidInputError("give one Node's name, or none for all Nodes");
+  }
+  return name;
+}
+
+function overview(explanations: readonly NodeExplanation[]): string {
+  const rows = explanations.map(({ node, ready, vm, state, findings }) => {
+    const pending = findings.flatMap(({ action, blockedBy }) => action ?? (blockedBy ? `blocked: ${blockedBy}` : []));
+    return [node, ready ?? "-", vm ?? "-", state, pending.join(", ") || "none"];
+  });
+  return table(["NODE", "READY", "VM", "STATE", "PENDING"], rows);
+}
+
+function account(explanation: NodeExplanation): string {
+  const { node, uid, ready, vm, state, matchedBy, vmId, recordedVmId, findings } = explanation;
+  const facts = Object.entries({
+    UID: uid,
+    Ready: ready,
+    VM: vm,
+    "Matched by": matchedBy,
+    State: state,
+    "VM id": vmId,
+    "Recorded VM id": recordedVmId,
+  });
+  return [
+    table(
+      ["Node:", node],
+      facts.map(([label, value]) => [`${label}:`, value ?? "-"]),
+    ),
+    ...findings.map(describeFinding),
+  ].join("\n\n");
+}
+
+function describeFinding({ topic, why, details = {} }: Finding): string {
+  const lines = Object.entries(details).flatMap(([key, value]) =>
+    value === undefined ? [] : `  ${key}: ${JSON.stringify(value)}`,
+  );
+  return [`${topic}: ${why}`, ...lines].map(printable).join("\n");
+}

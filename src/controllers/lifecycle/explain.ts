@@ -1,0 +1,40 @@
+import type { Ownership } from "../../instances/ownership.ts";
+import type { Reading } from "../../instances/zone-reader.ts";
+import type { Kubelet } from "../../kube/heartbeats.ts";
+import { hasTaint, type NodeView } from "../../kube/nodes.ts";
+import { TaintKey } from "../../kube/well-known.ts";
+import { formatDuration } from "../../config/duration.ts";
+import type { Finding } from "../controller.ts";
+import { describeEvidence, hingesOnKubelet, judge, type LifecyclePolicy, type Verdict } from "./plan.ts";
+
+const topic = "Lifecycle";
+
+const OUTCOMES: Readonly<Record<Verdict["action"], { action?: string; outcome: string }>> = {
+  delete: { action: "delete", outcome: "It will be deleted" },
+  taint: { action: "taint", outcome: "It will be kept, with the shutdown taint" },
+  markOutOfService: { action: "mark out of service", outcome: "It will get the out-of-service taint" },
+  untaint: { action: "untaint", outcome: "The taints for its stopped VM will be removed" },
+  keep: { outcome: "It will be neither deleted nor tainted" },
+};
+
+export function explainLifecycle(
+  node: NodeView,
+  ownership: Ownership,
+  reading: Reading | undefined,
+  kubelet: Kubelet,
+  policy: LifecyclePolicy,
+): Finding {
+  if (ownership.kind === "unidentified") return { topic, why: withoutProviderId(node, policy) };
+  if (ownership.kind !== "ours") return { topic, why: "It is never deleted or tainted: it is not managed." };
+  if (reading === undefined) return { topic, why: `${OUTCOMES.keep.outcome}: its VM could not be read.` };
+  const verdict = judge({ node, kubelet, reading, vmSeen: false }, policy);
+  const { action, outcome } = OUTCOMES[verdict.action];
+  const details = hingesOnKubelet(node, reading, policy) ? describeEvidence(node, kubelet, reading) : undefined;
+  return { topic, action, why: `${outcome}: ${verdict.why}.`, details };
+}
+
+function withoutProviderId(node: NodeView, { deleteUnmatchedAfterMs: afterMs }: LifecyclePolicy): string {
+  if (afterMs === undefined || !hasTaint(node, TaintKey.uninitialized))
+    return "It is never deleted or tainted while it has no providerID.";
+  return `It has no providerID. It is deleted only if it matches no VM, is not Ready, and its kubelet stays silent for ${formatDuration(afterMs)}.`;
+}

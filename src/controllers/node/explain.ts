@@ -1,0 +1,36 @@
+import { hasTaint, type NodeView } from "../../kube/nodes.ts";
+import { TaintKey } from "../../kube/well-known.ts";
+import type { Finding } from "../controller.ts";
+import type { Observation } from "./observe.ts";
+import { hasWrites, type NodePlan, type NodePolicy, planNode } from "./plan.ts";
+import type { Refusal } from "./refusals.ts";
+
+const topic = "Initialisation";
+
+const PURPOSES: Readonly<Record<NodePlan["purpose"], { action: string; why: string }>> = {
+  initialize: { action: "initialise", why: "It will be initialised" },
+  identify: { action: "set providerID", why: "It will get its providerID, as a VM has its name and address" },
+  replace: { action: "record new VM", why: "Its VM was replaced, and it will follow the new one" },
+  update: { action: "update", why: "It differs from its VM, and will be updated" },
+};
+
+export function explainNode(node: NodeView, observation: Observation, policy: NodePolicy): Finding {
+  if (observation.kind === "leftAlone") return { topic, why: `It is left alone: ${observation.why}.` };
+  if (observation.kind === "refused") return refused(node, observation.refusal);
+  const plan = planNode(node, observation.found.vm, policy);
+  if (hasWrites(plan)) {
+    const { action, why } = PURPOSES[plan.purpose];
+    return { topic, action, why: `${why}.`, details: { addresses: plan.addresses, ...plan.patch } };
+  }
+  if (plan.refusal) return refused(node, plan.refusal);
+  const why =
+    plan.purpose === "replace"
+      ? "Its VM was replaced by one that has not booted yet."
+      : "It is initialised and agrees with its VM.";
+  return { topic, why };
+}
+
+function refused(node: NodeView, { reason, message }: Refusal): Finding {
+  const waiting = hasTaint(node, TaintKey.uninitialized);
+  return { topic, blockedBy: reason, why: `${waiting ? "It cannot be initialised" : "It is not updated"}. ${message}` };
+}

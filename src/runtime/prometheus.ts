@@ -1,0 +1,69 @@
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Labels, Metrics, MetricSpec } from "./metrics.ts";
+import { VERSION } from "./version.ts";
+
+type Collector = Parameters<Metrics["gauge"]>[1];
+
+/** The only module that knows prom-client. */
+export class PrometheusMetrics implements Metrics {
+  private readonly registry = new Registry();
+  private readonly collectors = new Map<string, Collector[]>();
+
+  constructor() {
+    this.gauge({ name: "gce_ccm_build_info", help: "Always 1.", labelNames: ["version"] }, () => [
+      [1, { version: VERSION }],
+    ]);
+    this.gauge({ name: "process_resident_memory_bytes", help: "Resident memory." }, () => [
+      [process.memoryUsage.rss()],
+    ]);
+    this.gauge({ name: "process_start_time_seconds", help: "When the process started." }, () => [
+      [performance.timeOrigin / 1000],
+    ]);
+    new Counter({
+      ...this.configOf({ name: "process_cpu_seconds_total", help: "User and system CPU time." }),
+      collect(): void {
+        const { user, system } = process.cpuUsage();
+        this.reset();
+        this.inc((user + system) / 1e6);
+      },
+    });
+  }
+
+  get contentType(): string {
+    return this.registry.contentType;
+  }
+
+  render(): Promise<string> {
+    return this.registry.metrics();
+  }
+
+  counter(spec: MetricSpec): (labels?: Labels) => void {
+    const counter =
+      (this.registry.getSingleMetric(spec.name) as Counter | undefined) ?? new Counter(this.configOf(spec));
+    return (labels = {}) => counter.inc(labels);
+  }
+
+  histogram(spec: MetricSpec, buckets: readonly number[]): (value: number, labels?: Labels) => void {
+    const known = this.registry.getSingleMetric(spec.name) as Histogram | undefined;
+    const histogram = known ?? new Histogram({ ...this.configOf(spec), buckets: [...buckets] });
+    return (value, labels = {}) => histogram.observe(labels, value);
+  }
+
+  gauge(spec: MetricSpec, collector: Collector): void {
+    const known = this.collectors.get(spec.name);
+    if (known) return void known.push(collector);
+    const collectors = [collector];
+    this.collectors.set(spec.name, collectors);
+    new Gauge({
+      ...this.configOf(spec),
+      collect(): void {
+        this.reset();
+        for (const collect of collectors) for (const [value, labels = {}] of collect()) this.set(labels, value);
+      },
+    });
+  }
+
+  private configOf({ name, help, labelNames = [] }: MetricSpec): Required<MetricSpec> & { registers: Registry[] } {
+    return { name, help, labelNames, registers: [this.registry] };
+  }
+}

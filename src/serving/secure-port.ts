@@ -1,0 +1,148 @@
+import { once } from "node:events";
+import type { IncomingMessage } from "node:http";
+import { createServer, type Server } from "node:https";
+import type { SecureContextOptions } from "node:tls";
+import { isDeepStrictEqual } from "node:util";
+import type { V1ConfigMap } from "@kubernetes/client-node";
+import type { Flags } from "../config/flags.ts";
+import { KubeClient } from "../kube/client.ts";
+import { loadKubeCredentials } from "../kube/credentials.ts";
+import { onAbort } from "../runtime/abort.ts";
+import { repeat } from "../runtime/clock.ts";
+import { Expiring } from "../runtime/expiring.ts";
+import { PrometheusMetrics } from "../runtime/prometheus.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { messageOf } from "../runtime/text.ts";
+import { DelegatedAccess } from "./access.ts";
+import { certificateSource, type KeyPair, protocolOptions, readAuthority } from "./tls.ts";
+
+const CLIENT_CA_PATH = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
+const RELOAD_MS = 5000;
+const CLUSTER_CA_VALID_MS = 5 * 60_000;
+const MAX_CONNECTIONS = 1000;
+
+export interface Served {
+  /** Reviews callers, unless the flags name other kubeconfigs. With none, only open paths answer. */
+  readonly client: KubeClient | undefined;
+  readonly ready: () => boolean;
+  readonly runtime: Runtime;
+}
+
+type Reply = readonly [status: number, body: string, contentType?: string];
+
+/** HTTPS for health checks, and for metrics behind delegated authentication and authorisation. */
+export class SecurePort {
+  readonly metrics: PrometheusMetrics = new PrometheusMetrics();
+
+  private constructor(
+    private readonly flags: Flags,
+    private readonly certificate: () => Promise<KeyPair>,
+    private context: SecureContextOptions,
+  ) {}
+
+  /** Checks the flags and files. Undefined when serving is turned off. */
+  static async prepare(flags: Flags): Promise<SecurePort | undefined> {
+    if (flags.securePort === 0) return undefined;
+    const certificate = certificateSource(flags);
+    // Without `ca`, Node.js would accept a client certificate from any public authority.
+    const ca = flags.clientCaFile ? await readAuthority(flags.clientCaFile) : [];
+    return new SecurePort(flags, certificate, { ...protocolOptions(flags), ...(await certificate()), ca });
+  }
+
+  /** Resolves once it is listening, and serves until the signal aborts. */
+  async listen(served: Served, signal: AbortSignal): Promise<void> {
+    const { flags } = this;
+    const { runtime } = served;
+    const clientOf = async (kubeconfig: string | undefined): Promise<KubeClient | undefined> =>
+      kubeconfig ? new KubeClient(await loadKubeCredentials({ kubeconfig }), runtime) : served.client;
+    const authentication = await clientOf(flags.authenticationKubeconfig);
+    const authorization = await clientOf(flags.authorizationKubeconfig);
+    const access =
+      authentication && authorization && new DelegatedAccess({ authentication, authorization }, runtime.clock);
+
+    const options = { ...this.context, requestCert: true, rejectUnauthorized: false, handshakeTimeout: 10_000 };
+    const server = createServer(options, (request, response) => {
+      void this.answer(request, access, served)
+        .catch((error: unknown): Reply => {
+          runtime.log.warn({ error: messageOf(error) }, "A caller's access could not be checked, so it was refused");
+          return [503, "access could not be checked\n"];
+        })
+        .then(([status, body, type = "text/plain; charset=utf-8"]) =>
+          response.writeHead(status, { "content-type": type }).end(body),
+        );
+    });
+    server.maxConnections = MAX_CONNECTIONS;
+    // As in Go, the default address serves both IP families.
+    server.listen(flags.securePort, flags.bindAddress === "0.0.0.0" ? undefined : flags.bindAddress);
+    await once(server, "listening").catch((error: unknown) => {
+      throw new Error(
+        `cannot serve on port ${flags.securePort}: ${messageOf(error)}. Choose another with --secure-port`,
+      );
+    });
+    onAbort(signal, () => server.close());
+    void this.followCertificates(server, authentication, runtime, signal);
+  }
+
+  private async answer(
+    request: IncomingMessage,
+    access: DelegatedAccess | undefined,
+    { ready }: Served,
+  ): Promise<Reply> {
+    const [path = "", query] = (request.url ?? "").split("?");
+    if (!["/healthz", "/livez", "/readyz", "/metrics"].includes(path)) return [404, "not found\n"];
+    if (request.method !== "GET" && request.method !== "HEAD") return [405, "only GET is served\n"];
+    const open = this.flags.authorizationAlwaysAllowPaths.some((allowed) =>
+      allowed.endsWith("*") ? path.startsWith(allowed.slice(0, -1)) : path === allowed,
+    );
+    const verdict = open ? "allowed" : ((await access?.check(request, path)) ?? "forbidden");
+    if (verdict !== "allowed") return [verdict === "forbidden" ? 403 : 401, `${verdict}\n`];
+    if (path === "/metrics") return [200, await this.metrics.render(), this.metrics.contentType];
+    // A leader that cannot renew its Lease exits, so answering at all is the test of life.
+    return health(
+      path.slice(1),
+      { ping: true, ...(path === "/readyz" && { ready: ready() }) },
+      new URLSearchParams(query),
+    );
+  }
+
+  /** The cluster's client authority is read here, as the API server may not be up when we start. */
+  private followCertificates(
+    server: Server,
+    client: KubeClient | undefined,
+    runtime: Runtime,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { clientCaFile, authenticationSkipLookup } = this.flags;
+    const clusterCa = new Expiring(runtime.clock, async () => {
+      const configMap = authenticationSkipLookup ? undefined : await client?.get<V1ConfigMap>(CLIENT_CA_PATH, signal);
+      const value = configMap?.data?.["client-ca-file"];
+      return { value, validForMs: value ? CLUSTER_CA_VALID_MS : 2 * RELOAD_MS };
+    });
+    const problems = new Set<string>();
+    const orKeep = <T>(reading: Promise<T>): Promise<T | undefined> =>
+      reading.catch((error: unknown) => {
+        const problem = messageOf(error);
+        if (!problems.has(problem) && !signal.aborted)
+          runtime.log.warn({ error: problem }, "A certificate could not be read; trying again");
+        problems.add(problem);
+        return undefined;
+      });
+    return repeat(runtime.clock, signal, async () => {
+      const [pair, ca] = await Promise.all([
+        orKeep(this.certificate()),
+        orKeep(clientCaFile ? readAuthority(clientCaFile) : clusterCa.get(signal)),
+      ]);
+      const latest = { ...this.context, ...pair, ca: ca ?? this.context.ca };
+      if (!isDeepStrictEqual(latest, this.context)) server.setSecureContext((this.context = latest));
+      return RELOAD_MS;
+    });
+  }
+}
+
+function health(name: string, checks: Readonly<Record<string, boolean>>, query: URLSearchParams): Reply {
+  const results = Object.entries(checks).filter(([check]) => !query.getAll("exclude").includes(check));
+  const passed = results.every(([, ok]) => ok);
+  if (passed && !query.has("verbose")) return [200, "ok"];
+  const lines = results.map(([check, ok]) => (ok ? `[+]${check} ok` : `[-]${check} failed: reason withheld`));
+  return [passed ? 200 : 500, `${lines.join("\n")}\n${name} check ${passed ? "passed" : "failed"}\n`];
+}

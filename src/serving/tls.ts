@@ -1,0 +1,82 @@
+import { existsSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { createSecureContext, getCiphers, type SecureContextOptions, type SecureVersion } from "node:tls";
+import { ConfigError } from "../config/errors.ts";
+import type { Flags } from "../config/flags.ts";
+import { messageOf } from "../runtime/text.ts";
+
+export interface KeyPair {
+  readonly cert: string;
+  readonly key: string;
+}
+
+/** A pair that is caught half-way through a rotation fails here, and not in a handshake. */
+export async function readKeyPair(certFile: string, keyFile: string): Promise<KeyPair> {
+  try {
+    const [cert, key] = await Promise.all([readFile(certFile, "utf8"), readFile(keyFile, "utf8")]);
+    if (cert === "" || key === "") throw new Error("a file is empty");
+    createSecureContext({ cert, key });
+    return { cert, key };
+  } catch (error) {
+    throw new ConfigError([
+      `${certFile} and ${keyFile} are not a readable PEM certificate and its key: ${messageOf(error)}`,
+    ]);
+  }
+}
+
+export async function readAuthority(file: string): Promise<string> {
+  try {
+    const pem = await readFile(file, "utf8");
+    if (!pem.includes("-----BEGIN CERTIFICATE-----")) throw new Error("it holds none");
+    return pem;
+  } catch (error) {
+    throw new ConfigError([`${file} is not a readable PEM certificate: ${messageOf(error)}`]);
+  }
+}
+
+/** Returns how to get the serving certificate as it now is: from its files, or else self-signed. */
+export function certificateSource({ tlsCertFile, tlsPrivateKeyFile, certDir }: Flags): () => Promise<KeyPair> {
+  if (tlsCertFile && tlsPrivateKeyFile) return () => readKeyPair(tlsCertFile, tlsPrivateKeyFile);
+  const stem = certDir && join(certDir, "cloud-controller-manager");
+  if (stem && existsSync(`${stem}.crt`)) return () => readKeyPair(`${stem}.crt`, `${stem}.key`);
+  let selfSigned: Promise<KeyPair> | undefined;
+  return () => (selfSigned ??= selfSign());
+}
+
+async function selfSign(): Promise<KeyPair> {
+  const { generate } = await import("selfsigned");
+  const altNames = [
+    { type: 2 as const, value: "localhost" },
+    { type: 7 as const, ip: "127.0.0.1" },
+  ];
+  const { cert, private: key } = await generate([{ name: "commonName", value: "localhost" }], {
+    keyType: "ec",
+    algorithm: "sha256",
+    extensions: [{ name: "subjectAltName", altNames }],
+  });
+  return { cert, key };
+}
+
+export function protocolOptions({ tlsCipherSuites, tlsMinVersion }: Flags): SecureContextOptions {
+  const minVersion = tlsMinVersion?.replace(/^VersionTLS1(\d)$/, "TLSv1.$1").replace(/\.0$/, "") as
+    SecureVersion | undefined;
+  const known = new Set(getCiphers().map((name) => name.toUpperCase()));
+  const usable = tlsCipherSuites.map(opensslName).filter((name) => known.has(name));
+  // Lists that are in use hold suites that Node.js has dropped; leaving those out only allows less.
+  if (usable.length === 0 && tlsCipherSuites.length > 0) {
+    throw new ConfigError([
+      "--tls-cipher-suites names no suite that is supported. Use IANA names such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256.",
+    ]);
+  }
+  return { minVersion, ciphers: usable.join(":") || undefined };
+}
+
+function opensslName(iana: string): string {
+  // TLS 1.3 suites have the same name in both.
+  if (!iana.includes("_WITH_")) return iana;
+  return iana
+    .replace(/^TLS_(RSA_WITH_)?|WITH_|CBC_|(?<=POLY1305)_SHA256/g, "")
+    .replace("AES_", "AES")
+    .replaceAll("_", "-");
+}
