@@ -33,7 +33,7 @@ export async function bundle(outdir: string): Promise<void> {
   await rm(outdir, { recursive: true, force: true });
   const { metafile } = await build({
     absWorkingDir: ROOT,
-    entryPoints: ["src/main.ts", "src/index.ts"],
+    entryPoints: { main: "src/main.ts", index: "src/index.ts", "chunks/self-sign": "src/serving/self-sign.ts" },
     outdir,
     bundle: true,
     splitting: true,

@@ -35,8 +35,9 @@ async function printPreview(settings: Settings, log: Logger): Promise<void> {
   const { changes, failures } = await previewOnce(settings, log, NEVER_ABORTED);
   const rows = changes.map(({ object, action, details }) => [object, action, JSON.stringify(details)]).sort();
   if (rows.length > 0) print(table(["OBJECT", "CHANGE", "DETAILS"], rows));
-  if (failures.length > 0)
+  if (failures.length > 0) {
     throw new Error(`${failures.length} things could not be examined. The first: ${failures[0]}`);
+  }
   if (rows.length > 0) process.exitCode = 2;
   else print("No changes are pending.");
 }

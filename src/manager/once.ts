@@ -25,8 +25,9 @@ export async function previewOnce(settings: Settings, log: Logger, signal: Abort
     await client.request({ method: "GET", path: "/api/v1/nodes", query: { limit: 1 } }, deadline);
     await withScope(deadline, async (scope) => {
       const settled = async (): Promise<void> => {
-        for (let quiet = 0; quiet < QUIET_POLLS; quiet = controllers.busy ? 0 : quiet + 1)
+        for (let quiet = 0; quiet < QUIET_POLLS; quiet = controllers.busy ? 0 : quiet + 1) {
           await runtime.clock.sleep(POLL_MS, scope);
+        }
       };
       await Promise.race([controllers.run(scope), settled()]);
     });

@@ -122,8 +122,9 @@ export class SecurePort {
     const orKeep = <T>(reading: Promise<T>): Promise<T | undefined> =>
       reading.catch((error: unknown) => {
         const problem = messageOf(error);
-        if (!problems.has(problem) && !signal.aborted)
+        if (!problems.has(problem) && !signal.aborted) {
           runtime.log.warn({ error: problem }, "A certificate could not be read; trying again");
+        }
         problems.add(problem);
         return undefined;
       });

@@ -1,7 +1,9 @@
+import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { createSecureContext, getCiphers, type SecureContextOptions, type SecureVersion } from "node:tls";
+import { promisify } from "node:util";
 import { ConfigError } from "../config/errors.ts";
 import type { Flags } from "../config/flags.ts";
 import { messageOf } from "../runtime/text.ts";
@@ -45,17 +47,9 @@ export function certificateSource({ tlsCertFile, tlsPrivateKeyFile, certDir }: F
 }
 
 async function selfSign(): Promise<KeyPair> {
-  const { generate } = await import("selfsigned");
-  const altNames = [
-    { type: 2 as const, value: "localhost" },
-    { type: 7 as const, ip: "127.0.0.1" },
-  ];
-  const { cert, private: key } = await generate([{ name: "commonName", value: "localhost" }], {
-    keyType: "ec",
-    algorithm: "sha256",
-    extensions: [{ name: "subjectAltName", altNames }],
-  });
-  return { cert, key };
+  // The bundle puts that program beside this module's chunk.
+  const { stdout } = await promisify(execFile)(process.execPath, [join(import.meta.dirname, "self-sign.js")]);
+  return JSON.parse(stdout) as KeyPair;
 }
 
 export function protocolOptions({ tlsCipherSuites, tlsMinVersion }: Flags): SecureContextOptions {

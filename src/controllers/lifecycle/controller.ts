@@ -193,8 +193,9 @@ export class LifecycleController implements Worker {
       signal,
     );
     if (result.kind === "conflict") return "retry";
-    if (result.kind === "written")
+    if (result.kind === "written") {
       events.record(nodeSubject(node), { type: "Normal", reason, message: `${action}: ${verdict.why}.` }, signal);
+    }
     return "done";
   }
 

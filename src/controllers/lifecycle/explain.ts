@@ -34,7 +34,8 @@ export function explainLifecycle(
 }
 
 function withoutProviderId(node: NodeView, { deleteUnmatchedAfterMs: afterMs }: LifecyclePolicy): string {
-  if (afterMs === undefined || !hasTaint(node, TaintKey.uninitialized))
+  if (afterMs === undefined || !hasTaint(node, TaintKey.uninitialized)) {
     return "It is never deleted or tainted while it has no providerID.";
+  }
   return `It has no providerID. It is deleted only if it matches no VM, is not Ready, and its kubelet stays silent for ${formatDuration(afterMs)}.`;
 }

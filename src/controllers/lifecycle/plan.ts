@@ -70,8 +70,9 @@ export function judge(
   if (policy.outOfServiceTaint && silent && poweredOff && !hasTaint(node, TaintKey.outOfService)) {
     return { action: "markOutOfService", why: `its VM is ${vm.status} and its kubelet is silent` };
   }
-  if (vm.status === "RUNNING" && node.taints.some(isOurTaint))
+  if (vm.status === "RUNNING" && node.taints.some(isOurTaint)) {
     return { action: "untaint", why: "its VM is running again" };
+  }
   return { action: "keep", why: `its VM exists and is ${vm.status}` };
 }
 
