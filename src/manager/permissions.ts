@@ -66,7 +66,7 @@ const NEEDS: Partial<Record<ControllerName, ControllerNeeds>> = {
 };
 
 /** Every request that the controller manager makes with these settings. Entries may overlap. */
-export function kubeNeedsOf({ flags, controllers }: Settings): KubeNeed[] {
+export function kubeNeedsOf({ flags, controllers }: Pick<Settings, "flags" | "controllers">): KubeNeed[] {
   const needs: KubeNeed[] = [{ group: "", resource: "nodes", verbs: ["list", "watch"] }];
   for (const name of controllers) {
     needs.push(...(NEEDS[name]?.reads ?? []));
