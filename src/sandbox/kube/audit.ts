@@ -10,12 +10,15 @@ export interface ApiRequest {
   readonly name?: string;
   readonly uri: string;
   readonly status: number;
+  /** RFC 3339 with microseconds, so it sorts as text. The log itself is in order of completion. */
+  readonly receivedAt: string;
 }
 
 interface AuditEvent {
   readonly user: { readonly username?: string };
   readonly verb: string;
   readonly requestURI: string;
+  readonly requestReceivedTimestamp: string;
   readonly objectRef?: Partial<Record<"resource" | "subresource" | "namespace" | "name", string>>;
   readonly responseStatus: { readonly code: number };
 }
@@ -38,7 +41,9 @@ export async function readAuditLog(path: string): Promise<ApiRequest[]> {
   // What follows the last line break is still being written.
   const lines = (await readFile(path, "utf8")).split("\n").slice(0, -1);
   return lines.map((line) => {
-    const { user, verb, requestURI, objectRef, responseStatus } = JSON.parse(line) as AuditEvent;
+    const { user, verb, requestURI, objectRef, responseStatus, requestReceivedTimestamp } = JSON.parse(
+      line,
+    ) as AuditEvent;
     return {
       user: user.username ?? "",
       verb,
@@ -48,6 +53,7 @@ export async function readAuditLog(path: string): Promise<ApiRequest[]> {
       name: objectRef?.name,
       uri: requestURI,
       status: responseStatus.code,
+      receivedAt: requestReceivedTimestamp,
     };
   });
 }
