@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { NODES } from "../src/sandbox/kube/admin.ts";
-import { spawnManager } from "../src/sandbox/manager.ts";
+import { NODE_CONTROLLER_FLAGS, spawnManager } from "../src/sandbox/manager.ts";
 import type { Sandbox } from "../src/sandbox/sandbox.ts";
 import { addVms, register, type Vm } from "./fleet.ts";
 import { isInitialised } from "./node-watch.ts";
@@ -18,13 +18,19 @@ export interface Subject {
   usage(): Promise<{ cpuSeconds: number; peakRssMiB: number }>;
 }
 
+// Leader election is on by default. The sandbox moves the default port to a free one.
+const FLAGS = [...NODE_CONTROLLER_FLAGS, "--secure-port=10258", "--bind-address=127.0.0.1"];
 const PATIENCE_MS = 15 * 60_000;
 // USER_HZ, in which /proc counts time whatever the kernel's own tick.
 const TICKS_PER_SECOND = 100;
 
 /** Starts the program under test. Any program shows that it is ready by initialising a Node. */
 export async function startSubject(sandbox: Sandbox, options: SubjectOptions): Promise<Subject> {
-  const { process: child } = await spawnManager(sandbox, { command: [options.path], args: options.flags });
+  const { process: child } = await spawnManager(sandbox, {
+    command: [options.path],
+    flags: FLAGS,
+    args: options.flags,
+  });
   const subject: Subject = {
     during: (work, expectedMs = 0) =>
       new Promise((resolve, reject) => {

@@ -1,13 +1,21 @@
+import type { V1PolicyRule } from "@kubernetes/client-node";
 import { afterAll, afterEach } from "vitest";
 import { NODES } from "../../src/sandbox/kube/admin.ts";
+import type { ApiRequest } from "../../src/sandbox/kube/audit.ts";
 import { type ManagerOptions, spawnManager, STARTED_MESSAGE } from "../../src/sandbox/manager.ts";
 import { type SandboxOptions, startSandbox } from "../../src/sandbox/sandbox.ts";
 import { type CliOptions, runCli } from "./cli.ts";
 import { startProxy } from "./proxy.ts";
+import { installationFor, SHIPPED_PERMISSIONS } from "./shipped.ts";
 
 const LOG_LINES_SHOWN = 150;
 
-export type TestManagerOptions = Omit<ManagerOptions, "command" | "args" | "onLine"> & {
+const isElection = ({ namespace, resource }: ApiRequest) =>
+  namespace === "kube-system" && (resource === "leases" || resource === "events");
+
+export type TestManagerOptions = Omit<ManagerOptions, "command" | "args" | "onLine" | "flags" | "grants"> & {
+  /** What its service account may do, in place of the shipped RBAC. */
+  rules?: readonly V1PolicyRule[];
   /** False returns at once, instead of when the controllers have started. */
   wait?: boolean;
 };
@@ -18,7 +26,11 @@ export type TestManagerOptions = Omit<ManagerOptions, "command" | "args" | "onLi
  */
 export async function useSandbox(options: SandboxOptions = {}) {
   const sandbox = await startSandbox({ audit: true, ...options });
-  const { admin, controlPlane } = sandbox;
+  const { admin, controlPlane, gce } = sandbox;
+  const project = options.gce?.project;
+  if (typeof project !== "object" || !project.permissions) gce.project.setPermissions(SHIPPED_PERMISSIONS);
+  const { addProject } = gce;
+  gce.addProject = (spec) => addProject({ permissions: SHIPPED_PERMISSIONS, ...spec });
   const outputs: { user: string; lines: string[]; endedAt?: number }[] = [];
 
   afterAll(() => sandbox.close());
@@ -30,12 +42,19 @@ export async function useSandbox(options: SandboxOptions = {}) {
     }
   });
 
-  async function startManager(args: string[] = [], { wait = true, ...rest }: TestManagerOptions = {}) {
+  async function startManager(args: string[] = [], { wait = true, rules, ...rest }: TestManagerOptions = {}) {
+    const { flags, grants, hasPrivateLease } = installationFor(args, rules);
     const lines: string[] = [];
     const logs: Record<string, any>[] = [];
-    const { process: child, user } = await spawnManager(sandbox, {
+    const {
+      process: child,
+      user,
+      port,
+    } = await spawnManager(sandbox, {
       ...rest,
       command: [process.execPath, process.env.GCE_CCM_TEST_COMMAND!],
+      flags,
+      grants,
       args,
       onLine(line) {
         lines.push(line);
@@ -49,6 +68,7 @@ export async function useSandbox(options: SandboxOptions = {}) {
     const requests = async () => (await controlPlane.requests()).filter((r) => r.user === user);
     const manager = {
       user,
+      port,
       pid: child.pid,
       /** Every line of output so far, and those that are JSON, parsed. */
       lines,
@@ -62,7 +82,8 @@ export async function useSandbox(options: SandboxOptions = {}) {
       /** What it has asked of the API server so far. */
       requests,
       reads: async () => (await requests()).filter(({ write }) => !write),
-      writes: async () => (await requests()).filter(({ write }) => write),
+      /** Without the upkeep of a Lease that the test did not ask for. */
+      writes: async () => (await requests()).filter((r) => r.write && !(hasPrivateLease && isElection(r))),
     };
     if (wait) await manager.started();
     return manager;

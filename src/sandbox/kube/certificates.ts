@@ -20,6 +20,7 @@ export function createAuthority(): Promise<KeyPair> {
 export function serverCertificate(ca: KeyPair): Promise<KeyPair> {
   const altNames = [
     { type: 2, value: "localhost" },
+    { type: 2, value: "kubernetes.default.svc" },
     { type: 7, ip: "127.0.0.1" },
   ] as const;
   return issue("localhost", [], {

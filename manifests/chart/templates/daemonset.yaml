@@ -1,0 +1,86 @@
+{{- $name := include "gce-ccm.name" . }}
+{{- $port := include "gce-ccm.port" . -}}
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "gce-ccm.labels" . | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "gce-ccm.managerLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "gce-ccm.managerLabels" . | nindent 8 }}
+      annotations:
+        checksum/config: {{ list .Values.cloudConfig .Values.apiServer | toJson | sha256sum | quote }}
+    spec:
+      serviceAccountName: {{ $name }}
+      priorityClassName: {{ quote .Values.priorityClassName }}
+      # It starts before Pod networking and cluster DNS do.
+      hostNetwork: true
+      dnsPolicy: Default
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              {{- range .Values.nodeRoleLabels }}
+              - matchExpressions:
+                  - key: {{ quote . }}
+                    operator: Exists
+              {{- end }}
+      tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: manager
+          image: {{ include "gce-ccm.image" . }}
+          imagePullPolicy: {{ .Values.imagePullPolicy }}
+          args: {{- include "gce-ccm.args" . | nindent 12 }}
+          {{- with .Values.extraEnv }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - name: https
+              containerPort: {{ $port }}
+          # Probed on loopback, as an uninitialised Node may have no address.
+          livenessProbe:
+            httpGet: { scheme: HTTPS, host: 127.0.0.1, port: {{ $port }}, path: /livez }
+            initialDelaySeconds: 15
+            timeoutSeconds: 15
+          readinessProbe:
+            httpGet: { scheme: HTTPS, host: 127.0.0.1, port: {{ $port }}, path: /readyz }
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext: {{- include "gce-ccm.containerSecurity" . | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - { name: kubeconfig, mountPath: /etc/gce-ccm/kube, readOnly: true }
+            - { name: cloud-config, mountPath: /etc/gce-ccm/cloud{{ if .Values.cloudConfig.hostPath }}/gce.conf{{ end }}, readOnly: true }
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - name: kubeconfig
+          configMap:
+            name: {{ $name }}
+            items: [{ key: kubeconfig, path: kubeconfig }]
+        - name: cloud-config
+          {{- if .Values.cloudConfig.hostPath }}
+          hostPath:
+            path: {{ quote .Values.cloudConfig.hostPath }}
+            type: File
+          {{- else if .Values.cloudConfig.secretName }}
+          secret:
+            secretName: {{ quote .Values.cloudConfig.secretName }}
+            items: [{ key: gce.conf, path: gce.conf }]
+          {{- else }}
+          configMap:
+            name: {{ $name }}
+            items: [{ key: gce.conf, path: gce.conf }]
+          {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}

@@ -1,0 +1,9 @@
+{{- $table := get (.Files.Get "needs.yaml" | fromYaml) (ternary "dryRun" "acting" .Values.dryRun) }}
+{{- $needs := $table.always }}
+{{- range required "controllers must be a list of controllers' names." (.Values.controllers | default nil) }}
+  {{- if not (hasKey $table.controllers .) }}
+    {{- fail (printf "controllers: %q is unknown. Choose from %s." . (keys $table.controllers | sortAlpha | join ", ")) }}
+  {{- end }}
+  {{- $needs = concat $needs (get $table.controllers .) }}
+{{- end }}
+{{- include "gce-ccm.account" (dict "root" . "name" (include "gce-ccm.name" .) "needs" $needs) }}

@@ -1,0 +1,60 @@
+# docs/install.md describes each value.
+
+# No image is published: build one, push it, and name it here.
+image: ""
+imagePullPolicy: IfNotPresent
+imagePullSecrets: []
+
+dryRun: false
+controllers:
+  - cloud-node-controller
+  - cloud-node-lifecycle-controller
+outOfServiceTaint: false
+extraArgs: []
+
+cloudConfig:
+  text: |
+    [global]
+    multizone = true
+  secretName: ""
+  hostPath: ""
+
+apiServer:
+  host: 127.0.0.1
+  port: 6443
+  tlsServerName: kubernetes.default.svc
+
+securePort: 10258
+dryRunSecurePort: 10268
+
+metrics:
+  expose: false
+  podMonitor: false
+  alerts: false
+  labels: {}
+  docsUrl: docs
+  massDeletionNodes: 10
+
+# No limits: throttling delays the renewal of the Lease, and memory grows with the cluster.
+resources:
+  requests:
+    cpu: 100m
+    memory: 160Mi
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+
+nodeRoleLabels:
+  - node-role.kubernetes.io/control-plane
+# Whatever taints a new node has, most of them wait for this Pod.
+tolerations:
+  - operator: Exists
+priorityClassName: system-cluster-critical
+
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

@@ -1,0 +1,17 @@
+# Written by `npm run manifests`. Do not edit.
+title: gce-ccm instance groups
+description: Reads and resizes managed instance groups.
+stage: GA
+includedPermissions:
+  - compute.instanceGroupManagers.get
+  - compute.instanceGroupManagers.list
+  - compute.instanceGroupManagers.update
+  - compute.instanceGroups.list
+  - compute.instanceTemplates.get
+  - compute.instances.list
+  - compute.machineTypes.get
+  - compute.machineTypes.list
+  - compute.regionOperations.get
+  - compute.regions.get
+  - compute.zoneOperations.get
+  - compute.zones.list

@@ -1,0 +1,64 @@
+import { CONTROLLER_ALIASES, type ControllerName } from "../src/config/controllers.ts";
+import { type ComputeNeed, computeNeedsOf } from "../src/manager/permissions.ts";
+
+/** A custom role, as `gcloud iam roles create --file` reads it. */
+export interface IamRole {
+  readonly title: string;
+  readonly description: string;
+  readonly stage: "GA";
+  readonly includedPermissions: readonly string[];
+}
+
+type VerbsByResource = Readonly<Record<string, readonly string[]>>;
+
+export const CONTROLLERS = Object.keys(CONTROLLER_ALIASES) as ControllerName[];
+
+const NETWORK: VerbsByResource = {
+  routes: ["create", "delete", "get", "list"],
+  firewalls: ["create", "delete", "get", "update"],
+  // Changing a route or a firewall rule counts as updating its network's policy.
+  networks: ["get", "updatePolicy"],
+  subnetworks: ["get", "use"],
+  globalOperations: ["get"],
+};
+
+/** Creating a group is left out: it takes the right to create any VM. */
+const INSTANCE_GROUPS: VerbsByResource = {
+  // `update` covers resizing, and creating or deleting a group's VMs.
+  instanceGroupManagers: ["get", "list", "update"],
+  instanceGroups: ["list"],
+  instanceTemplates: ["get"],
+  instances: ["list"],
+  machineTypes: ["get", "list"],
+  regions: ["get"],
+  zones: ["list"],
+  regionOperations: ["get"],
+  zoneOperations: ["get"],
+};
+
+/** By file name. */
+export const IAM_ROLES: Readonly<Record<string, IamRole>> = {
+  cluster: role("cluster", "What gce-ccm needs in the project of the cluster's VMs.", neededIn("cluster")),
+  "shared-vpc-host": role("Shared VPC host", "Routes and firewall rules in the project that owns the network.", [
+    ...neededIn("network"),
+    ...permissionsOf(NETWORK),
+  ]),
+  "instance-groups": role(
+    "instance groups",
+    "Reads and resizes managed instance groups.",
+    permissionsOf(INSTANCE_GROUPS),
+  ),
+};
+
+function role(title: string, description: string, permissions: readonly string[]): IamRole {
+  const includedPermissions = [...new Set(permissions)].toSorted();
+  return { title: `gce-ccm ${title}`, description, stage: "GA", includedPermissions };
+}
+
+function neededIn(project: ComputeNeed["project"]): string[] {
+  return computeNeedsOf(CONTROLLERS).flatMap((need) => (need.project === project ? need.permission : []));
+}
+
+function permissionsOf(table: VerbsByResource): string[] {
+  return Object.entries(table).flatMap(([resource, verbs]) => verbs.map((verb) => `compute.${resource}.${verb}`));
+}

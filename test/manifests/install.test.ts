@@ -1,0 +1,109 @@
+import { execFileSync } from "node:child_process";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Agent, request } from "undici";
+import { expect, test } from "vitest";
+import { renderChart } from "../../scripts/manifests.ts";
+import { kubernetesBin } from "../../src/sandbox/programs/kubernetes.ts";
+import { QUICK, scenes } from "../controllers/lifecycle/scenes.ts";
+import { eventually } from "../support/eventually.ts";
+import { useSandbox } from "../support/sandbox.ts";
+import { useScratchFolders } from "../support/scratch.ts";
+import { KOPS_RULES, objectsOf, podOf, shippedText } from "../support/shipped.ts";
+
+const sandbox = await useSandbox({ leaseDurationSeconds: 4 });
+const { controlPlane, gce } = sandbox;
+const { controlIsDeleted } = scenes(sandbox);
+const scratch = useScratchFolders();
+const bin = await kubernetesBin();
+
+function kubectl(args: string[], input?: string) {
+  const common = [`--kubeconfig=${controlPlane.kubeconfig}`, `--cache-dir=${scratch()}`];
+  return execFileSync(join(bin, "kubectl"), [...common, ...args], { input, encoding: "utf8" });
+}
+const apply = (text: string, ...args: string[]) => kubectl(["apply", "--validate=strict", "-f", "-", ...args], text);
+const withoutOperatorKinds = (objects: any[]) =>
+  JSON.stringify({ apiVersion: "v1", kind: "List", items: objects.filter((o) => !o.apiVersion.includes("coreos")) });
+
+/** The chart's kubeconfig, with the files that a kubelet would mount for this account. */
+function mountedKubeconfig(objects: any[]) {
+  const folder = scratch();
+  writeFileSync(
+    join(folder, "token"),
+    kubectl(["create", "token", "--namespace=kube-system", podOf(objects).serviceAccountName]).trim(),
+  );
+  writeFileSync(join(folder, "ca.crt"), readFileSync(join(controlPlane.folder, "ca.crt")));
+  const { kubeconfig } = objects.find(({ kind }) => kind === "ConfigMap").data;
+  const path = join(folder, "kubeconfig");
+  writeFileSync(path, kubeconfig.replaceAll("/var/run/secrets/kubernetes.io/serviceaccount", folder));
+  return path;
+}
+
+test("the plain YAML and the dry run's apply side by side", () => {
+  for (const file of ["gce-ccm.yaml", "gce-ccm-dry-run.yaml"]) {
+    expect(apply(shippedText(file)).trim().split("\n")).toEqual(
+      objectsOf(shippedText(file)).map(() => expect.stringMatching(/ created$/)),
+    );
+  }
+});
+
+test.each(["cloudConfig.hostPath=/etc/kubernetes/cloud.config", "cloudConfig.secretName=gce"])(
+  "the API server accepts the chart with %s",
+  async (value) => {
+    const extras =
+      "extraEnv[0].name=A,extraVolumes[0].name=x,extraVolumeMounts[0].name=x,extraVolumeMounts[0].mountPath=/x";
+    expect(apply(await renderChart(value, extras), "--dry-run=server")).toContain("daemonset.apps/gce-ccm");
+  },
+);
+
+test("as installed, it leads, does its job unrefused, and serves the probes and the alerts' metrics", async () => {
+  const values = [`apiServer.port=${new URL(controlPlane.url).port}`, "metrics.podMonitor=true", "metrics.alerts=true"];
+  const objects = objectsOf(await renderChart(...values));
+  apply(withoutOperatorKinds(objects));
+  const manager = await sandbox.startManager([
+    ...QUICK,
+    "--leader-elect",
+    `--kubeconfig=${mountedKubeconfig(objects)}`,
+  ]);
+  await controlIsDeleted();
+
+  const dispatcher = new Agent({ connect: { rejectUnauthorized: false } });
+  sandbox.onClose(() => dispatcher.destroy());
+  const get = (path: string, headers = {}) =>
+    request(`https://127.0.0.1:${manager.port}${path}`, { dispatcher, headers });
+  const { livenessProbe, readinessProbe } = podOf(objects).containers[0];
+  for (const { httpGet } of [livenessProbe, readinessProbe]) expect((await get(httpGet.path)).statusCode).toBe(200);
+
+  const token = kubectl(["create", "token", "--namespace=kube-system", "gce-ccm-metrics"]).trim();
+  const metrics = await (await get("/metrics", { authorization: `Bearer ${token}` })).body.text();
+  for (const { expr } of objects.find(({ kind }) => kind === "PrometheusRule").spec.groups[0].rules) {
+    for (const name of expr.match(/\w+(?=\{)/g)) expect(metrics).toContain(`# TYPE ${name.replace(/_count$/, "")} `);
+  }
+
+  await manager.stop();
+  const requests = (await controlPlane.requests()).filter(({ user }) => user.endsWith(":gce-ccm"));
+  expect(requests).toContainEqual(expect.objectContaining({ verb: "update", name: "cloud-controller-manager" }));
+  expect(requests.filter(({ status }) => status === 403)).toEqual([]);
+  expect(gce.countCalls({ status: 403 })).toBe(0);
+});
+
+test("the simulator refuses what the shipped IAM role leaves out", () => {
+  for (const project of [gce.project, gce.addProject({ id: "another" })]) {
+    expect(project.allows("compute.instances.get")).toBe(true);
+    expect(project.allows("compute.projects.setCommonInstanceMetadata")).toBe(false);
+  }
+});
+
+test("under the RBAC and flags of kOps, Nodes are initialised and deleted as node-controller", async () => {
+  const kops =
+    "--allocate-node-cidrs=true --cidr-allocator-type=CloudAllocator --cluster-cidr=10.4.0.0/14 --cluster-name=shop-example-com --configure-cloud-routes=false --leader-elect=true --v=2 --cloud-provider=gce --use-service-account-credentials=true";
+  const manager = await sandbox.startManager([...kops.split(" "), ...QUICK], { rules: KOPS_RULES });
+  await controlIsDeleted();
+  await eventually(async () => {
+    const writes = (await controlPlane.requests()).filter(({ user }) => user.endsWith(":node-controller"));
+    for (const verb of ["patch", "delete"]) {
+      expect(writes).toContainEqual(expect.objectContaining({ verb, resource: "nodes", status: 200 }));
+    }
+  });
+  expect((await manager.writes()).filter(({ resource }) => resource?.startsWith("nodes"))).toEqual([]);
+});
