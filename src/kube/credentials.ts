@@ -1,19 +1,19 @@
-import type { RequestOptions } from "node:https";
+import { existsSync } from "node:fs";
+import { isIPv6 } from "node:net";
+import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { ConfigError } from "../config/errors.ts";
-import { systemClock } from "../runtime/clock.ts";
-import { Expiring } from "../runtime/expiring.ts";
-import type { TlsOptions } from "../runtime/http.ts";
-import { messageOf } from "../runtime/text.ts";
+import { serverUrl } from "../config/value-types.ts";
+import { NEVER_ABORTED } from "../runtime/abort.ts";
+import { type Clock, systemClock } from "../runtime/clock.ts";
+import { Expiring, type Loaded } from "../runtime/expiring.ts";
+import { authProviderPlugin, execPlugin, type Plugin } from "./credential-plugins.ts";
+import { type KubeIdentity, readIdentity, REREAD_MS } from "./identity.ts";
+import { type Context, readCurrentContext, Section } from "./kubeconfig.ts";
 
-const REREAD_MS = 10_000;
+export type { KubeIdentity };
 
-export interface KubeIdentity {
-  /** The same object until a certificate changes, which is what makes a client reconnect. */
-  readonly tls: TlsOptions;
-  readonly headers: Readonly<Record<string, string>>;
-}
+const SERVICE_ACCOUNT_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 export interface KubeCredentials {
   readonly server: string;
@@ -22,37 +22,93 @@ export interface KubeCredentials {
 }
 
 export interface KubeSource {
+  /** A file, or a list of them as in KUBECONFIG. */
   readonly kubeconfig?: string | undefined;
-  /** Overrides the server's URL. */
+  /** Overrides the server's URL. Alone, it gets no credentials. */
   readonly master?: string | undefined;
 }
 
-/** Credentials from a kubeconfig file, or from the Pod's service account when none is named. */
-export async function loadKubeCredentials(source: KubeSource): Promise<KubeCredentials> {
-  const config = new KubeConfig();
-  if (source.kubeconfig) {
-    try {
-      config.loadFromFile(source.kubeconfig);
-    } catch (error) {
-      throw new ConfigError([`${source.kubeconfig}: ${messageOf(error).split("\n")[0]}`]);
-    }
-  } else if (process.env.KUBERNETES_SERVICE_HOST) {
-    config.loadFromCluster();
-  } else {
-    throw new ConfigError(["not running in a Pod, so there are no credentials: pass --kubeconfig"]);
-  }
-  const cluster = config.getCurrentCluster();
-  if (!cluster) throw new ConfigError([`${source.kubeconfig}: current-context names no cluster`]);
+export interface Surroundings {
+  readonly env?: NodeJS.ProcessEnv;
+  readonly serviceAccountFolder?: string;
+  readonly clock?: Clock;
+}
 
-  let tls: TlsOptions = {};
-  const identity = new Expiring<KubeIdentity>(systemClock, async () => {
-    const options: RequestOptions = {};
-    await config.applyToHTTPSOptions(options);
-    const { ca, cert, key, servername, rejectUnauthorized = true } = options;
-    const latest = { ca, cert, key, servername, rejectUnauthorized } as TlsOptions;
-    if (!isDeepStrictEqual(latest, tls)) tls = latest;
-    const headers = (options.headers ?? {}) as Record<string, string>;
-    return { value: { tls, headers }, validForMs: REREAD_MS };
-  });
-  return { server: source.master || cluster.server, proxyUrl: cluster.proxyUrl, identity };
+/**
+ * Credentials from a kubeconfig, or from the Pod's service account when no source is named.
+ * @throws {ConfigError} Every file is read and any plugin is run before this returns.
+ */
+export async function loadKubeCredentials(source: KubeSource, around: Surroundings = {}): Promise<KubeCredentials> {
+  const found = await contextOf(source, around);
+  const { cluster } = found;
+  const server = serverUrl.parse(source.master || (cluster.text("server") ?? ""));
+  if (!server) throw cluster.fault(`server must be ${serverUrl.expected}.`);
+  const proxyUrl = cluster.text("proxy-url");
+  if (proxyUrl && !(/^(https?|socks5):\/\//.test(proxyUrl) && URL.canParse(proxyUrl))) {
+    throw cluster.fault("proxy-url must be a URL that starts with http://, https:// or socks5://.");
+  }
+  // As in kubectl, no credential is sent in the clear.
+  const context = /^https:/i.test(server) ? found : { cluster, user: new Section("", "", {}) };
+  const plugin = await pluginOf(context);
+
+  const identity = new RotatingIdentity(around.clock ?? systemClock, () => readIdentity(context, server, plugin));
+  await identity.get(NEVER_ABORTED);
+  return { server, proxyUrl, identity };
+}
+
+/** Outlasts a file caught in mid-rotation or a plugin's bad moment, until the server refuses what it holds. */
+class RotatingIdentity extends Expiring<KubeIdentity> {
+  private last: KubeIdentity | undefined;
+  private refused = false;
+
+  constructor(clock: Clock, read: () => Promise<Loaded<KubeIdentity>>) {
+    super(clock, () => this.reload(read));
+  }
+
+  override invalidate(value: KubeIdentity): void {
+    this.refused ||= value === this.last;
+    super.invalidate(value);
+  }
+
+  private async reload(read: () => Promise<Loaded<KubeIdentity>>): Promise<Loaded<KubeIdentity>> {
+    const { last } = this;
+    try {
+      const { value, validForMs } = await read();
+      this.last = last && isDeepStrictEqual(value.tls, last.tls) ? { ...value, tls: last.tls } : value;
+      this.refused = false;
+      return { value: this.last, validForMs };
+    } catch (error) {
+      if (last === undefined || this.refused) throw error;
+      return { value: last, validForMs: REREAD_MS };
+    }
+  }
+}
+
+async function contextOf({ kubeconfig, master }: KubeSource, around: Surroundings): Promise<Context> {
+  if (kubeconfig) return readCurrentContext(kubeconfig);
+  if (master) return { cluster: new Section("--master", "", {}), user: new Section("--master", "", {}) };
+  const { env = process.env, serviceAccountFolder: folder = SERVICE_ACCOUNT_FOLDER } = around;
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = env;
+  if (!host) throw new ConfigError(["not running in a Pod, so there are no credentials: pass --kubeconfig"]);
+  const tokenFile = join(folder, "token");
+  if (!existsSync(tokenFile)) {
+    throw new ConfigError([
+      `${tokenFile} is missing. Set automountServiceAccountToken: true on the Pod, or pass --kubeconfig.`,
+    ]);
+  }
+  const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port || 443}`;
+  const origin = "the Pod's service account";
+  return {
+    cluster: new Section(origin, "", { server, "certificate-authority": join(folder, "ca.crt") }),
+    user: new Section(origin, "", { tokenFile }),
+  };
+}
+
+async function pluginOf(context: Context): Promise<Plugin | undefined> {
+  const { user } = context;
+  const [exec, provider] = [user.section("exec"), user.section("auth-provider")];
+  if (exec && provider) throw user.fault("exec and auth-provider are both set. Remove one.");
+  // As in kubectl, a credential that is written out wins over a plugin.
+  if (["token", "tokenFile", "username"].some((key) => user.text(key))) return undefined;
+  return exec ? execPlugin(exec, context) : provider && authProviderPlugin(provider);
 }

@@ -21,7 +21,7 @@ export interface HttpRequest {
   /** Appended to the base URL. */
   readonly path: string;
   readonly query?: Query | undefined;
-  readonly headers: Readonly<Record<string, string>>;
+  readonly headers: Readonly<Record<string, string | string[]>>;
   readonly body?: string | undefined;
 }
 
