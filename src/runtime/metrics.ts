@@ -8,7 +8,8 @@ export interface MetricSpec {
 
 /** Declaring a name again returns the same metric, or adds to the same gauge. */
 export interface Metrics {
-  counter(spec: MetricSpec): (labels?: Labels) => void;
+  /** `series` start at 0, without which Prometheus would miss their first increase. */
+  counter(spec: MetricSpec, series?: readonly Labels[]): (labels?: Labels) => void;
   histogram(spec: MetricSpec, buckets: readonly number[]): (value: number, labels?: Labels) => void;
   /** `collect` runs at each scrape. */
   gauge(spec: MetricSpec, collect: () => Iterable<readonly [value: number, labels?: Labels]>): void;

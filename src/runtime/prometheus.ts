@@ -37,9 +37,10 @@ export class PrometheusMetrics implements Metrics {
     return this.registry.metrics();
   }
 
-  counter(spec: MetricSpec): (labels?: Labels) => void {
+  counter(spec: MetricSpec, series: readonly Labels[] = []): (labels?: Labels) => void {
     const counter =
       (this.registry.getSingleMetric(spec.name) as Counter | undefined) ?? new Counter(this.configOf(spec));
+    for (const labels of series) counter.inc(labels, 0);
     return (labels = {}) => counter.inc(labels);
   }
 

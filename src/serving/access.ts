@@ -29,7 +29,7 @@ export class DelegatedAccess {
   ) {}
 
   async check(request: IncomingMessage, path: string): Promise<Access> {
-    const user = certificateUser(request.socket as TLSSocket) ?? (await this.tokenUser(request));
+    const user = await this.userOf(request);
     if (user === undefined) return "unauthenticated";
     if (user.groups?.includes("system:masters")) return "allowed";
     const { username, groups, uid, extra } = user;
@@ -39,8 +39,14 @@ export class DelegatedAccess {
     return status?.allowed === true ? "allowed" : "forbidden";
   }
 
-  private async tokenUser({ headers }: IncomingMessage): Promise<V1UserInfo | undefined> {
-    if (headers.authorization === undefined) return ANONYMOUS;
+  private async userOf({ headers, socket }: IncomingMessage): Promise<V1UserInfo | undefined> {
+    // Node.js calls a resumed session authorised even when it never showed a certificate.
+    const { subject, raw: shown } = (socket as TLSSocket).getPeerCertificate() ?? {};
+    if ((socket as TLSSocket).authorized && typeof subject?.CN === "string") {
+      return { username: subject.CN, groups: [subject.O ?? [], "system:authenticated"].flat() };
+    }
+    // Whoever shows a certificate that is not trusted has failed to authenticate, and is not anonymous.
+    if (headers.authorization === undefined) return shown ? undefined : ANONYMOUS;
     const token = /^bearer +(\S+)$/i.exec(headers.authorization)?.[1];
     if (token === undefined) return undefined;
     const endpoint = "/apis/authentication.k8s.io/v1/tokenreviews";
@@ -68,11 +74,4 @@ export class DelegatedAccess {
     this.reviews.set(key, review);
     return review.get(NEVER_ABORTED) as Promise<Pick<T, "status">>;
   }
-}
-
-function certificateUser(socket: TLSSocket): V1UserInfo | undefined {
-  // Node.js calls a resumed session authorised even when it never showed a certificate.
-  const subject = socket.authorized ? socket.getPeerCertificate().subject : undefined;
-  if (typeof subject?.CN !== "string") return undefined;
-  return { username: subject.CN, groups: [subject.O ?? [], "system:authenticated"].flat() };
 }

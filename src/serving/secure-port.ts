@@ -19,6 +19,7 @@ import { certificateSource, type KeyPair, protocolOptions, readAuthority } from 
 const CLIENT_CA_PATH = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
 const RELOAD_MS = 5000;
 const CLUSTER_CA_VALID_MS = 5 * 60_000;
+const WARNING_PAUSE_MS = 5 * 60_000;
 const MAX_CONNECTIONS = 1000;
 
 export interface Served {
@@ -60,11 +61,12 @@ export class SecurePort {
     const access =
       authentication && authorization && new DelegatedAccess({ authentication, authorization }, runtime.clock);
 
+    const warnRefused = occasionalWarning(runtime, "A caller's access could not be checked, so it was refused");
     const options = { ...this.context, requestCert: true, rejectUnauthorized: false, handshakeTimeout: 10_000 };
     const server = createServer(options, (request, response) => {
       void this.answer(request, access, served)
         .catch((error: unknown): Reply => {
-          runtime.log.warn({ error: messageOf(error) }, "A caller's access could not be checked, so it was refused");
+          warnRefused(error);
           return [503, "access could not be checked\n"];
         })
         .then(([status, body, type = "text/plain; charset=utf-8"]) =>
@@ -79,8 +81,10 @@ export class SecurePort {
         `cannot serve on port ${flags.securePort}: ${messageOf(error)}. Choose another with --secure-port`,
       );
     });
+    // Without a listener, one failed accept would end the process.
+    server.on("error", occasionalWarning(runtime, "The secure port could not accept a connection"));
     onAbort(signal, () => server.close());
-    void this.followCertificates(server, authentication, runtime, signal);
+    this.followCertificates(server, authentication, runtime, signal);
   }
 
   private async answer(
@@ -111,33 +115,43 @@ export class SecurePort {
     client: KubeClient | undefined,
     runtime: Runtime,
     signal: AbortSignal,
-  ): Promise<void> {
+  ): void {
     const { clientCaFile, authenticationSkipLookup } = this.flags;
     const clusterCa = new Expiring(runtime.clock, async () => {
       const configMap = authenticationSkipLookup ? undefined : await client?.get<V1ConfigMap>(CLIENT_CA_PATH, signal);
       const value = configMap?.data?.["client-ca-file"];
       return { value, validForMs: value ? CLUSTER_CA_VALID_MS : 2 * RELOAD_MS };
     });
-    const problems = new Set<string>();
-    const orKeep = <T>(reading: Promise<T>): Promise<T | undefined> =>
-      reading.catch((error: unknown) => {
-        const problem = messageOf(error);
-        if (!problems.has(problem) && !signal.aborted) {
-          runtime.log.warn({ error: problem }, "A certificate could not be read; trying again");
+    const follow = (what: string, read: () => Promise<SecureContextOptions>): void => {
+      const warn = occasionalWarning(runtime, `The ${what} could not be read; trying again`);
+      void repeat(runtime.clock, signal, async () => {
+        try {
+          const change = await read();
+          const latest = { ...this.context, ...change };
+          if (!isDeepStrictEqual(latest, this.context)) server.setSecureContext(latest);
+          this.context = latest;
+        } catch (error) {
+          if (!signal.aborted) warn(error);
         }
-        problems.add(problem);
-        return undefined;
+        return RELOAD_MS;
       });
-    return repeat(runtime.clock, signal, async () => {
-      const [pair, ca] = await Promise.all([
-        orKeep(this.certificate()),
-        orKeep(clientCaFile ? readAuthority(clientCaFile) : clusterCa.get(signal)),
-      ]);
-      const latest = { ...this.context, ...pair, ca: ca ?? this.context.ca };
-      if (!isDeepStrictEqual(latest, this.context)) server.setSecureContext((this.context = latest));
-      return RELOAD_MS;
-    });
+    };
+    // Apart, so that a silent API server does not hold up a new serving certificate.
+    follow("serving certificate", this.certificate);
+    follow("client authority", async () => ({
+      ca: (await (clientCaFile ? readAuthority(clientCaFile) : clusterCa.get(signal))) ?? [],
+    }));
   }
+}
+
+/** Anyone who can reach the port can cause these, so they must not be able to fill the log. */
+function occasionalWarning({ log, clock }: Runtime, message: string): (error: unknown) => void {
+  let quietUntil = -Infinity;
+  return (error) => {
+    if (clock.now() < quietUntil) return;
+    quietUntil = clock.now() + WARNING_PAUSE_MS;
+    log.warn({ error: messageOf(error) }, message);
+  };
 }
 
 function health(name: string, checks: Readonly<Record<string, boolean>>, query: URLSearchParams): Reply {

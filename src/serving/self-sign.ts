@@ -7,7 +7,7 @@ const altNames = [
   { type: 7 as const, ip: "127.0.0.1" },
 ];
 const { cert, private: key } = await generate([{ name: "commonName", value: "localhost" }], {
-  keyType: "ec",
+  keyType: process.argv[2] === "rsa" ? "rsa" : "ec",
   algorithm: "sha256",
   extensions: [{ name: "subjectAltName", altNames }],
 });

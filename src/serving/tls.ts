@@ -1,4 +1,5 @@
 import { execFile } from "node:child_process";
+import { X509Certificate } from "node:crypto";
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
@@ -22,7 +23,7 @@ export async function readKeyPair(certFile: string, keyFile: string): Promise<Ke
     return { cert, key };
   } catch (error) {
     throw new ConfigError([
-      `${certFile} and ${keyFile} are not a readable PEM certificate and its key: ${messageOf(error)}`,
+      `${certFile} and ${keyFile} are not a readable PEM certificate and its key: ${messageOf(error)}. Give a matching pair.`,
     ]);
   }
 }
@@ -30,25 +31,31 @@ export async function readKeyPair(certFile: string, keyFile: string): Promise<Ke
 export async function readAuthority(file: string): Promise<string> {
   try {
     const pem = await readFile(file, "utf8");
-    if (!pem.includes("-----BEGIN CERTIFICATE-----")) throw new Error("it holds none");
+    // A secure context takes a broken authority without complaint, and then trusts nobody.
+    void new X509Certificate(pem);
     return pem;
   } catch (error) {
-    throw new ConfigError([`${file} is not a readable PEM certificate: ${messageOf(error)}`]);
+    throw new ConfigError([
+      `${file} is not a readable PEM certificate: ${messageOf(error)}. Correct --client-ca-file.`,
+    ]);
   }
 }
 
 /** Returns how to get the serving certificate as it now is: from its files, or else self-signed. */
-export function certificateSource({ tlsCertFile, tlsPrivateKeyFile, certDir }: Flags): () => Promise<KeyPair> {
+export function certificateSource(flags: Flags): () => Promise<KeyPair> {
+  const { tlsCertFile, tlsPrivateKeyFile, certDir, tlsCipherSuites } = flags;
   if (tlsCertFile && tlsPrivateKeyFile) return () => readKeyPair(tlsCertFile, tlsPrivateKeyFile);
   const stem = certDir && join(certDir, "cloud-controller-manager");
   if (stem && existsSync(`${stem}.crt`)) return () => readKeyPair(`${stem}.crt`, `${stem}.key`);
   let selfSigned: Promise<KeyPair> | undefined;
-  return () => (selfSigned ??= selfSign());
+  // An EC key is quicker to make, but lists written for upstream, whose key is RSA, may not allow one.
+  const keyType = tlsCipherSuites.some((suite) => suite.includes("_RSA_")) ? "rsa" : "ec";
+  return () => (selfSigned ??= selfSign(keyType));
 }
 
-async function selfSign(): Promise<KeyPair> {
+async function selfSign(keyType: "rsa" | "ec"): Promise<KeyPair> {
   // The bundle puts that program beside this module's chunk.
-  const { stdout } = await promisify(execFile)(process.execPath, [join(import.meta.dirname, "self-sign.js")]);
+  const { stdout } = await promisify(execFile)(process.execPath, [join(import.meta.dirname, "self-sign.js"), keyType]);
   return JSON.parse(stdout) as KeyPair;
 }
 

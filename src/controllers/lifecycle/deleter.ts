@@ -35,11 +35,14 @@ export class NodeDeleter {
     private readonly heartbeats: Heartbeats,
     private readonly writer: NodeWriter,
   ) {
-    this.countDeletion = parts.runtime.metrics.counter({
-      name: "gce_ccm_node_deletions_total",
-      help: "Nodes deleted, by reason.",
-      labelNames: ["reason"],
-    });
+    this.countDeletion = parts.runtime.metrics.counter(
+      {
+        name: "gce_ccm_node_deletions_total",
+        help: "Nodes deleted, by reason.",
+        labelNames: ["reason"],
+      },
+      (["vmGone", "vmReplaced", "unmatched"] satisfies DeletionReason[]).map((reason) => ({ reason })),
+    );
   }
 
   /** `prove` asks the cloud. After any doubt or failure the caller starts again from the beginning. */
