@@ -31,6 +31,8 @@ export async function previewOnce(settings: Settings, log: Logger, signal: Abort
       };
       await Promise.race([controllers.run(scope), settled()]);
     });
+    // The controllers end quietly on an abort, which must not pass for a complete list.
+    deadline.throwIfAborted();
   });
   return { changes: controllers.changes.pending, failures: controllers.failures };
 }

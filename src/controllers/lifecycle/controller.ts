@@ -21,6 +21,7 @@ import {
   type TaintAction,
   taintsAfter,
   type Verdict,
+  verdictAfterTaint,
 } from "./plan.ts";
 import { proveUnmatched, zonesWithoutVm } from "./unmatched.ts";
 
@@ -77,6 +78,11 @@ export class LifecycleController implements Worker {
 
   get progress(): Progress {
     const { fleet } = this.parts;
+    // No silence would ever be established, so waiting for one would not end.
+    if (fleet.nodes.health.state === "denied") {
+      const failure = "Nodes may not be watched, so no kubelet counts as silent. Grant list and watch on nodes";
+      return { busy: this.queue.busy, failures: [failure, ...this.queue.failures] };
+    }
     const undecided = (node: NodeView): boolean => {
       const reading = fleet.readingOf(node);
       if (reading === undefined || !hingesOnKubelet(node, reading, this.policy)) return false;
@@ -184,8 +190,15 @@ export class LifecycleController implements Worker {
     const { changes, events } = this.parts;
     const { action, reason } = TAINT_CHANGES[verdict.action];
     if (verdict.action === "markOutOfService" && !(await this.heartbeats.confirmSilent(node, signal))) return "done";
-    const details = { why: verdict.why, ...describeEvidence(node, this.heartbeats.kubeletOf(node), reading) };
-    if (!changes.proceed({ object: `node/${node.name}`, action, details })) return "done";
+    const kubelet = this.heartbeats.kubeletOf(node);
+    const details = { why: verdict.why, ...describeEvidence(node, kubelet, reading) };
+    if (!changes.proceed({ object: `node/${node.name}`, action, details })) {
+      const next =
+        verdict.action === "taint"
+          ? verdictAfterTaint({ node, kubelet, reading, vmSeen: true }, this.policy)
+          : undefined;
+      return changesTaint(next) ? this.retaint(node, reading, next, signal) : "done";
+    }
     const result = await this.writer.patch(
       node,
       { spec: { taints: taintsAfter(verdict.action, node.taints) } },

@@ -5,7 +5,14 @@ import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { TaintKey } from "../../kube/well-known.ts";
 import { formatDuration } from "../../config/duration.ts";
 import type { Finding } from "../controller.ts";
-import { describeEvidence, hingesOnKubelet, judge, type LifecyclePolicy, type Verdict } from "./plan.ts";
+import {
+  describeEvidence,
+  hingesOnKubelet,
+  judge,
+  type LifecyclePolicy,
+  type Verdict,
+  verdictAfterTaint,
+} from "./plan.ts";
 
 const topic = "Lifecycle";
 
@@ -17,6 +24,11 @@ const OUTCOMES: Readonly<Record<Verdict["action"], { action?: string; outcome: s
   keep: { outcome: "It will be neither deleted nor tainted" },
 };
 
+const BOTH_TAINTS = {
+  action: "taint, mark out of service",
+  outcome: "It will be kept, with the shutdown and out-of-service taints",
+};
+
 export function explainLifecycle(
   node: NodeView,
   ownership: Ownership,
@@ -24,11 +36,13 @@ export function explainLifecycle(
   kubelet: Kubelet,
   policy: LifecyclePolicy,
 ): Finding {
+  if (node.deleting) return { topic, why: "It is being deleted already, and waits for its finalizers." };
   if (ownership.kind === "unidentified") return { topic, why: withoutProviderId(node, policy) };
   if (ownership.kind !== "ours") return { topic, why: "It is never deleted or tainted: it is not managed." };
   if (reading === undefined) return { topic, why: `${OUTCOMES.keep.outcome}: its VM could not be read.` };
-  const verdict = judge({ node, kubelet, reading, vmSeen: false }, policy);
-  const { action, outcome } = OUTCOMES[verdict.action];
+  const evidence = { node, kubelet, reading, vmSeen: false };
+  const verdict = judge(evidence, policy);
+  const { action, outcome } = verdictAfterTaint(evidence, policy) ? BOTH_TAINTS : OUTCOMES[verdict.action];
   const details = hingesOnKubelet(node, reading, policy) ? describeEvidence(node, kubelet, reading) : undefined;
   return { topic, action, why: `${outcome}: ${verdict.why}.`, details };
 }

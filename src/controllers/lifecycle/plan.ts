@@ -76,6 +76,17 @@ export function judge(
   return { action: "keep", why: `its VM exists and is ${vm.status}` };
 }
 
+/** The out-of-service taint that follows the shutdown taint, for previews, in which that is never written. */
+export function verdictAfterTaint(
+  evidence: Evidence,
+  policy: Pick<LifecyclePolicy, "outOfServiceTaint">,
+): Verdict | undefined {
+  if (judge(evidence, policy).action !== "taint") return undefined;
+  const node = { ...evidence.node, taints: taintsAfter("taint", evidence.node.taints) };
+  const next = judge({ ...evidence, node }, policy);
+  return next.action === "markOutOfService" ? next : undefined;
+}
+
 export function changesTaint(verdict: Verdict | undefined): verdict is Verdict & { action: TaintAction } {
   return verdict !== undefined && verdict.action !== "keep" && verdict.action !== "delete";
 }

@@ -15,6 +15,7 @@ const PURPOSES: Readonly<Record<NodePlan["purpose"], { action: string; why: stri
 };
 
 export function explainNode(node: NodeView, observation: Observation, policy: NodePolicy): Finding {
+  if (node.deleting) return { topic, why: "It is left alone: it is being deleted." };
   if (observation.kind === "leftAlone") return { topic, why: `It is left alone: ${observation.why}.` };
   if (observation.kind === "refused") return refused(node, observation.refusal);
   const plan = planNode(node, observation.found.vm, policy);

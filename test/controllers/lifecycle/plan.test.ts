@@ -13,22 +13,30 @@ const USUAL = {
   tainted: false,
   status: "gone",
   id: "1",
+  outOfServiceTaint: false,
+  outOfServiceBy: undefined,
 };
 
 function verdict(changes) {
-  const { state, renewedAt, ready, recordedId, vmSeen, tainted, status, id } = { ...USUAL, ...changes };
+  const { state, renewedAt, ready, recordedId, vmSeen, tainted, status, id, outOfServiceTaint, outOfServiceBy } = {
+    ...USUAL,
+    ...changes,
+  };
   return judge(
     {
       node: {
         ready,
         annotations: { [Annotation.instanceId]: recordedId },
-        taints: tainted ? [{ key: TaintKey.shutdown }] : [],
+        taints: [
+          ...(tainted ? [{ key: TaintKey.shutdown }] : []),
+          ...(outOfServiceBy ? [{ key: TaintKey.outOfService, value: outOfServiceBy }] : []),
+        ],
       },
       kubelet: { state, renewedAt },
       reading: status === "gone" ? { kind: "gone", since: FIRST_404_AT } : { kind: "found", vm: { status, id } },
       vmSeen,
     } as any,
-    { outOfServiceTaint: false },
+    { outOfServiceTaint },
   );
 }
 
@@ -82,3 +90,18 @@ test("a silent, unready Node whose VM is gone is always deleted", () =>
 
 test("after a change of taint there is nothing left to do", () =>
   always((s) => !verdict(s).action.endsWith("taint") || verdict({ ...s, tainted: !s.tainted }).action === "keep"));
+
+test("a Node is marked out of service exactly when that is on, its VM is off and its kubelet silent", () =>
+  always((s) =>
+    [true, false].every(
+      (outOfServiceTaint) =>
+        (verdict({ ...s, outOfServiceTaint }).action === "markOutOfService") ===
+        (outOfServiceTaint && s.tainted && s.state === "silent" && s.status === "TERMINATED"),
+    ),
+  ));
+
+test("someone else's out-of-service taint is neither doubled nor removed", () =>
+  always((s) => verdict({ ...s, outOfServiceTaint: true, outOfServiceBy: "admin" }).action === verdict(s).action));
+
+test("our out-of-service taint is removed even after the flag is turned off", () =>
+  expect(verdict({ status: "RUNNING", outOfServiceBy: "gce-ccm" }).action).toBe("untaint"));
