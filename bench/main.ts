@@ -6,12 +6,13 @@ import { messageOf } from "../src/runtime/text.ts";
 import { figureRow, HEADER, median, type Values } from "./figures.ts";
 import type { Workload } from "./workload.ts";
 import { burst } from "./workloads/burst.ts";
+import { handover } from "./workloads/handover.ts";
 import { reclaim } from "./workloads/reclaim.ts";
 import { single } from "./workloads/single.ts";
 import { steady } from "./workloads/steady.ts";
 import { vanish } from "./workloads/vanish.ts";
 
-const WORKLOADS: Readonly<Record<string, Workload>> = { single, burst, vanish, reclaim, steady };
+const WORKLOADS: Readonly<Record<string, Workload>> = { single, burst, vanish, reclaim, steady, handover };
 
 interface Options {
   readonly subject: string;
