@@ -127,7 +127,9 @@ async function parseFile(file: string): Promise<Section> {
     // Both the message and the reason quote the source.
     const { mark } = error as YAMLException;
     const where = mark ? ` at line ${mark.line + 1}, column ${mark.column + 1}` : "";
-    throw fault(`is not valid YAML${where}. Look for a tab, wrong indentation, an open quote or a repeated key.`);
+    throw fault(
+      `is not valid YAML${where}. Look there for a tab, a no-break space, wrong indentation, an open quote, a code fence or a repeated key.`,
+    );
   }
   if (documents.length > 1) throw fault("holds several YAML documents. Keep one.");
   return new Section(file, "", documents[0]);
