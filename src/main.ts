@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { demoCommand } from "./cli/demo.ts";
+import { doctorCommand } from "./cli/doctor.ts";
 import { explainCommand } from "./cli/explain.ts";
 import { instancesCommand } from "./cli/instances.ts";
 import { managerCommand } from "./cli/manager.ts";
@@ -9,6 +10,7 @@ import { ConfigError } from "./config/errors.ts";
 import { messageOf, printable } from "./runtime/text.ts";
 
 const program = new Command("gce-ccm")
+  .addCommand(doctorCommand())
   .addCommand(explainCommand())
   .addCommand(instancesCommand())
   .addCommand(demoCommand());

@@ -25,8 +25,8 @@ export interface ManagerFlags {
 }
 
 /** @throws {ConfigError} */
-export async function managerFlagsOf(command: Command): Promise<ManagerFlags> {
-  const loaded = await loadSettings(command.args, process.env, { subcommand: true });
+export async function managerFlagsOf(command: Command, args: readonly string[] = command.args): Promise<ManagerFlags> {
+  const loaded = await loadSettings(args, process.env, { subcommand: true });
   if (loaded.kind !== "run") return command.help();
   const { settings, positionals, warnings } = loaded;
   const flags = { ...settings.flags, kubeconfig: settings.flags.kubeconfig ?? usersKubeconfig() };

@@ -37,12 +37,12 @@ const nameOrUrl = matching(
 );
 
 /** Tokens are sent to these URLs, so they leave the machine only over TLS. */
-function parseSecureUrl(raw: string): URL | undefined {
+export function parseSecureUrl(raw: string): URL | undefined {
   const url = parseHttpUrl(raw);
   return url && (url.protocol === "https:" || isLoopbackHost(url.hostname)) ? url : undefined;
 }
 
-const SECURE_URL = "an https URL (plain http only to loopback) with no user name or password";
+export const SECURE_URL = "an https URL (plain http only to loopback) with no user name or password";
 
 const tokenUrl: ValueType<string> = {
   label: "url",

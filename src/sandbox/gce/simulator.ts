@@ -8,6 +8,7 @@ import { listen } from "./http/listen.ts";
 import { Traffic, type TrafficControl } from "./http/traffic.ts";
 import { type MetadataControl, MetadataServer } from "./metadata/server.ts";
 import { metadataTree } from "./metadata/tree.ts";
+import { resourceManager, type ResourceManagerCall, TEST_PERMISSIONS_PATH } from "./resource-manager.ts";
 import { instanceRoutes } from "./resources/instances.ts";
 import { locationRoutes } from "./resources/locations.ts";
 import { networkRoutes } from "./resources/networks.ts";
@@ -34,7 +35,7 @@ export interface GceSimulatorOptions {
   now?: () => number;
 }
 
-/** `calls`, `inject`, `before` and `hold` are Compute's; the other two endpoints have their own. */
+/** `calls`, `inject`, `before` and `hold` are Compute's; the other endpoints have their own. */
 export interface GceSimulator extends VmControl, TrafficControl<ComputeCall, ComputeFault> {
   /** `http://127.0.0.1:PORT/compute/v1/` */
   readonly apiEndpoint: string;
@@ -49,6 +50,8 @@ export interface GceSimulator extends VmControl, TrafficControl<ComputeCall, Com
   readonly zones: readonly string[];
   readonly metadata: MetadataControl;
   readonly tokenBroker: TrafficControl<BrokerCall, WireFault> & { readonly url: string };
+  /** Served at the origin of `apiEndpoint`. */
+  readonly resourceManager: TrafficControl<ResourceManagerCall, WireFault>;
   readonly tokens: Tokens;
   /** A line for each request that was malformed or not implemented. Tests expect it to be empty. */
   readonly rejected: string[];
@@ -91,11 +94,15 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
   const metadata = new MetadataServer(() => metadataTree(selfProject, self), tokens, rejected);
   const brokerTraffic = new Traffic<BrokerCall>(rejected);
   const broker = tokenBroker(brokerTraffic, tokens);
+  const resourceManagerTraffic = new Traffic<ResourceManagerCall>(rejected);
+  const testPermissions = resourceManager(resourceManagerTraffic, projects, tokens);
 
-  const apiListener = await listen(
-    (request, response) => (request.url === BROKER_PATH ? broker(request, response) : api.handle(request, response)),
-    rejected,
-  );
+  const apiListener = await listen((request, response) => {
+    const { method, url = "" } = request;
+    if (url === BROKER_PATH) return broker(request, response);
+    if (method === "POST" && TEST_PERMISSIONS_PATH.test(url)) return testPermissions(request, response);
+    return api.handle(request, response);
+  }, rejected);
   const metadataListener = await listen((request, response) => metadata.handle(request, response), rejected);
   const apiEndpoint = `http://${apiListener.host}/compute/v1/`;
   const region = regionOf(projects.main.defaultZone);
@@ -114,6 +121,7 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
     },
     metadata: metadata.control,
     tokenBroker: { ...brokerTraffic.control, url: `http://${apiListener.host}${BROKER_PATH}` },
+    resourceManager: resourceManagerTraffic.control,
     tokens,
     rejected,
     get self() {

@@ -1,0 +1,71 @@
+import { Command } from "commander";
+import { ConfigError } from "../config/errors.ts";
+import { blocked, type Diagnosis, fault, ok, warning } from "../doctor/diagnosis.ts";
+import { InvalidInputError } from "../instances/instances.ts";
+import { NEVER_ABORTED } from "../runtime/abort.ts";
+import { printable } from "../runtime/text.ts";
+import { type ManagerFlags, managerFlagsOf, withManagerFlags } from "./cluster-options.ts";
+import { outputOption } from "./options.ts";
+import { print, printJson } from "./output.ts";
+
+const CONFIG_FIX = "Change the flag or key as the message says; docs/configuration.md lists them.";
+
+export function doctorCommand(): Command {
+  return withManagerFlags(new Command("doctor"))
+    .summary("Check the configuration, credentials, permissions and Nodes")
+    .description(
+      "Check what the controller manager needs, and give each finding's fix. It changes nothing.\nIt exits with 1 on a fault, and otherwise with 0.",
+    )
+    .option("--as <user>", "check this user's RBAC, such as system:serviceaccount:kube-system:NAME")
+    .addOption(outputOption("json"))
+    .action(async ({ as, output }: { as?: string; output: string }, command: Command) => {
+      if (as === "" || as?.startsWith("-")) throw new InvalidInputError("--as needs a user's name");
+      const diagnoses = await diagnose(command, as);
+      if (diagnoses.some(({ status }) => status === "fault")) process.exitCode = 1;
+      return output === "json" ? printJson(diagnoses) : print(report(diagnoses));
+    });
+}
+
+async function diagnose(command: Command, as: string | undefined): Promise<Diagnosis[]> {
+  const whole = await managerFlagsOf(command).catch(configError);
+  const cloudConfigured = !(whole instanceof ConfigError);
+  // When only gce.conf is at fault, the flags still say what is needed of Kubernetes.
+  const usable = cloudConfigured
+    ? whole
+    : await managerFlagsOf(command, [...command.args, "--cloud-config="]).catch(configError);
+  const configuration = checkConfiguration(whole);
+  if (usable instanceof ConfigError) {
+    return [...configuration, ...blocked("metadata", "compute", "iam", "kubernetes", "rbac", "nodes")];
+  }
+  const { examine } = await import("../doctor/examine.ts");
+  const { settings, log } = usable;
+  return [
+    ...configuration,
+    ...(await examine({ settings, cloudConfigured, as, env: process.env, log }, NEVER_ABORTED)),
+  ];
+}
+
+function configError(error: unknown): ConfigError {
+  if (error instanceof ConfigError) return error;
+  throw error;
+}
+
+function checkConfiguration(loaded: ManagerFlags | ConfigError): Diagnosis[] {
+  if (loaded instanceof ConfigError) return loaded.faults.map((message) => fault("configuration", message, CONFIG_FIX));
+  return [
+    loaded.positionals.length === 0
+      ? ok("configuration", "The flags and gce.conf are valid")
+      : fault("configuration", "An argument is not a flag", 'Remove it. A switch takes its value after "=".'),
+    ...loaded.warnings.map((message) => warning("configuration", message, CONFIG_FIX)),
+  ];
+}
+
+function report(diagnoses: readonly Diagnosis[]): string {
+  const lines = diagnoses.flatMap((diagnosis) => [
+    `${diagnosis.status.padEnd(11)}${diagnosis.check.padEnd(15)}${diagnosis.message}`,
+    ...(diagnosis.status === "ok" ? [] : [`${" ".repeat(26)}Fix: ${diagnosis.fix}`]),
+  ]);
+  const count = (wanted: Diagnosis["status"]): number => diagnoses.filter(({ status }) => status === wanted).length;
+  const summary = `Faults: ${count("fault")}. Warnings: ${count("warning")}. Not checked: ${count("unchecked")}.`;
+  return [...lines, "", summary].map(printable).join("\n");
+}

@@ -1,0 +1,54 @@
+export type Check = "configuration" | "metadata" | "compute" | "iam" | "kubernetes" | "rbac" | "nodes";
+
+/** One line of the report. Only a fault fails the run. */
+export type Diagnosis =
+  | { readonly check: Check; readonly status: "ok"; readonly message: string }
+  | {
+      readonly check: Check;
+      readonly status: "warning" | "fault" | "unchecked";
+      readonly message: string;
+      readonly fix: string;
+    };
+
+/** What a check found, and what it obtained for the checks that build on it. */
+export interface Outcome<T> {
+  readonly diagnoses: readonly Diagnosis[];
+  readonly value?: T;
+}
+
+export function ok(check: Check, message: string): Diagnosis {
+  return { check, status: "ok", message };
+}
+
+export function warning(check: Check, message: string, fix: string): Diagnosis {
+  return { check, status: "warning", message, fix };
+}
+
+export function fault(check: Check, message: string, fix: string): Diagnosis {
+  return { check, status: "fault", message, fix };
+}
+
+export function unchecked(check: Check, message: string, fix: string): Diagnosis {
+  return { check, status: "unchecked", message, fix };
+}
+
+export function blocked(...checks: Check[]): Diagnosis[] {
+  return checks.map((check) => unchecked(check, "It depends on a check that failed", "Correct the faults above."));
+}
+
+/** A missing right is a fault, unless `optional` says what is lost without it. */
+export function lacking(check: Check, message: string, optional: string | undefined, fix: string): Diagnosis {
+  return optional === undefined ? fault(check, message, fix) : warning(check, `${message}, so ${optional}`, fix);
+}
+
+/** One need for each key. Where they overlap, a required one wins. */
+export function distinct<T extends { readonly optional?: string | undefined }>(
+  needs: readonly T[],
+  keyOf: (need: T) => string,
+): T[] {
+  const byKey = new Map<string, T>();
+  for (const need of needs) {
+    if (!byKey.has(keyOf(need)) || need.optional === undefined) byKey.set(keyOf(need), need);
+  }
+  return [...byKey.values()];
+}

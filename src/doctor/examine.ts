@@ -1,0 +1,68 @@
+import type { Environment } from "../config/gce-config.ts";
+import type { Settings } from "../config/settings.ts";
+import type { Cloud } from "../gce/cloud.ts";
+import { Compute } from "../gce/compute.ts";
+import { createTokenSource } from "../gce/tokens.ts";
+import { ComputeTransport } from "../gce/transport.ts";
+import { refuseWrite } from "../manager/connect.ts";
+import { computeNeedsOf, kubeNeedsOf } from "../manager/permissions.ts";
+import { createRuntime, type Logger, type Runtime } from "../runtime/runtime.ts";
+import { checkCompute, checkMetadata, checkToken } from "./cloud.ts";
+import { blocked, type Diagnosis, type Outcome } from "./diagnosis.ts";
+import { checkIam } from "./iam.ts";
+import { type Caller, checkKubernetes } from "./kubernetes.ts";
+import { checkNodes } from "./nodes.ts";
+import { checkRbac } from "./rbac.ts";
+import { resourceManagerEndpoint } from "./resource-manager.ts";
+
+export interface Examination {
+  readonly settings: Settings;
+  /** False when gce.conf has faults, so that no token is sent on a guess. */
+  readonly cloudConfigured: boolean;
+  /** Whose RBAC to check in place of the caller's. */
+  readonly as: string | undefined;
+  readonly env: Environment;
+  readonly log: Logger;
+}
+
+/** Runs every check whose prerequisites hold, with clients that refuse to write. */
+export async function examine(examination: Examination, signal: AbortSignal): Promise<Diagnosis[]> {
+  const runtime = createRuntime({ log: examination.log, guardWrite: refuseWrite });
+  const [google, cluster] = await Promise.all([
+    examineCloud(examination, runtime, signal),
+    examineCluster(examination, runtime, signal),
+  ]);
+  const connection = google.value && cluster.value && { cloud: google.value, client: cluster.value.client, runtime };
+  const nodes = connection ? await checkNodes(examination.settings, connection, signal) : blocked("nodes");
+  return [...google.diagnoses, ...cluster.diagnoses, ...nodes];
+}
+
+async function examineCloud(
+  { settings: { flags, gce, controllers }, cloudConfigured, env }: Examination,
+  runtime: Runtime,
+  signal: AbortSignal,
+): Promise<Outcome<Cloud>> {
+  if (!cloudConfigured) return { diagnoses: blocked("metadata", "compute", "iam") };
+  const tokens = createTokenSource(gce, runtime);
+  const limits = { qps: flags.gceApiQps, burst: flags.gceApiBurst, timeoutMs: flags.gceApiTimeoutMs };
+  const transportTo = (url: string): ComputeTransport => new ComputeTransport(url, tokens, limits, runtime);
+
+  const endpoint = resourceManagerEndpoint(gce.apiEndpoint, env);
+  const [metadata, token] = await Promise.all([checkMetadata(gce, signal), checkToken(tokens, signal)]);
+  const compute = new Compute(transportTo(gce.apiEndpoint), runtime.clock);
+  const { diagnoses, value: cloud }: Outcome<Cloud> =
+    token.status === "ok" ? await checkCompute(gce, compute, runtime, signal) : { diagnoses: [] };
+  const resourceManager = endpoint.value === undefined ? undefined : transportTo(endpoint.value);
+  const iam = cloud ? await checkIam(computeNeedsOf(controllers), cloud, resourceManager, signal) : blocked("iam");
+  return { diagnoses: [...endpoint.diagnoses, metadata, token, ...diagnoses, ...iam], value: cloud };
+}
+
+async function examineCluster(
+  { settings, as }: Examination,
+  runtime: Runtime,
+  signal: AbortSignal,
+): Promise<Outcome<Caller>> {
+  const { diagnoses, value: caller } = await checkKubernetes(settings.flags, runtime, signal);
+  const rbac = caller ? await checkRbac(kubeNeedsOf(settings), caller, as, signal) : blocked("rbac");
+  return { diagnoses: [...diagnoses, ...rbac], value: caller };
+}

@@ -1,0 +1,241 @@
+import { execFile } from "node:child_process";
+import { readdir, readFile } from "node:fs/promises";
+import { promisify } from "node:util";
+import { expect, onTestFinished, test } from "vitest";
+import { loadGceConfig } from "../../src/config/gce-config.ts";
+import { checkIam } from "../../src/doctor/iam.ts";
+import { resourceManagerEndpoint } from "../../src/doctor/resource-manager.ts";
+import { createCompute, locateCloud } from "../../src/gce/cloud.ts";
+import { NEVER_ABORTED } from "../../src/runtime/abort.ts";
+import { createRuntime } from "../../src/runtime/runtime.ts";
+import { NODES } from "../../src/sandbox/kube/admin.ts";
+import { createServiceAccount } from "../../src/sandbox/kube/service-account.ts";
+import { useSandbox } from "../support/sandbox.ts";
+
+const OVERRIDE = "CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER";
+const DISABLED = { kind: "error", status: 403, reason: "accessNotConfigured", message: "It is disabled." } as const;
+
+const sandbox = await useSandbox();
+const { gce, admin, controlPlane } = sandbox;
+const operator = await account("doctor-operator");
+const reader = await account("doctor-reader", [{ apiGroups: [""], resources: ["nodes"], verbs: ["list", "watch"] }]);
+await sandbox.join("healthy");
+
+async function account(name: string, rules?: Parameters<typeof createServiceAccount>[2]) {
+  const { user, token } = await createServiceAccount(admin, name, rules);
+  return { user, token, kubeconfig: await controlPlane.kubeconfigFor({ token }) };
+}
+
+async function doctor(args: string[] = [], env: NodeJS.ProcessEnv = {}) {
+  const { code, stdout } = await sandbox.runCli(
+    ["doctor", "--configure-cloud-routes=false", `--kubeconfig=${operator.kubeconfig}`, ...args, "-o", "json"],
+    { env: { [OVERRIDE]: undefined, ...env } },
+  );
+  const all: Record<string, string>[] = JSON.parse(stdout);
+  const problems = all.filter(({ status }) => status !== "ok");
+  for (const { fix } of problems) expect(fix).toMatch(/\w/);
+  for (const token of [...gce.tokens.issued, operator.token, reader.token]) expect(stdout).not.toContain(token);
+  const lines = all.map(({ status, check, message }) => `${status} ${check}: ${message}`);
+  return { code, lines, problems, kinds: problems.map(({ status, check }) => `${status} ${check}`) };
+}
+
+test("a sound cluster passes every check, and nothing is changed", async () => {
+  const { code, lines, problems } = await doctor(["--use-service-account-credentials"]);
+  expect({ code, problems }).toEqual({ code: 0, problems: [] });
+  expect(lines).toContain(`ok rbac: ${operator.user} may list nodes`);
+  expect(lines).toContain("ok rbac: system:serviceaccount:kube-system:node-controller may delete nodes");
+  expect(lines).toContain("ok nodes: Nodes with a VM: 1. Unmanaged: 0");
+  const writes = (await controlPlane.requests()).filter(({ user, write }) => user === operator.user && write);
+  expect(new Set(writes.map(({ resource }) => resource))).toEqual(
+    new Set(["selfsubjectreviews", "selfsubjectaccessreviews", "subjectaccessreviews"]),
+  );
+  expect(gce.countCalls({ write: false })).toBeGreaterThan(0);
+  expect(gce.countCalls({ write: true })).toBe(0);
+  expect(gce.resourceManager.countCalls({ status: 200 })).toBe(1);
+  expect(gce.rejected).toEqual([]);
+});
+
+test("missing verbs are the same whether the account asks or an administrator asks with --as", async () => {
+  const [own, other] = await Promise.all([
+    doctor([`--kubeconfig=${reader.kubeconfig}`]),
+    doctor(["--as", reader.user]),
+  ]);
+  expect([own.code, other.code]).toEqual([1, 1]);
+  expect(other.problems).toEqual(own.problems);
+  expect(own.lines).toContain(`fault rbac: ${reader.user} may not patch nodes/status`);
+  expect(own.lines).toContainEqual(expect.stringMatching(/^warning rbac: .* watch leases .* in kube-node-lease, so /));
+  expect(own.lines.filter((line) => line.endsWith("may not get nodes"))).toHaveLength(1);
+});
+
+test("rights that cannot be reviewed are never reported as held", async () => {
+  const { code, kinds, lines } = await doctor([
+    `--kubeconfig=${reader.kubeconfig}`,
+    `--as=${operator.user}`,
+    "--use-service-account-credentials",
+  ]);
+  expect({ code, kinds }).toEqual({ code: 1, kinds: ["fault rbac", "unchecked rbac"] });
+  expect(lines.filter((line) => line.startsWith("ok rbac"))).toEqual([]);
+});
+
+test("a missing optional permission is a warning, printed with its fix, and the exit code is 0", async () => {
+  onTestFinished(gce.project.deny("compute.projects.get"));
+  const { code, stdout } = await sandbox.runCli(["doctor", `--kubeconfig=${operator.kubeconfig}`]);
+  expect(stdout).toMatch(/^warning +iam +compute.projects.get is missing in rig-project.*\n +Fix: Add compute/m);
+  expect(code).toBe(0);
+});
+
+test.each([
+  ["Cloud Resource Manager", false],
+  ["real reads, when that is disabled", true],
+])("missing permissions are found through %s", async (_, disabled) => {
+  onTestFinished(gce.project.deny("compute.instances.get"));
+  onTestFinished(gce.project.deny("compute.zones.list"));
+  if (disabled) onTestFinished(gce.resourceManager.inject({ fault: DISABLED }));
+  const { code, lines } = await doctor();
+  expect(code).toBe(1);
+  expect(lines).toContain("fault iam: compute.instances.get is missing in rig-project");
+  expect(lines).toContain("fault iam: compute.zones.list is missing in rig-project");
+  expect(lines).toContain("ok iam: compute.instances.list is granted in rig-project");
+  expect(lines).toContainEqual(expect.stringMatching(/^fault nodes: Nodes whose VM could not be read: 1/));
+  expect(lines.some((line) => line.includes("It is disabled."))).toBe(disabled);
+  expect(gce.rejected).toEqual([]);
+});
+
+test("a write permission is asked of the network's project, or else reported as not checked", async () => {
+  gce.addProject({ id: "host", permissions: ["compute.routes.create"] });
+  const { config } = await loadGceConfig(undefined, gce.env);
+  const located = { ...config, projectId: "rig-project", localZone: gce.zones[0], networkProjectId: "host" };
+  const runtime = createRuntime();
+  const limits = { qps: 10, burst: 10, timeoutMs: 10_000 };
+  const before = process.env.GCE_METADATA_HOST;
+  process.env.GCE_METADATA_HOST = gce.metadataHost;
+  onTestFinished(() => void (process.env.GCE_METADATA_HOST = before));
+  const cloud = await locateCloud(located, createCompute(located, limits, runtime), runtime, NEVER_ABORTED);
+  const { transport } = createCompute(
+    { ...located, apiEndpoint: new URL("/v1/", gce.apiEndpoint).href },
+    limits,
+    runtime,
+  );
+  const needs = ["create", "delete"].map((verb) => ({
+    permission: `compute.routes.${verb}`,
+    project: "network" as const,
+  }));
+  expect(await checkIam(needs, cloud, transport, NEVER_ABORTED)).toMatchObject([
+    { status: "ok" },
+    { status: "fault", message: "compute.routes.delete is missing in host" },
+  ]);
+  expect(await checkIam(needs, cloud, undefined, NEVER_ABORTED)).toMatchObject([
+    { status: "unchecked" },
+    { status: "unchecked" },
+  ]);
+});
+
+test("a disabled Compute API is a fault even though IAM would allow everything", async () => {
+  onTestFinished(gce.inject({ fault: DISABLED }));
+  expect((await doctor()).kinds).toEqual(["fault compute", "unchecked iam", "unchecked nodes"]);
+});
+
+test("a broken metadata server and refused Kubernetes credentials are both reported", async () => {
+  onTestFinished(gce.metadata.inject({ fault: { kind: "error", status: 403 } }));
+  const { kinds } = await doctor([`--kubeconfig=${await controlPlane.kubeconfigFor({ token: "wrong" })}`]);
+  expect(kinds.filter((kind) => kind.startsWith("fault"))).toEqual([
+    "fault metadata",
+    "fault compute",
+    "fault kubernetes",
+  ]);
+});
+
+test("a broken metadata server is no fault of a configuration that does not need it", async () => {
+  onTestFinished(gce.metadata.inject({ fault: { kind: "error", status: 403 } }));
+  const path = await sandbox.writeCloudConfig({
+    "project-id": "rig-project",
+    "local-zone": gce.zones[0],
+    "token-url": "nil",
+  });
+  const { lines } = await doctor([`--cloud-config=${path}`], { GOOGLE_APPLICATION_CREDENTIALS: `${path}.absent` });
+  expect(lines).toContain("ok metadata: This configuration does not need the metadata server");
+  expect(lines).toContainEqual(expect.stringMatching(/^fault compute: no access token from Application Default/));
+});
+
+test("faults of the configuration are findings, and those of gce.conf leave RBAC checked", async () => {
+  const config = `--cloud-config=${await sandbox.writeCloudConfig({ multizone: "perhaps", "local-zone": "?" })}`;
+  gce.clearCalls();
+  const [file, both] = await Promise.all([doctor([config]), doctor([config, "--no-such-flag=1"])]);
+  expect([file.code, both.code, gce.calls.length]).toEqual([1, 1, 0]);
+  expect(file.kinds.filter((kind) => kind === "fault configuration")).toHaveLength(2);
+  expect(file.lines).toContain(`ok rbac: ${operator.user} may list nodes`);
+  expect(both.kinds.filter((kind) => kind === "fault configuration")).toHaveLength(3);
+  expect(both.kinds).toContain("unchecked rbac");
+});
+
+test.each([
+  ["https://compute.googleapis.com/compute/v1/", undefined, "https://cloudresourcemanager.googleapis.com/v1/"],
+  ["http://127.0.0.1:9/compute/v1/", "", "http://127.0.0.1:9/v1/"],
+  ["http://127.0.0.1:9/compute/v1/", "https://crm.example/", "https://crm.example/v1/"],
+  ["http://127.0.0.1:9/compute/v1/", "http://localhost:8/v1", "http://localhost:8/v1/"],
+  ["http://127.0.0.1:9/compute/v1/", "http://crm.example/", undefined],
+])("with Compute at %s and the override %s, Cloud Resource Manager is at %s", (compute, override, expected) => {
+  const { value, diagnoses } = resourceManagerEndpoint(compute, { [OVERRIDE]: override });
+  expect(value).toBe(expected);
+  expect(diagnoses.map(({ status }) => status)).toEqual(expected ? [] : ["fault"]);
+});
+
+test("Nodes without a VM are named, and unmanaged ones are not", async () => {
+  const nodes = [
+    { name: "gone", providerID: `gce://rig-project/${gce.zones[0]}/gone` },
+    { name: "metal", externalCloudProvider: false },
+    { name: "opted-out", labels: { "gce-ccm.io/unmanaged": "true" } },
+    { name: "stray" },
+  ];
+  await Promise.all(nodes.map((node) => sandbox.startKubelet({ ...node, lease: false })));
+  onTestFinished(async () => void (await Promise.all(nodes.map(({ name }) => admin.delete(`${NODES}/${name}`)))));
+  const { code, problems } = await doctor();
+  expect(code).toBe(1);
+  expect(problems.map(({ status, message }) => `${status} ${message!.split(":")[0]}`)).toEqual([
+    "warning gone",
+    "warning metal",
+    "fault stray",
+  ]);
+});
+
+test("the troubleshooting page has a section for each event reason and alert", async () => {
+  const files = (await readdir("src", { recursive: true })).filter((file) =>
+    /^(controllers|manager|kube)\/.*\.ts$/.test(file),
+  );
+  const source = (await Promise.all(files.map((file) => readFile(`src/${file}`, "utf8")))).join("\n");
+  const reasons = [...source.matchAll(/\breason: "([A-Z]\w+)"/g)].map(([, reason]) => reason);
+  expect(reasons).toEqual(expect.arrayContaining(["Synced", "DeletingNode", "LeaderElection"]));
+  const alerts = ["NoLeader", "NodesWaiting", "InventoryStale", "ComputeErrors", "CallBudgetExhausted", "MassDeletion"];
+  const lines = (await readFile("docs/troubleshooting.md", "utf8")).split("\n");
+  const names = [...reasons, ...alerts.map((name) => `GceCcm${name}`)];
+  expect(names.filter((name) => !lines.includes(`### ${name}`))).toEqual([]);
+});
+
+test("the migration page's commands remove our marks and nobody else's", async () => {
+  const outOfService = { key: "node.kubernetes.io/out-of-service", effect: "NoExecute" };
+  const ours = [
+    { ...outOfService, value: "gce-ccm" },
+    { key: "node.cloudprovider.kubernetes.io/shutdown", effect: "NoSchedule" },
+    { key: "gce-ccm.io/pod-cidr-mismatch", effect: "NoSchedule" },
+  ];
+  const marks = { labels: { "gce-ccm.io/provisioning-model": "spot" }, annotations: { "gce-ccm.io/instance-id": "1" } };
+  const taints = { marked: ours, fenced: [{ ...outOfService, value: "nodeshutdown" }], valueless: [outOfService] };
+  for (const [name, list] of Object.entries(taints)) {
+    await admin.create(NODES, { metadata: { name, ...marks }, spec: { taints: list } });
+  }
+  const page = await readFile("docs/migration.md", "utf8");
+  const script = /### Removing what gce-ccm added[^]*?```sh\n([^]*?)```/.exec(page)![1]!;
+  const env = {
+    PATH: `${controlPlane.bin}:${process.env.PATH}`,
+    KUBECONFIG: controlPlane.kubeconfig,
+    HOME: controlPlane.folder,
+  };
+  await promisify(execFile)("sh", ["-ec", script], { env });
+  const left = await admin.list<any>(NODES);
+  expect(JSON.stringify(left.map(({ metadata, spec }) => [metadata.labels, metadata.annotations, spec]))).not.toContain(
+    "gce-ccm",
+  );
+  expect(await sandbox.taints("marked")).not.toContain(ours[1]!.key);
+  expect(await sandbox.taints("fenced")).toContain(outOfService.key);
+  expect(await sandbox.taints("valueless")).toContain(outOfService.key);
+});
