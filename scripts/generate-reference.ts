@@ -15,6 +15,7 @@ const ENVIRONMENT = {
   GCE_CCM_CLOUD_CONFIG: "The default `--cloud-config` of subcommands. The controller manager does not read it.",
   CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE:
     "The Compute API, when gce.conf sets no `api-endpoint`. The same rules apply to it.",
+  CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER: "Cloud Resource Manager, which only `gce-ccm doctor` calls.",
   GCE_METADATA_HOST: "The metadata server, as `HOST` or `HOST:PORT`.",
   GOOGLE_APPLICATION_CREDENTIALS: "The credentials file that `token-url = nil` uses.",
   HTTPS_PROXY: "The proxy for the Compute and Kubernetes APIs.",
