@@ -6,7 +6,7 @@ import { formatDuration } from "../src/config/duration.ts";
 import { FLAG_GROUPS, shownDefault, type FlagGroup } from "../src/config/flags.ts";
 import { MAX_CONFIG_BYTES } from "../src/config/gce-file.ts";
 import { GCE_KEYS, type GceKey } from "../src/config/gce-keys.ts";
-import { MAX_IPV6_NODE_BITS } from "../src/config/pod-network.ts";
+import { MAX_NODE_BITS } from "../src/config/pod-network.ts";
 import { MAX_PERIOD_MS } from "../src/config/value-types.ts";
 
 export const REFERENCE_PATH = fileURLToPath(new URL("../docs/configuration.md", import.meta.url));
@@ -155,7 +155,7 @@ ${table(
 | The size of gce.conf | ${MAX_CONFIG_BYTES / 1024} KiB |
 | A duration that has an effect | From 1ms to ${formatDuration(MAX_PERIOD_MS)} |
 | Cluster and service ranges | One of each IP family |
-| An IPv6 pod CIDR from \`RangeAllocator\` | A prefix at most ${MAX_IPV6_NODE_BITS} bits longer than the cluster's |
+| A pod CIDR from \`RangeAllocator\` | A prefix at most ${MAX_NODE_BITS[4]} bits longer than the cluster's for IPv4, and ${MAX_NODE_BITS[6]} for IPv6 |
 `;
   return format(page, { parser: "markdown" });
 }

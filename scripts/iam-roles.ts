@@ -13,15 +13,6 @@ type VerbsByResource = Readonly<Record<string, readonly string[]>>;
 
 export const CONTROLLERS = Object.keys(CONTROLLER_ALIASES) as ControllerName[];
 
-const NETWORK: VerbsByResource = {
-  routes: ["create", "delete", "get", "list"],
-  firewalls: ["create", "delete", "get", "update"],
-  // Changing a route or a firewall rule counts as updating its network's policy.
-  networks: ["get", "updatePolicy"],
-  subnetworks: ["get", "use"],
-  globalOperations: ["get"],
-};
-
 /** Creating a group is left out: it takes the right to create any VM. */
 const INSTANCE_GROUPS: VerbsByResource = {
   // `update` covers resizing, and creating or deleting a group's VMs.
@@ -38,11 +29,16 @@ const INSTANCE_GROUPS: VerbsByResource = {
 
 /** By file name. */
 export const IAM_ROLES: Readonly<Record<string, IamRole>> = {
-  cluster: role("cluster", "What gce-ccm needs in the project of the cluster's VMs.", neededIn("cluster")),
-  "shared-vpc-host": role("Shared VPC host", "Routes and firewall rules in the project that owns the network.", [
-    ...neededIn("network"),
-    ...permissionsOf(NETWORK),
-  ]),
+  cluster: role(
+    "cluster",
+    "What gce-ccm needs in the project of the cluster's VMs, which without a Shared VPC holds the network too.",
+    [...neededIn("cluster"), ...neededIn("network")],
+  ),
+  "shared-vpc-host": role(
+    "Shared VPC host",
+    "Routes and firewall rules in the project that owns the network.",
+    neededIn("network"),
+  ),
   "instance-groups": role(
     "instance groups",
     "Reads and resizes managed instance groups.",

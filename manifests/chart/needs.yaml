@@ -79,8 +79,31 @@ acting:
         verbs:
           - create
           - patch
-    node-ipam-controller: []
-    node-route-controller: []
+    node-ipam-controller:
+      - group: ""
+        resource: nodes
+        verbs:
+          - get
+          - patch
+      - group: ""
+        resource: nodes/status
+        verbs:
+          - patch
+      - group: ""
+        resource: events
+        verbs:
+          - create
+          - patch
+    node-route-controller:
+      - group: ""
+        resource: nodes/status
+        verbs:
+          - patch
+      - group: ""
+        resource: events
+        verbs:
+          - create
+          - patch
     service-lb-controller: []
 dryRun:
   always:

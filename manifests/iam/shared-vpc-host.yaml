@@ -3,16 +3,9 @@ title: gce-ccm Shared VPC host
 description: Routes and firewall rules in the project that owns the network.
 stage: GA
 includedPermissions:
-  - compute.firewalls.create
-  - compute.firewalls.delete
-  - compute.firewalls.get
-  - compute.firewalls.update
   - compute.globalOperations.get
-  - compute.networks.get
   - compute.networks.updatePolicy
   - compute.routes.create
   - compute.routes.delete
   - compute.routes.get
   - compute.routes.list
-  - compute.subnetworks.get
-  - compute.subnetworks.use

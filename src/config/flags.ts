@@ -124,7 +124,10 @@ const podNetwork = {
     ...on,
     help: "Keep a VPC route for each pod CIDR. node-route-controller runs only with this.",
   },
-  "route-reconciliation-period": { type: period, default: "10s", help: "How often routes are reconciled." },
+  "route-reconciliation-period": {
+    type: period,
+    help: "How often routes are listed to find changes made by others: 5m unless it is given. A change to a Node takes effect at once.",
+  },
 } as const;
 
 const leaderElection = {
@@ -181,7 +184,7 @@ const securePort = {
   "authentication-skip-lookup": { ...off, help: "Do not read the client authority from the cluster." },
   "authentication-tolerate-lookup-failure": {
     ...off,
-    help: "Start even if the client authority cannot be read from the cluster.",
+    help: "Always so: a client authority that cannot be read from the cluster is tried again in the background.",
   },
   "authorization-kubeconfig": { type: path, help: "The kubeconfig for SubjectAccessReviews." },
   "authorization-always-allow-paths": {

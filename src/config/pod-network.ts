@@ -13,8 +13,8 @@ export interface PodNetwork {
   readonly nodeMaskSizes: Readonly<Record<IpFamily, number>>;
 }
 
-/** How many bits longer than the cluster's prefix an IPv6 pod CIDR's may be. */
-export const MAX_IPV6_NODE_BITS = 16;
+/** How many bits longer than the cluster's prefix a pod CIDR's may be. */
+export const MAX_NODE_BITS: Readonly<Record<IpFamily, number>> = { 4: 24, 6: 16 };
 
 /** Parses the ranges and mask sizes, and checks them against the controllers that will run. */
 export function resolvePodNetwork(
@@ -96,7 +96,7 @@ function maskFaults({ flags, given, invalid }: CommandLine, network: PodNetwork)
   return network.clusterCidrs.flatMap(({ text, family, prefixLength }) => {
     const flag = flags.nodeCidrMaskSize ? "node-cidr-mask-size" : (`node-cidr-mask-size-ipv${family}` as const);
     const size = network.nodeMaskSizes[family];
-    const longest = Math.min(ADDRESS_BITS[family], family === 6 ? prefixLength + MAX_IPV6_NODE_BITS : Infinity);
+    const longest = Math.min(ADDRESS_BITS[family], prefixLength + MAX_NODE_BITS[family]);
     if (invalid.has(flag) || (size >= prefixLength && size <= longest)) return [];
     return `--cluster-cidr ${text} cannot be cut into /${size} pod CIDRs. Set --${flag} from ${prefixLength} to ${longest}, or change the range.`;
   });

@@ -7,6 +7,7 @@ import { Compute } from "./compute.ts";
 import { ComputeError, isComputeError } from "./errors.ts";
 import { MetadataError, readMetadataText } from "./metadata.ts";
 import { lastSegment, projectPath, regionOf } from "./names.ts";
+import { locateNetwork, type Network } from "./network.ts";
 import { ProjectIds } from "./projects.ts";
 import { createTokenSource } from "./tokens.ts";
 import { type CallLimits, ComputeTransport } from "./transport.ts";
@@ -28,6 +29,8 @@ export interface Cloud {
   readonly region: string;
   readonly projectIds: ProjectIds;
   readonly zones: Expiring<RegionZones>;
+  /** Found on first use, since only routes and load balancers need it. */
+  readonly network: Expiring<Network>;
 }
 
 export function createCompute(config: GceConfig, limits: CallLimits, runtime: Runtime): Compute {
@@ -68,7 +71,11 @@ export async function locateCloud(
       return { value: { names: [zone], complete: false }, validForMs: 60_000 };
     }
   });
-  return { config, compute, project, zone, region, projectIds, zones };
+  const network = new Expiring(runtime.clock, async () => ({
+    value: await locateNetwork(config, project, projectIds, NEVER_ABORTED),
+    validForMs: Infinity,
+  }));
+  return { config, compute, project, zone, region, projectIds, zones, network };
 }
 
 async function listZones(compute: Compute, project: string, localZone: string): Promise<string[]> {

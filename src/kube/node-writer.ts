@@ -2,13 +2,19 @@ import type { V1Node } from "@kubernetes/client-node";
 import type { Priority } from "../runtime/wait-line.ts";
 import type { KubeClient, KubeRequest } from "./client.ts";
 import { isKubeError } from "./errors.ts";
+import type { NodeCondition } from "./network-condition.ts";
 import type { NodeCache, NodeStatusAddress, NodeView, Taint } from "./nodes.ts";
 
 /** A null label or annotation is removed. */
 export interface NodePatch {
   readonly labels?: Readonly<Record<string, string | null>> | undefined;
   readonly annotations?: Readonly<Record<string, string | null>> | undefined;
-  readonly spec?: { readonly providerID?: string; readonly taints?: readonly Taint[] };
+  readonly spec?: {
+    readonly providerID?: string;
+    readonly taints?: readonly Taint[];
+    readonly podCIDR?: string;
+    readonly podCIDRs?: readonly string[];
+  };
 }
 
 /** `node` is the Node as it now stands, for planning the next step. */
@@ -25,6 +31,18 @@ export class NodeWriter {
   setAddresses(node: NodeView, addresses: readonly NodeStatusAddress[], signal: AbortSignal): Promise<WriteResult> {
     const body = { metadata: { uid: node.uid }, status: { addresses } };
     return this.write(node, { method: "PATCH", path: `${pathOf(node)}/status`, body }, signal);
+  }
+
+  /** Merged by type, so other conditions stay. */
+  async setCondition(node: NodeView, condition: NodeCondition, signal: AbortSignal): Promise<void> {
+    const now = new Date().toISOString();
+    const conditions = [{ ...condition, lastHeartbeatTime: now, lastTransitionTime: now }];
+    const body = { metadata: { uid: node.uid }, status: { conditions } };
+    await this.write(
+      node,
+      { method: "PATCH", path: `${pathOf(node)}/status`, patchType: "strategic-merge", body },
+      signal,
+    );
   }
 
   patch(node: NodeView, patch: NodePatch, priority: Priority, signal: AbortSignal): Promise<WriteResult> {
@@ -52,6 +70,8 @@ export class NodeWriter {
       return this.result("written", node, await this.client.request<V1Node>(request, signal));
     } catch (error) {
       if (!isKubeError(error, "conflict", "notFound")) throw error;
+      // A status write carries no version, so only another UID or none can refuse it.
+      if (request.path.endsWith("/status")) return { kind: "gone" };
       return this.result("conflict", node, await this.client.get<V1Node>(pathOf(node), signal));
     }
   }

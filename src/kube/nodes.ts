@@ -35,6 +35,7 @@ export interface NodeView extends ObjectView {
   readonly ready: string | undefined;
   /** When this process first saw the present value of `ready`. */
   readonly readySince: number;
+  readonly networkUnavailable: { readonly status: string; readonly reason: string | undefined } | undefined;
   readonly bootId: string | undefined;
 }
 
@@ -53,6 +54,7 @@ export function createNodeCache(client: KubeClient, runtime: Runtime, query?: Qu
 export function projectNode(node: V1Node, previous: NodeView | undefined, now: number): NodeView {
   const { metadata = {}, spec = {}, status = {} } = node;
   const ready = status.conditions?.find((condition) => condition.type === "Ready")?.status;
+  const network = status.conditions?.find((condition) => condition.type === "NetworkUnavailable");
   return {
     name: metadata.name ?? "",
     uid: metadata.uid ?? "",
@@ -69,6 +71,7 @@ export function projectNode(node: V1Node, previous: NodeView | undefined, now: n
     addresses: status.addresses ?? NONE,
     ready,
     readySince: previous !== undefined && previous.ready === ready ? previous.readySince : now,
+    networkUnavailable: network && { status: network.status, reason: network.reason },
     bootId: status.nodeInfo?.bootID,
   };
 }

@@ -15,6 +15,8 @@ export type LabelKey = (typeof Label)[keyof typeof Label];
 
 export const Annotation = {
   instanceId: "gce-ccm.io/instance-id",
+  /** Transient: see the pool allocator. */
+  podCidrPending: "gce-ccm.io/pod-cidr-pending",
   providedNodeIp: "alpha.kubernetes.io/provided-node-ip",
 } as const;
 

@@ -2,6 +2,10 @@ import type { ControllerName, Settings } from "../config/settings.ts";
 import type { ControllerParts } from "../controllers/controller.ts";
 import { LifecycleController } from "../controllers/lifecycle/controller.ts";
 import { NodeController } from "../controllers/node/controller.ts";
+import { aliasPolicyOf } from "../controllers/pod-cidrs/aliases.ts";
+import { CloudAllocator } from "../controllers/pod-cidrs/cloud-allocator.ts";
+import { RangeAllocator } from "../controllers/pod-cidrs/range-allocator.ts";
+import { RouteController } from "../controllers/routes/controller.ts";
 import type { Cloud } from "../gce/cloud.ts";
 import { Fleet } from "../instances/fleet.ts";
 import { Sweeper } from "../instances/sweeper.ts";
@@ -14,7 +18,7 @@ import { Changes } from "../runtime/changes.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Progress, Worker } from "../runtime/worker.ts";
 import { SERVICE_ACCOUNTS } from "./identities.ts";
-import { lifecyclePolicyOf, nodePolicyOf } from "./policies.ts";
+import { lifecyclePolicyOf, nodePolicyOf, routePolicyOf } from "./policies.ts";
 
 const WARM_UP_MS = 1000;
 
@@ -83,16 +87,25 @@ export class ControllerSet implements Progress {
         const heartbeats = new Heartbeats(client, fleet.nodes, runtime);
         return [heartbeats, new LifecycleController(this.partsFor(name), heartbeats, lifecyclePolicyOf(settings))];
       }
+      case "node-ipam-controller": {
+        const { podNetwork, gce, controllers } = settings;
+        const parts = this.partsFor(name, "cidrAllocator");
+        if (podNetwork.allocator === "RangeAllocator") return [new RangeAllocator(parts, podNetwork)];
+        const aliases = aliasPolicyOf(podNetwork, gce.secondaryRangeName);
+        return [new CloudAllocator(parts, aliases, !controllers.has("node-route-controller"))];
+      }
+      case "node-route-controller":
+        return [new RouteController(this.partsFor(name, "route_controller"), routePolicyOf(settings))];
       default:
         runtime.log.warn({ controller: name }, "This controller is not implemented, and does not run");
         return [];
     }
   }
 
-  private partsFor(name: ControllerName): ControllerParts {
+  private partsFor(name: ControllerName, eventSource: string = name): ControllerParts {
     const { fleet, changes, runtime } = this;
     const client = this.clientOf(SERVICE_ACCOUNTS[name]);
-    const events = new EventRecorder(changes.dryRun ? undefined : client, name, runtime);
+    const events = new EventRecorder(changes.dryRun ? undefined : client, eventSource, runtime);
     return { fleet, client, events, changes, runtime };
   }
 

@@ -12,6 +12,7 @@ import { createNodeCache, type NodeView } from "../kube/nodes.ts";
 import { Annotation } from "../kube/well-known.ts";
 import { withScope } from "../runtime/abort.ts";
 import type { Connection } from "./connect.ts";
+import { needsAllNodes, podNetworkExplainers } from "./explain-pod-network.ts";
 import { lifecyclePolicyOf, nodePolicyOf } from "./policies.ts";
 
 /** Longer than the 12 seconds in which a kubelet with the usual Lease renews it or counts as silent. */
@@ -41,7 +42,7 @@ export function explainNodes(
 ): Promise<NodeExplanation[]> {
   const { clock } = runtime;
   const query = { fieldSelector: name && `metadata.name=${name}` };
-  const nodes = createNodeCache(client, runtime, query);
+  const nodes = createNodeCache(client, runtime, needsAllNodes(settings) ? undefined : query);
   const fleet = new Fleet(cloud, nodes, settings.flags.enableMultiProject, runtime);
   const heartbeats = new Heartbeats(client, nodes, runtime, query);
   const policy = lifecyclePolicyOf(settings);
@@ -54,6 +55,7 @@ export function explainNodes(
       while (!done() && clock.now() < giveUpAt) await clock.sleep(POLL_MS, scope);
     };
     await until(() => !fleet.progress.busy);
+    const podNetwork = await podNetworkExplainers(settings, fleet, scope);
 
     const explain = async (node: NodeView): Promise<NodeExplanation> => {
       const observation = await observeNode(node, fleet, scope).catch((error: unknown): Observation => ({
@@ -87,9 +89,10 @@ export function explainNodes(
             ? [explainNode(node, observation, nodePolicyOf(settings))]
             : []),
           ...(lifecycle ? [explainLifecycle(node, ownership, reading, kubelet, policy)] : []),
+          ...podNetwork.map((explainer) => explainer(node, vm)),
         ],
       };
     };
-    return Promise.all([...nodes.values()].map(explain));
+    return Promise.all([...nodes.values()].filter((node) => node.name === (name ?? node.name)).map(explain));
   });
 }

@@ -63,7 +63,27 @@ const NEEDS: Partial<Record<ControllerName, ControllerNeeds>> = {
     writes: [{ group: "", resource: "nodes", verbs: ["get", "patch", "delete"] }, EVENTS],
     compute: [],
   },
+  "node-ipam-controller": { reads: [], writes: [PATCH_NODES, PATCH_NODE_STATUS, EVENTS], compute: [] },
+  "node-route-controller": {
+    reads: [],
+    writes: [PATCH_NODE_STATUS, EVENTS],
+    compute: permissionsIn("network", {
+      routes: ["create", "delete", "get", "list"],
+      // Changing a route or a firewall rule counts as updating its network's policy.
+      networks: ["updatePolicy"],
+      globalOperations: ["get"],
+    }),
+  },
 };
+
+function permissionsIn(
+  project: ComputeNeed["project"],
+  verbs: Readonly<Record<string, readonly string[]>>,
+): ComputeNeed[] {
+  return Object.entries(verbs).flatMap(([resource, each]) =>
+    each.map((verb) => ({ permission: `compute.${resource}.${verb}`, project })),
+  );
+}
 
 /** Every request that the controller manager makes with these settings. Entries may overlap. */
 export function kubeNeedsOf({ flags, controllers }: Pick<Settings, "flags" | "controllers">): KubeNeed[] {

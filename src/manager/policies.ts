@@ -1,9 +1,25 @@
+import { rangeOf } from "../config/ip-range.ts";
 import type { Settings } from "../config/settings.ts";
 import type { LifecyclePolicy } from "../controllers/lifecycle/plan.ts";
 import type { NodePolicy } from "../controllers/node/plan.ts";
+import { aliasPolicyOf, podCidrsOfVm } from "../controllers/pod-cidrs/aliases.ts";
+import type { RoutePolicy } from "../controllers/routes/plan.ts";
+
+const ROUTE_DRIFT_PERIOD_MS = 5 * 60_000;
 
 export function nodePolicyOf({ gce, podNetwork }: Settings): NodePolicy {
-  return { stackType: gce.stackType, allocator: podNetwork.allocator };
+  const { allocator } = podNetwork;
+  const aliases = aliasPolicyOf(podNetwork, gce.secondaryRangeName);
+  const podCidrsOf: NodePolicy["podCidrsOf"] = (vm) => podCidrsOfVm(vm, aliases).cidrs;
+  return { stackType: gce.stackType, allocator, podCidrsOf: allocator === "CloudAllocator" ? podCidrsOf : undefined };
+}
+
+export function routePolicyOf({ flags, podNetwork }: Settings): RoutePolicy & { driftPeriodMs: number } {
+  return {
+    clusterName: flags.clusterName,
+    clusterCidrs: podNetwork.clusterCidrs.map(rangeOf),
+    driftPeriodMs: flags.once ? Infinity : (flags.routeReconciliationPeriodMs ?? ROUTE_DRIFT_PERIOD_MS),
+  };
 }
 
 export function lifecyclePolicyOf({ flags }: Settings): LifecyclePolicy {

@@ -12,3 +12,7 @@ export interface Worker {
   /** Tells a single dry run when it has seen everything. */
   readonly progress: Progress;
 }
+
+export function combinedProgress(parts: readonly Progress[]): Progress {
+  return { busy: parts.some(({ busy }) => busy), failures: parts.flatMap(({ failures }) => failures) };
+}

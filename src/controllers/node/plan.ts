@@ -12,6 +12,8 @@ import { replacementEvent, strandedPodCidr } from "./replacement.ts";
 export interface NodePolicy {
   readonly stackType: string | undefined;
   readonly allocator: PodNetwork["allocator"];
+  /** Under CloudAllocator, so that a new Node gets its pod CIDRs without a write of their own. */
+  readonly podCidrsOf?: ((vm: Vm) => readonly string[] | undefined) | undefined;
 }
 
 /** The addresses are written first, so that a Node is never schedulable without them. */
@@ -44,10 +46,16 @@ export function planNode(node: NodeView, vm: Vm, policy: NodePolicy): NodePlan {
   const watchesPodCidr = purpose === "replace" || hasTaint(node, TaintKey.podCidrMismatch);
   const stranded = watchesPodCidr ? strandedPodCidr(node, vm, policy.allocator) : undefined;
   const taints = wantedTaints(node, stranded !== undefined);
+  const podCIDRs = purpose === "initialize" && node.podCidrs.length === 0 ? policy.podCidrsOf?.(vm) : undefined;
   const patch = {
     labels: nonEmpty(labelChanges(node, vm, purpose === "initialize")),
     annotations: node.annotations[Annotation.instanceId] === vm.id ? undefined : { [Annotation.instanceId]: vm.id },
-    spec: nonEmpty({ providerID: node.providerId ? undefined : providerIdOf(vm), taints }),
+    spec: nonEmpty({
+      providerID: node.providerId ? undefined : providerIdOf(vm),
+      taints,
+      podCIDR: podCIDRs?.[0],
+      podCIDRs,
+    }),
   };
   const event =
     purpose === "replace" ? replacementEvent(node, vm, stranded) : purpose === "update" ? undefined : SYNCED;

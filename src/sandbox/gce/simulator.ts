@@ -14,6 +14,7 @@ import { locationRoutes } from "./resources/locations.ts";
 import { networkRoutes } from "./resources/networks.ts";
 import { operationRoutes } from "./resources/operations.ts";
 import { projectRoutes } from "./resources/projects.ts";
+import { vpcRouteRoutes } from "./resources/routes.ts";
 import type { Vm, VmRef, VmSpec } from "./state/instance.ts";
 import { type Project, type ProjectSpec, regionOf } from "./state/project.ts";
 import { Projects } from "./state/projects.ts";
@@ -87,7 +88,7 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
   });
 
   const api = new ComputeApi(projects, tokens, rejected, now);
-  api.router.add([...instanceRoutes, ...locationRoutes, ...networkRoutes, ...projectRoutes]);
+  api.router.add([...instanceRoutes, ...locationRoutes, ...networkRoutes, ...projectRoutes, ...vpcRouteRoutes]);
   api.router.add(operationRoutes(api.operations));
   api.quotas.configure(options.quotas ?? false);
   Object.assign(api.latency, options.latency);

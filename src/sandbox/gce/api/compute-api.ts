@@ -5,7 +5,7 @@ import type { ComputeFault } from "../http/faults.ts";
 import { pause, requestTarget } from "../http/listen.ts";
 import { errorReply, htmlReply, jsonReply, type Reply } from "../http/reply.ts";
 import { Traffic, type TrafficControl } from "../http/traffic.ts";
-import { regionOf } from "../state/project.ts";
+import { type Project, regionOf } from "../state/project.ts";
 import type { Projects } from "../state/projects.ts";
 import type { Tokens } from "../state/tokens.ts";
 import { admit, checkParameters, type ComputeCall, parseBody, withUsualText } from "./admission.ts";
@@ -97,7 +97,16 @@ export class ComputeApi {
       if (call.region) this.quotas.charge(project, call.region, call.write ? "writesPerRegion" : "readsPerRegion");
       else this.quotas.charge(project, undefined, call.write ? "globalWrites" : "globalReads");
       if (route.extraQuota) this.quotas.charge(project, call.region, route.extraQuota);
-      const request = { project, scope: call.scope, name: call.name ?? "", query, body: parseBody(call.body), fault };
+      const findProject = (idOrNumber: string): Project | undefined => this.#projects.find(idOrNumber);
+      const request = {
+        project,
+        findProject,
+        scope: call.scope,
+        name: call.name ?? "",
+        query,
+        body: parseBody(call.body),
+        fault,
+      };
       const { body, items } = await this.#execute(route, request, call.region);
       dueAt += items * listPerItemMs;
       const json = renderMasked(body, mask);

@@ -41,7 +41,7 @@ export class Operations {
     const earlier = this.#byRequestId.get(key);
     if (earlier) return earlier();
 
-    const { apply, ...target } = prepare();
+    const { apply, settle, ...target } = prepare();
     const operations = operationsIn(request);
     const name = `operation-${Date.now()}-${randomUUID()}`;
     const operation = {
@@ -66,6 +66,7 @@ export class Operations {
         progress: 100,
         endTime: timestamp(),
       };
+      settle?.();
       operations.put(done);
       this.#running.delete(name);
     });

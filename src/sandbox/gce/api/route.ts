@@ -15,6 +15,8 @@ export interface ApiRequest {
   /** The parsed JSON body, or `{}`. */
   body: Record<string, unknown>;
   fault: ComputeFault | undefined;
+  /** For URLs in the body that name another project. */
+  findProject(idOrNumber: string): Project | undefined;
 }
 
 interface RouteBase {
@@ -63,6 +65,8 @@ export interface Write {
   targetId?: string;
   /** Runs when the operation finishes. An ApiError thrown here fails the operation. */
   apply(): void;
+  /** Runs when the operation finishes, whatever its outcome. */
+  settle?(): void;
 }
 
 export interface WriteRoute extends RouteBase {

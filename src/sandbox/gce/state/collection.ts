@@ -8,6 +8,8 @@ import type { Resource } from "./resource.ts";
 export class Collection<Item extends Resource = Resource> {
   /** Such as `projects/P/zones/Z/instances`. */
   readonly path: string;
+  /** Names whose insert is still running. They are taken, but cannot be read yet. */
+  readonly arriving = new Set<string>();
   readonly #items: Item[] = [];
 
   constructor(path: string) {

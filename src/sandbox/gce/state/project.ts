@@ -71,6 +71,8 @@ export class Project {
   readonly defaultZone: string;
   readonly dns: "zonal" | "global";
   readonly collections = new Map<string, Collection>();
+  /** Limits on the number of resources, by quota name such as `ROUTES`. None by default. */
+  readonly resourceQuotas = new Map<string, number>();
   commonInstanceMetadata: Metadata;
   #permissions: readonly string[] | "all";
   readonly #denied = new Set<string>();

@@ -1,0 +1,31 @@
+import { nodeSubject } from "../../kube/events.ts";
+import type { NodeWriter } from "../../kube/node-writer.ts";
+import type { NodeView } from "../../kube/nodes.ts";
+import { Annotation } from "../../kube/well-known.ts";
+import { messageOf } from "../../runtime/text.ts";
+import type { Outcome } from "../../runtime/work-queue.ts";
+import type { ControllerParts } from "../controller.ts";
+
+/** Writes a Node's pod CIDRs. The write carries the version of `node`, so it never overwrites any. */
+export async function assignPodCidrs(
+  { changes, events }: ControllerParts,
+  writer: NodeWriter,
+  node: NodeView,
+  podCIDRs: readonly string[],
+  evidence: object,
+  signal: AbortSignal,
+): Promise<Outcome> {
+  const details = { uid: node.uid, podCIDRs, ...evidence };
+  if (!changes.proceed({ object: `node/${node.name}`, action: "Assigning pod CIDRs", details })) return "done";
+  const patch = { annotations: { [Annotation.podCidrPending]: null }, spec: { podCIDR: podCIDRs[0], podCIDRs } };
+  try {
+    const { kind } = await writer.patch(node, patch, "foreground", signal);
+    // The cache now has the version that won, whether or not a field that we read has changed.
+    return kind === "conflict" ? { againInMs: 10 } : "done";
+  } catch (error) {
+    signal.throwIfAborted();
+    const message = `The pod CIDRs ${podCIDRs.join(",")} could not be written: ${messageOf(error)}. This is retried; if it lasts, check the controller's RBAC and any admission webhook on Nodes.`;
+    events.record(nodeSubject(node), { type: "Warning", reason: "CIDRAssignmentFailed", message }, signal);
+    throw error;
+  }
+}

@@ -1,0 +1,178 @@
+import { isDeepStrictEqual } from "node:util";
+import { isComputeError } from "../../gce/errors.ts";
+import { providerIdOf } from "../../gce/names.ts";
+import { nodeSubject } from "../../kube/events.ts";
+import { networkConditionFor } from "../../kube/network-condition.ts";
+import { NodeWriter } from "../../kube/node-writer.ts";
+import { onNodeChange } from "../../kube/nodes.ts";
+import { messageOf } from "../../runtime/text.ts";
+import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
+import { combinedProgress, type Progress, type Worker } from "../../runtime/worker.ts";
+import type { ControllerParts } from "../controller.ts";
+import { routedNodesOf } from "./observe.ts";
+import { type NodeRouting, planRoutes, type Route, type RouteAction, type RoutePolicy } from "./plan.ts";
+import { RouteTable } from "./table.ts";
+
+const OPERATIONS_AT_ONCE = 200;
+/** A plan covers the whole cluster, so changes are gathered for a moment first. */
+const PLAN_DELAY_MS = 100;
+const ALL = "all";
+
+/** node-route-controller: keeps a VPC route from each pod CIDR to its Node's VM. */
+export class RouteController implements Worker {
+  private readonly table: RouteTable;
+  private readonly writer: NodeWriter;
+  private readonly queues: Readonly<Record<"lists" | "plans" | "actions" | "conditions", WorkQueue>>;
+  private readonly countSync: () => void;
+  /** From the latest plan, by route name. */
+  private actions = new Map<string, RouteAction>();
+  private routings: ReadonlyMap<string, NodeRouting> = new Map();
+  /** UIDs of Nodes for which a route could not be created. */
+  private readonly unroutable = new Set<string>();
+  /** Destination ranges. */
+  private readonly creating = new Set<string>();
+  /** Routes that wait for room in the quota. */
+  private readonly overQuota = new Set<string>();
+
+  constructor(
+    private readonly parts: ControllerParts,
+    private readonly policy: RoutePolicy & { readonly driftPeriodMs: number },
+  ) {
+    const { fleet, client, runtime } = parts;
+    this.table = new RouteTable(fleet.cloud, policy.clusterName);
+    this.writer = new NodeWriter(client, fleet.nodes);
+    this.countSync = runtime.metrics.counter({
+      name: "route_controller_route_sync_total",
+      help: "Times that the routes were listed.",
+    });
+    const queue = (name: string, reconcile: (key: string, signal: AbortSignal) => Promise<Outcome>): WorkQueue =>
+      new WorkQueue(
+        { name, concurrency: OPERATIONS_AT_ONCE, firstBackoffMs: 1000, longestBackoffMs: 120_000, reconcile },
+        runtime,
+      );
+    this.queues = {
+      lists: queue("routeLists", (_, signal) => this.list(signal)),
+      plans: queue("routePlans", (_, signal) => this.plan(signal)),
+      actions: queue("routes", (name, signal) => this.act(name, signal)),
+      conditions: queue("routeConditions", (name, signal) => this.report(name, signal)),
+    };
+    this.queues.lists.add(ALL);
+    fleet.changes.add(() => this.queues.plans.add(ALL));
+    onNodeChange(fleet.nodes, (name) => this.queues.conditions.add(name));
+    fleet.nodes.changes.add((current, previous) => {
+      if (previous && !current) this.unroutable.delete(previous.uid);
+    });
+  }
+
+  get progress(): Progress {
+    return combinedProgress(Object.values(this.queues));
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    await Promise.all(Object.values(this.queues).map((queue) => queue.run(signal)));
+  }
+
+  private async list(signal: AbortSignal): Promise<Outcome> {
+    await this.table.refresh(this.table.known ? "background" : "foreground", signal);
+    this.countSync();
+    this.queues.plans.add(ALL);
+    return { againInMs: this.policy.driftPeriodMs };
+  }
+
+  private async plan(signal: AbortSignal): Promise<Outcome> {
+    const { fleet, runtime } = this.parts;
+    await runtime.clock.sleep(PLAN_DELAY_MS, signal);
+    const routes = this.table.known;
+    if (routes === undefined) return "done";
+    const nodes = routedNodesOf(fleet);
+    const plan = planRoutes(nodes, routes, this.policy);
+    const before = { actions: this.actions, routings: this.routings };
+    this.actions = new Map(plan.actions.map((action) => [action.route.name, action]));
+    this.routings = plan.nodes;
+    // Only what is new is queued, so that a failing action keeps its backoff.
+    for (const [name, action] of this.actions) {
+      if (before.actions.get(name)?.kind !== action.kind) this.queues.actions.add(name);
+    }
+    for (const name of before.actions.keys()) if (!this.actions.has(name)) this.queues.actions.add(name);
+    for (const { name, uid } of nodes) {
+      if (!isDeepStrictEqual(before.routings.get(uid), this.routings.get(uid))) this.queues.conditions.add(name);
+    }
+    return "done";
+  }
+
+  private async act(name: string, signal: AbortSignal): Promise<Outcome> {
+    const { fleet, changes } = this.parts;
+    const action = this.actions.get(name);
+    this.overQuota.delete(name);
+    if (action === undefined) return "done";
+    // A Node that our cache has not heard of would lose its route.
+    if (action.kind === "delete" && fleet.nodes.health.state !== "current") return { againInMs: 1000 };
+    const { route } = action;
+    // A creation still under way for this range may be about to turn stale.
+    if (action.kind === "create" && this.creating.has(route.destination.text)) return { againInMs: 1000 };
+    const details = { destRange: route.destination.text, nextHop: providerIdOf(route.nextHop) };
+    const verb = action.kind === "create" ? "Creating a route" : "Deleting a route that no Node needs";
+    if (!changes.proceed({ object: `route/${name}`, action: verb, details })) return "done";
+    try {
+      await (action.kind === "create" ? this.create(route, signal) : this.table.delete(route, signal));
+    } catch (error) {
+      if (!signal.aborted) this.failed(action, error, signal);
+      throw error;
+    }
+    this.actions.delete(name);
+    this.queues.plans.add(ALL);
+    const [waiting] = this.overQuota;
+    if (action.kind === "delete" && waiting !== undefined) this.queues.actions.add(waiting);
+    return "done";
+  }
+
+  private async create(route: Route, signal: AbortSignal): Promise<void> {
+    const range = route.destination.text;
+    this.creating.add(range);
+    // Held until the next plan has seen the outcome.
+    await this.table
+      .create(route, signal)
+      .finally(() => this.parts.runtime.clock.after(3 * PLAN_DELAY_MS, () => this.creating.delete(range)));
+  }
+
+  private failed(action: RouteAction, error: unknown, signal: AbortSignal): void {
+    // If the write did land and its Node then goes, only a list can tell us of the route.
+    if (isComputeError(error, "outcomeUnknown")) this.queues.lists.add(ALL);
+    if (action.kind === "delete") return;
+    const { node, route } = action;
+    const overQuota = isComputeError(error, "quota");
+    if (overQuota) this.overQuota.add(route.name);
+    const fix = overQuota ? "Raise that quota, or delete unused routes." : "This is retried.";
+    const message = `Could not create route ${route.name} for ${route.destination.text}: ${messageOf(error)} ${fix}`;
+    this.parts.events.record(nodeSubject(node), { type: "Warning", reason: "FailedToCreateRoute", message }, signal);
+    if (this.parts.fleet.nodes.get(node.name)?.uid === node.uid) this.unroutable.add(node.uid);
+    this.queues.conditions.add(node.name);
+  }
+
+  private async report(name: string, signal: AbortSignal): Promise<Outcome> {
+    const { fleet, events, changes } = this.parts;
+    const node = fleet.nodes.get(name);
+    const routing = node && this.routings.get(node.uid);
+    if (node === undefined || routing === undefined || fleet.ownershipOf(node).kind !== "ours") return "done";
+    if (routing.state === "pending" && !this.unroutable.has(node.uid)) return "done";
+    if (routing.state === "blocked") {
+      events.record(
+        nodeSubject(node),
+        { type: "Warning", reason: "FailedToCreateRoute", message: routing.why },
+        signal,
+      );
+    }
+    const routed = routing.state === "routed";
+    if (routed) this.unroutable.delete(node.uid);
+    const condition = networkConditionFor(
+      node,
+      routed,
+      routed ? "Each pod CIDR has its route" : "A pod CIDR has no route; see the Node's events",
+    );
+    const action = `Marking the Node's network ${routed ? "available" : "unavailable"}`;
+    if (condition && changes.proceed({ object: `node/${name}`, action, details: {} })) {
+      await this.writer.setCondition(node, condition, signal);
+    }
+    return "done";
+  }
+}

@@ -1,0 +1,26 @@
+import type { IpFamily } from "../../config/cidr.ts";
+
+/** These names are upstream's and are stored in users' projects, so they may never change. */
+export const ROUTE_DESCRIPTION = "k8s-node-route";
+const PREFIX_CHARACTERS = 26;
+const NODE_PART = /^([\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{32}-v[46])$/;
+
+export function routePrefix(clusterName: string): string {
+  return `${clusterName.slice(0, PREFIX_CHARACTERS)}-`;
+}
+
+/** For a Node's first pod CIDR. */
+export function routeName(clusterName: string, nodeUid: string): string {
+  return routePrefix(clusterName) + nodeUid;
+}
+
+/** For any other. The first name can fill all 63 characters, so this one drops the UID's hyphens. */
+export function familyRouteName(clusterName: string, nodeUid: string, family: IpFamily): string {
+  return `${routePrefix(clusterName)}${nodeUid.replaceAll("-", "")}-v${family}`;
+}
+
+/** The whole name must fit: the prefix of cluster `blue` also starts the routes of `blue-2`. */
+export function isRouteNameOf(clusterName: string, name: string): boolean {
+  const prefix = routePrefix(clusterName);
+  return name.startsWith(prefix) && NODE_PART.test(name.slice(prefix.length));
+}

@@ -1,0 +1,102 @@
+import type { ApiRequest, WriteRoute } from "../api/route.ts";
+import { invalidField, NotImplemented, notFound, statusError } from "../http/errors.ts";
+import type { Collection } from "../state/collection.ts";
+import type { Project } from "../state/project.ts";
+import { NAME_PATTERN, newResource, type Resource } from "../state/resource.ts";
+import type { StoredType } from "./stored.ts";
+
+export function collectionOf<Item extends Resource>(
+  type: StoredType,
+  { project, scope }: ApiRequest,
+): Collection<Item> {
+  return project.collection(`${scope}/${type.collection ?? type.service}`);
+}
+
+/** Refuses any field whose effect is not simulated. */
+export function onlyFields(body: object, known: readonly string[]): void {
+  const unknown = Object.keys(body).find((field) => !known.includes(field));
+  if (unknown) throw new NotImplemented(`the field ${unknown}`, 400);
+}
+
+/** The resource that a full or partial URL in a request names. */
+export function referenced<Item extends Resource>(
+  request: ApiRequest,
+  field: string,
+  url: unknown,
+  collection: string,
+): Item {
+  const [, projectId, scope, kind, name = ""] =
+    /(?:^|\/)(?:projects\/([^/]+)\/)?(global|(?:zones|regions)\/[^/]+)\/([^/]+)\/([^/]+)$/.exec(
+      String(url).replace(/^https?:\/\/.*?(?=\/projects\/)/, ""),
+    ) ?? [];
+  if (kind !== collection) throw invalidField(`resource.${field}`, String(url), "The URL is malformed.");
+  const project: Project | undefined = projectId === undefined ? request.project : request.findProject(projectId);
+  if (!project) throw notFound(`projects/${projectId}`);
+  return project.collection<Item>(`${scope}/${kind}`).require(name);
+}
+
+export interface InsertRules {
+  /** Beyond `create` on the resource itself. */
+  permissions?: readonly string[];
+  /** Checks the request, and returns the resource's own fields. It runs again as the operation ends. */
+  build(request: ApiRequest): object;
+  /** The resource quota that each one counts against. */
+  quota?: string;
+}
+
+export function insertRoute(type: StoredType, { permissions = [], build, quota }: InsertRules): WriteRoute {
+  return {
+    kind: "write",
+    method: `${type.service}.insert`,
+    verb: "POST",
+    path: `${type.scope}/${type.collection ?? type.service}`,
+    permissions: [`compute.${type.service}.create`, ...permissions],
+    handle(request) {
+      const collection = collectionOf(type, request);
+      const name = String(request.body.name);
+      if (!NAME_PATTERN.test(name)) {
+        throw invalidField("resource.name", name, `Must be a match of regex '${NAME_PATTERN.source}'`);
+      }
+      const path = `${collection.path}/${name}`;
+      if (collection.get(name) || collection.arriving.has(name)) {
+        throw statusError(409, undefined, `The resource '${path}' already exists`);
+      }
+      build(request);
+      const base = newResource(type.kind, path);
+      collection.arriving.add(name);
+      return {
+        operationType: "insert",
+        targetLink: base.selfLink,
+        targetId: base.id,
+        settle: () => void collection.arriving.delete(name),
+        apply() {
+          const limit = request.project.resourceQuotas.get(quota ?? "") ?? Infinity;
+          if (collection.items.length >= limit) {
+            throw statusError(403, "quotaExceeded", `Quota '${quota}' exceeded. Limit: ${limit}.0 globally.`);
+          }
+          collection.put({ ...build(request), ...base });
+        },
+      };
+    },
+  };
+}
+
+export function deleteRoute(type: StoredType, permissions: readonly string[] = []): WriteRoute {
+  return {
+    kind: "write",
+    method: `${type.service}.delete`,
+    verb: "DELETE",
+    path: `${type.scope}/${type.collection ?? type.service}/{name}`,
+    permissions: [`compute.${type.service}.delete`, ...permissions],
+    handle(request) {
+      const collection = collectionOf(type, request);
+      const { selfLink: targetLink, id: targetId } = collection.require(request.name);
+      return {
+        operationType: "delete",
+        targetLink,
+        targetId,
+        apply: () => collection.delete(collection.require(request.name).name),
+      };
+    },
+  };
+}
