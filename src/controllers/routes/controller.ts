@@ -9,7 +9,7 @@ import { messageOf } from "../../runtime/text.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import { combinedProgress, type Progress, type Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
-import { routedNodesOf } from "./observe.ts";
+import { rangesOf, routedNodesOf } from "./observe.ts";
 import { type NodeRouting, planRoutes, type Route, type RouteAction, type RoutePolicy } from "./plan.ts";
 import { RouteTable } from "./table.ts";
 
@@ -33,6 +33,9 @@ export class RouteController implements Worker {
   private readonly creating = new Set<string>();
   /** Routes that wait for room in the quota. */
   private readonly overQuota = new Set<string>();
+  /** Names of the Nodes that the latest plan has not seen as they are now. */
+  private readonly unplanned = new Set<string>();
+  private listFailing = false;
 
   constructor(
     private readonly parts: ControllerParts,
@@ -57,10 +60,13 @@ export class RouteController implements Worker {
       conditions: queue("routeConditions", (name, signal) => this.report(name, signal)),
     };
     this.queues.lists.add(ALL);
-    fleet.changes.add(() => this.queues.plans.add(ALL));
+    fleet.changes.add((name) => {
+      this.unplanned.add(name);
+      this.queues.plans.add(ALL);
+    });
     onNodeChange(fleet.nodes, (name) => this.queues.conditions.add(name));
     fleet.nodes.changes.add((current, previous) => {
-      if (previous && !current) this.unroutable.delete(previous.uid);
+      if (previous && previous.uid !== current?.uid) this.unroutable.delete(previous.uid);
     });
   }
 
@@ -73,7 +79,11 @@ export class RouteController implements Worker {
   }
 
   private async list(signal: AbortSignal): Promise<Outcome> {
-    await this.table.refresh(this.table.known ? "background" : "foreground", signal);
+    await this.table.refresh(this.table.known ? "background" : "foreground", signal).catch((error: unknown) => {
+      this.listFailing = true;
+      throw error;
+    });
+    this.listFailing = false;
     this.countSync();
     this.queues.plans.add(ALL);
     return { againInMs: this.policy.driftPeriodMs };
@@ -82,6 +92,7 @@ export class RouteController implements Worker {
   private async plan(signal: AbortSignal): Promise<Outcome> {
     const { fleet, runtime } = this.parts;
     await runtime.clock.sleep(PLAN_DELAY_MS, signal);
+    this.unplanned.clear();
     const routes = this.table.known;
     if (routes === undefined) return "done";
     const nodes = routedNodesOf(fleet);
@@ -101,13 +112,12 @@ export class RouteController implements Worker {
   }
 
   private async act(name: string, signal: AbortSignal): Promise<Outcome> {
-    const { fleet, changes } = this.parts;
+    const { changes } = this.parts;
     const action = this.actions.get(name);
     this.overQuota.delete(name);
     if (action === undefined) return "done";
-    // A Node that our cache has not heard of would lose its route.
-    if (action.kind === "delete" && fleet.nodes.health.state !== "current") return { againInMs: 1000 };
     const { route } = action;
+    if (action.kind === "delete" && this.mayBeNeeded(route)) return { againInMs: 1000 };
     // A creation still under way for this range may be about to turn stale.
     if (action.kind === "create" && this.creating.has(route.destination.text)) return { againInMs: 1000 };
     const details = { destRange: route.destination.text, nextHop: providerIdOf(route.nextHop) };
@@ -124,6 +134,16 @@ export class RouteController implements Worker {
     const [waiting] = this.overQuota;
     if (action.kind === "delete" && waiting !== undefined) this.queues.actions.add(waiting);
     return "done";
+  }
+
+  /** A Node that the cache or the plan has not heard of would lose its route. */
+  private mayBeNeeded({ destination }: Route): boolean {
+    const { nodes } = this.parts.fleet;
+    if (this.listFailing || nodes.health.state !== "current") return true;
+    return [...this.unplanned].some((name) => {
+      const node = nodes.get(name);
+      return node !== undefined && rangesOf(node).some(({ text }) => text === destination.text);
+    });
   }
 
   private async create(route: Route, signal: AbortSignal): Promise<void> {
@@ -143,7 +163,8 @@ export class RouteController implements Worker {
     const overQuota = isComputeError(error, "quota");
     if (overQuota) this.overQuota.add(route.name);
     const fix = overQuota ? "Raise that quota, or delete unused routes." : "This is retried.";
-    const message = `Could not create route ${route.name} for ${route.destination.text}: ${messageOf(error)} ${fix}`;
+    const cause = messageOf(error).replace(/\.$/, "");
+    const message = `Could not create route ${route.name} for ${route.destination.text}: ${cause}. ${fix}`;
     this.parts.events.record(nodeSubject(node), { type: "Warning", reason: "FailedToCreateRoute", message }, signal);
     if (this.parts.fleet.nodes.get(node.name)?.uid === node.uid) this.unroutable.add(node.uid);
     this.queues.conditions.add(node.name);

@@ -16,7 +16,7 @@ export function routedNodesOf(fleet: Fleet): RoutedNode[] {
   });
 }
 
-function rangesOf({ podCidrs }: NodeView): IpRange[] {
+export function rangesOf({ podCidrs }: NodeView): IpRange[] {
   const ranges = parsed.get(podCidrs) ?? podCidrs.flatMap((text) => parseRange(text) ?? []);
   parsed.set(podCidrs, ranges);
   return ranges;

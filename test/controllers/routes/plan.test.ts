@@ -1,0 +1,96 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { contains, overlaps, parseRange } from "../../../src/config/ip-range.ts";
+import { planRoutes, type Route, type RoutedNode } from "../../../src/controllers/routes/plan.ts";
+
+const range = (text: string) => parseRange(text)!;
+const policy = { clusterName: "blue", clusterCidrs: [range("10.0.0.0/16"), range("fd00::/48")] };
+const vm = (name: string) => ({ project: "p", zone: "z-a", name });
+const node = (uid: string, ...cidrs: string[]) => ({
+  name: `${uid}.fqdn`,
+  uid,
+  podCidrs: cidrs.map(range),
+  vm: vm(uid),
+});
+const route = (name: string, cidr: string, hop: string, changes = {}) => ({
+  name: `blue-${name}`,
+  destination: range(cidr),
+  nextHop: { ...vm(hop), ...changes },
+});
+const [A, B, SIX, OUTSIDE] = ["10.0.0.0/24", "10.0.1.0/24", "fd00::/64", "10.9.0.0/24"];
+
+test.each<[string, RoutedNode[], Route[], string[], string | undefined]>([
+  ["a missing route is created", [node("a", A)], [], ["create blue-a"], "pending"],
+  ["a route is matched by VM, whatever its name", [node("a", A)], [route("x", A, "a")], [], "routed"],
+  ["a project number matches", [node("a", A)], [route("a", A, "a", { project: "12" })], [], "routed"],
+  ["another project does not", [node("a", A)], [route("a", A, "a", { project: "q" })], ["delete blue-a"], "pending"],
+  ["another zone does not", [node("a", A)], [route("a", A, "a", { zone: "z-b" })], ["delete blue-a"], "pending"],
+  ["each family has a name", [node("a", A, SIX)], [], ["create blue-a", "create blue-a-v6"], "pending"],
+  ["the first name may hold IPv6", [node("a", A, SIX)], [route("a", SIX, "a")], ["create blue-a-v4"], "pending"],
+  ["a wider stale route goes first", [node("a", B)], [route("x", "10.0.0.0/23", "x")], ["delete blue-x"], "pending"],
+  ["a stale holder of the name goes first", [node("a", A)], [route("a", B, "a")], ["delete blue-a"], "pending"],
+  ["a route wider than the cluster stays", [], [route("x", "10.0.0.0/8", "x")], [], undefined],
+  ["a route outside the cluster blocks", [node("a", OUTSIDE)], [route("x", OUTSIDE, "x")], [], "blocked"],
+  ["two Nodes with one range get no route", [node("a", A), node("b", A)], [], [], "blocked"],
+  ["an unmanaged Node keeps its route", [{ ...node("a", A), vm: undefined }], [route("a", A, "x")], [], undefined],
+  ["a Node with no pod CIDR is left alone", [node("a")], [], [], undefined],
+])("%s", (_, nodes, routes, actions, state) => {
+  const plan = planRoutes(nodes, routes, policy);
+  expect(plan.actions.map((action) => `${action.kind} ${action.route.name}`)).toEqual(actions);
+  expect(plan.nodes.get("a")?.state).toBe(state);
+});
+
+const uid = fc.constantFrom("a", "b", "c", "d");
+const four = fc.constantFrom(A, B, "10.0.2.0/24", "10.0.0.0/23", OUTSIDE);
+const six = fc.constantFrom(SIX, "fd00:0:0:1::/64", "fd99::/64");
+const anyNodes = fc.uniqueArray(
+  fc
+    .tuple(
+      uid,
+      fc.tuple(four, six).chain((both) => fc.shuffledSubarray(both)),
+      fc.nat(4),
+    )
+    .map(([id, cidrs, roll]): RoutedNode => ({ ...node(id, ...cidrs), vm: roll ? vm(id) : undefined })),
+  { selector: (each) => each.uid, maxLength: 4 },
+);
+const anyRoutes = fc.uniqueArray(
+  fc
+    .tuple(uid, fc.constantFrom("", "-v4", "-v6"), fc.oneof(four, six), uid)
+    .map(([id, suffix, cidr, hop]) => route(id + suffix, cidr, hop)),
+  { selector: (each) => each.name, maxLength: 8 },
+);
+
+test("plans converge in any order, and delete only what is ours and unneeded", () => {
+  fc.assert(
+    fc.property(anyNodes, anyRoutes, fc.infiniteStream(fc.nat()), (nodes, initial, picks) => {
+      let routes: Route[] = initial;
+      const holders = ({ destination }: Route) =>
+        nodes.filter(({ podCidrs }) => podCidrs.some(({ text }) => text === destination.text));
+      const deletable = (each: Route) =>
+        policy.clusterCidrs.some((cidr) => contains(cidr, each.destination)) &&
+        holders(each).every((holder) => holder.vm && holder.vm.name !== each.nextHop.name);
+
+      let plan = planRoutes(nodes, routes, policy);
+      for (let step = 0; plan.actions.length > 0; step++) {
+        expect(step).toBeLessThan(initial.length + 2 * nodes.length);
+        expect(new Set(plan.actions.map((action) => action.route.name)).size).toBe(plan.actions.length);
+        const { kind, route: subject } = plan.actions[picks.next().value % plan.actions.length]!;
+        const inTheWay = routes.filter(
+          (each) => each.name === subject.name || (deletable(each) && overlaps(each.destination, subject.destination)),
+        );
+        expect(kind === "delete" ? deletable(subject) : inTheWay.length === 0).toBe(true);
+        routes = kind === "delete" ? routes.filter((each) => each !== subject) : [...routes, subject];
+        plan = planRoutes(nodes, routes, policy);
+      }
+
+      expect(routes.filter(deletable)).toEqual([]);
+      for (const each of nodes.filter((one) => one.vm && one.podCidrs.length > 0)) {
+        const routed = each.podCidrs.every(({ text }) =>
+          routes.some(({ destination, nextHop }) => destination.text === text && nextHop.name === each.uid),
+        );
+        expect(plan.nodes.get(each.uid)?.state).toBe(routed ? "routed" : "blocked");
+      }
+    }),
+    { numRuns: 500 },
+  );
+});

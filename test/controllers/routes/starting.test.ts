@@ -1,0 +1,133 @@
+import { beforeEach, expect, onTestFinished, test } from "vitest";
+import { inParallel } from "../../../bench/fleet.ts";
+import { NODES } from "../../../src/sandbox/kube/admin.ts";
+import { createServiceAccount } from "../../../src/sandbox/kube/service-account.ts";
+import { eventually } from "../../support/eventually.ts";
+import { useSandbox } from "../../support/sandbox.ts";
+import { shipped } from "../../support/shipped.ts";
+import { FLAGS, ROUTED, scenes, WRITES } from "./scenes.ts";
+
+const sandbox = await useSandbox();
+const { admin, controlPlane, gce } = sandbox;
+const { addNode, condition, hopsOf, marked, routes, seed } = scenes(sandbox);
+const DRIFT = "--route-reconciliation-period=1s";
+const LISTS = { method: "routes.list" };
+const failLists = () => gce.inject({ match: LISTS, fault: { kind: "error", status: 403 } });
+
+// It may write anything, so that only the command's own restraint keeps the audit log clean.
+const viewer = await createServiceAccount(admin, "viewer", [{ apiGroups: ["*"], resources: ["*"], verbs: ["*"] }]);
+const kubeconfig = await controlPlane.kubeconfigFor(viewer);
+const ACCESS = [`--cloud-config=${sandbox.cloudConfig}`, `--kubeconfig=${kubeconfig}`];
+const previewOnce = (...args: string[]) =>
+  sandbox.runCli(["--cloud-provider=gce", "--dry-run", "--once", ...FLAGS, ...ACCESS, ...args]);
+
+async function start(...[args = [], options]: Parameters<typeof sandbox.startManager>) {
+  const manager = await sandbox.startManager([...FLAGS, ...args], options);
+  onTestFinished(async () => void (await manager.stop()));
+  return manager;
+}
+
+async function moreLists(count: number) {
+  const before = gce.countCalls(LISTS);
+  await eventually(() => expect(gce.countCalls(LISTS)).toBeGreaterThanOrEqual(before + count));
+}
+
+beforeEach(async () => {
+  await admin.delete(NODES);
+  for (const { name } of routes.items.slice()) routes.delete(name);
+  gce.clearCalls();
+});
+
+test("a dry run and explain tell what would change, and change nothing", async () => {
+  const wanted = await addNode("bare", ["10.64.0.0/24"]);
+  seed("10.64.1.0/24", "routed", { name: await addNode("routed", ["10.64.1.0/24"], { conditions: [ROUTED] }) });
+  const stale = seed("10.64.2.0/24", "gone");
+  const explain = (name: string) => sandbox.runCli(["explain", `node/${name}`, ...FLAGS, ...ACCESS]);
+  const [preview, bare, routed] = await Promise.all([previewOnce(), explain("bare"), explain("routed")]);
+
+  expect(preview.code).toBe(2);
+  expect(preview.stdout.match(/route\/\S+/g)?.toSorted()).toEqual(
+    [`route/${wanted}`, `route/${stale.name}`].toSorted(),
+  );
+  expect(bare.stdout + bare.stderr).toContain("A pod CIDR has no route");
+  expect(routed.stdout).toContain("Each pod CIDR has a route");
+  expect([gce.countCalls(WRITES), gce.countCalls(LISTS)]).toEqual([0, 3]);
+  expect((await controlPlane.requests()).filter(({ user, write }) => user === viewer.user && write)).toEqual([]);
+});
+
+test("--once fails when the routes cannot be listed", async () => {
+  onTestFinished(failLists());
+  expect((await previewOnce()).code).toBe(1);
+});
+
+test("a cluster name that cannot start a route's name is refused", async () => {
+  expect(await previewOnce("--cluster-name=Blue.*")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("cannot start the name of a route"),
+  });
+});
+
+test("nothing is deleted before the Nodes have been listed", async () => {
+  seed("10.64.0.0/24", "unseen", { name: await addNode("unseen", ["10.64.0.0/24"]) });
+  const manager = await start([], { rules: [], wait: false });
+  await eventually(async () => {
+    const refused = (await manager.reads()).filter(({ resource, status }) => resource === "nodes" && status === 403);
+    expect(refused.length).toBeGreaterThan(1);
+  });
+  expect(gce.countCalls(WRITES)).toBe(0);
+});
+
+test("nothing is deleted while the list fails, at the start or later, and drift is repaired", async () => {
+  const name = await addNode("drifter", ["10.64.0.0/24"]);
+  seed("10.64.1.0/24", "gone");
+  let mend = failLists();
+  await start([DRIFT]);
+  await eventually(() => expect(gce.countCalls(LISTS)).toBeGreaterThan(1));
+  expect([gce.countCalls(WRITES), await condition("drifter")]).toEqual([0, undefined]);
+  mend();
+  await marked("drifter");
+
+  routes.delete(name);
+  seed("10.64.2.0/24", "gone");
+  await eventually(() => expect(routes.items.map((route) => route.name)).toEqual([name]));
+
+  mend = failLists();
+  await eventually(() => expect(gce.calls.findLast(({ method }) => method === "routes.list")?.status).toBe(403));
+  await admin.delete(`${NODES}/drifter`);
+  await addNode("joiner", ["10.64.3.0/24"]);
+  await marked("joiner");
+  expect(hopsOf("10.64.0.0/24")).toEqual(["drifter"]);
+  mend();
+  await eventually(() => expect(hopsOf("10.64.0.0/24")).toEqual([]));
+});
+
+test("in a Shared VPC the route is in the host project and names the VM's own", async () => {
+  const permissions = shipped("iam/shared-vpc-host.yaml")[0].includedPermissions;
+  const host = gce.addProject({ id: "host-project", network: "shared", permissions });
+  const shared = scenes(sandbox, host);
+  shared.seed("10.64.1.0/24", "gone");
+  const name = await addNode("guest", ["10.64.0.0/24"]);
+  const config = await sandbox.writeCloudConfig({ "network-project-id": host.id, "network-name": "shared" });
+  await start([`--cloud-config=${config}`]);
+  await marked("guest");
+  await eventually(() =>
+    expect(shared.routes.items).toMatchObject([
+      { name, network: host.link("global/networks/shared"), nextHopInstance: shared.linkOf("guest") },
+    ]),
+  );
+  expect(routes.items).toEqual([]);
+});
+
+test("passes over 1,000 routed Nodes with FQDN names write nothing", async () => {
+  await inParallel([...Array(1000).keys()], async (index) => {
+    const range = `10.${64 + (index >> 8)}.${index % 256}.0/24`;
+    const name = await addNode(`n-${index}.c.rig-project.internal`, [range], { conditions: [ROUTED] });
+    seed(range, `n-${index}`, { name });
+  });
+  const manager = await start([DRIFT]);
+  // A pass reads two pages, so the third has begun.
+  await moreLists(5);
+  expect(gce.countCalls(WRITES)).toBe(0);
+  expect(await manager.writes()).toEqual([]);
+  expect(gce.rejected).toEqual([]);
+});
