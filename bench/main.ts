@@ -8,11 +8,12 @@ import type { Workload } from "./workload.ts";
 import { burst } from "./workloads/burst.ts";
 import { handover } from "./workloads/handover.ts";
 import { reclaim } from "./workloads/reclaim.ts";
+import { routes } from "./workloads/routes.ts";
 import { single } from "./workloads/single.ts";
 import { steady } from "./workloads/steady.ts";
 import { vanish } from "./workloads/vanish.ts";
 
-const WORKLOADS: Readonly<Record<string, Workload>> = { single, burst, vanish, reclaim, steady, handover };
+const WORKLOADS: Readonly<Record<string, Workload>> = { single, burst, vanish, reclaim, steady, handover, routes };
 
 interface Options {
   readonly subject: string;

@@ -11,6 +11,7 @@ interface Named {
 
 interface View extends ObjectView, Named {
   readonly initialised: boolean;
+  readonly routed: boolean;
 }
 
 /** Notes when something first happens to each Node. It ends with the sandbox. */
@@ -28,6 +29,10 @@ export function isInitialised(node: V1Node | undefined): boolean {
 
 export function watchInitialised(sandbox: Sandbox): Promise<NodeWatch> {
   return watchNodes(sandbox, "initialised", (current) => current?.initialised === true);
+}
+
+export function watchRouted(sandbox: Sandbox): Promise<NodeWatch> {
+  return watchNodes(sandbox, "routed", (current) => current?.routed === true);
 }
 
 export function watchDeleted(sandbox: Sandbox): Promise<NodeWatch> {
@@ -69,5 +74,6 @@ async function watchNodes(
 
 function project(node: V1Node): View {
   const { name = "", uid = "", resourceVersion = "" } = node.metadata ?? {};
-  return { name, uid, resourceVersion, initialised: isInitialised(node) };
+  const network = node.status?.conditions?.find(({ type }) => type === "NetworkUnavailable");
+  return { name, uid, resourceVersion, initialised: isInitialised(node), routed: network?.status === "False" };
 }
