@@ -6,6 +6,9 @@ import { messageOf } from "../../runtime/text.ts";
 import type { Outcome } from "../../runtime/work-queue.ts";
 import type { ControllerParts } from "../controller.ts";
 
+/** Events expire, so one about a lasting cause is recorded again. */
+export const REMIND_MS = 15 * 60_000;
+
 /** Writes a Node's pod CIDRs. The write carries the version of `node`, so it never overwrites any. */
 export async function assignPodCidrs(
   { changes, events }: ControllerParts,

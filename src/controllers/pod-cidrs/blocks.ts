@@ -22,9 +22,13 @@ export class Blocks {
     return this.holders.size;
   }
 
+  get full(): boolean {
+    return this.used === this.count;
+  }
+
   /** Next fit, so that a freed block is reused as late as possible. Undefined when all are held. */
   nextFree(): string | undefined {
-    if (this.used === this.count) return undefined;
+    if (this.full) return undefined;
     while (this.holders.has(this.next)) this.next = (this.next + 1) % this.count;
     const first = this.cluster.first + BigInt(this.next) * this.size;
     this.next = (this.next + 1) % this.count;

@@ -7,8 +7,8 @@ import { Annotation, TaintKey } from "../../kube/well-known.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { Progress, Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
-import { type AliasPolicy, podCidrsOfVm } from "./aliases.ts";
-import { assignPodCidrs } from "./assign.ts";
+import { type AliasPolicy, podCidrsOfVm, routesPodCidrs } from "./aliases.ts";
+import { assignPodCidrs, REMIND_MS } from "./assign.ts";
 
 /** A pod CIDR is for good, so it is never taken from a reading older than this. */
 const USABLE_READING_MS = 5000;
@@ -48,7 +48,9 @@ export class CloudAllocator implements Worker {
     const ownership = node && fleet.ownershipOf(node);
     // Until it is initialised, nothing has confirmed that the providerID names the right VM.
     if (!node || node.deleting || ownership?.kind !== "ours" || hasTaint(node, TaintKey.uninitialized)) return "done";
-    return node.podCidrs.length === 0 ? this.allocate(node, ownership.ref, signal) : this.markNetwork(node, signal);
+    return node.podCidrs.length === 0
+      ? this.allocate(node, ownership.ref, signal)
+      : this.markNetwork(node, ownership.ref, signal);
   }
 
   private async allocate(node: NodeView, ref: VmRef, signal: AbortSignal): Promise<Outcome> {
@@ -66,11 +68,13 @@ export class CloudAllocator implements Worker {
     }
     events.record(nodeSubject(node), { type: "Warning", reason: "CIDRNotAvailable", message: found.problem }, signal);
     // A range that is added later shows in the next sweep, which queues the Node.
-    return "done";
+    return { againInMs: REMIND_MS };
   }
 
-  private async markNetwork(node: NodeView, signal: AbortSignal): Promise<Outcome> {
-    const routed = this.marksNetwork && !hasTaint(node, TaintKey.podCidrMismatch);
+  private async markNetwork(node: NodeView, ref: VmRef, signal: AbortSignal): Promise<Outcome> {
+    // The VM's first reading queues the Node, so this costs no call.
+    const reading = this.parts.fleet.inventory.cached(ref);
+    const routed = this.marksNetwork && reading?.kind === "found" && routesPodCidrs(reading.vm, node.podCidrs);
     const condition = routed ? networkConditionFor(node, true, "The VM's alias range routes its pod CIDR") : undefined;
     const change = { object: `node/${node.name}`, action: "Marking the Node's network available", details: {} };
     if (condition && this.parts.changes.proceed(change)) await this.writer.setCondition(node, condition, signal);

@@ -7,9 +7,11 @@ import type { PodCidrPool } from "./pool.ts";
 
 const topic = "Pod CIDR";
 const action = "assign pod CIDR";
+const DELETING: Finding = { topic, why: "It gets none: it is being deleted." };
 
 export function explainAliasCidrs(node: NodeView, vm: Vm | undefined, policy: AliasPolicy): Finding {
   if (node.podCidrs.length > 0) return { topic, why: `It has ${node.podCidrs.join(", ")}.` };
+  if (node.deleting) return DELETING;
   if (vm === undefined) return { topic, why: "It gets none until it is managed and its VM is known." };
   const found = podCidrsOfVm(vm, policy);
   if (found.cidrs) return { topic, action, why: `It will get ${found.cidrs.join(", ")} from its VM.` };
@@ -25,6 +27,7 @@ export function explainPoolCidrs(node: NodeView, ownership: Ownership, pool: Pod
       ? { topic, why: `${has}.` }
       : { topic, blockedBy: "CIDROverlap", why: `${has}, which overlaps that of ${others.join(", ")}.` };
   }
+  if (node.deleting) return DELETING;
   if (ownership.kind === "optedOut") return { topic, why: `It gets none: it has the label ${ownership.label}=true.` };
   if (pool.reserve(node)) return { topic, action, why: "It will get a free block of the cluster CIDR." };
   return {

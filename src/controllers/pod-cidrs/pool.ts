@@ -1,22 +1,23 @@
+import { isDeepStrictEqual } from "node:util";
 import { type IpRange, overlaps, parseRange, rangeOf } from "../../config/ip-range.ts";
 import type { PodNetwork } from "../../config/pod-network.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { Blocks } from "./blocks.ts";
 
-const SERVICES = "the Services' range";
+const SERVICES = "the Services";
 
-type PoolNode = Pick<NodeView, "uid" | "name" | "podCidrs">;
+type PoolNode = Pick<NodeView, "uid" | "name" | "resourceVersion" | "podCidrs">;
 
 interface Holding {
   readonly name: string;
   readonly ranges: readonly IpRange[];
-  /** Promised to a Node whose write may or may not have landed. */
-  readonly reserved: boolean;
+  /** For a reservation: the newest version of the Node on which a write of ours may land. */
+  readonly reservedAt?: bigint;
 }
 
 /**
- * Which blocks are taken, derived from the Nodes alone. A reservation ends only when its Node shows
- * a pod CIDR or is deleted, never because a write failed: such a write may still land.
+ * Which blocks are taken, derived from the Nodes alone. A reservation never ends because a write
+ * failed, as such a write may still land.
  */
 export class PodCidrPool {
   readonly families: readonly Blocks[];
@@ -25,44 +26,67 @@ export class PodCidrPool {
 
   constructor({ clusterCidrs, serviceCidrs, nodeMaskSizes }: Omit<PodNetwork, "allocator">) {
     this.families = clusterCidrs.map((cidr) => new Blocks(cidr, nodeMaskSizes[cidr.family]));
-    this.hold(SERVICES, { name: SERVICES, ranges: serviceCidrs.map(rangeOf), reserved: false });
+    this.hold(SERVICES, { name: SERVICES, ranges: serviceCidrs.map(rangeOf) });
   }
 
   /** Follows one change of the Node cache. Returns what that Node no longer holds. */
   observe(current: PoolNode | undefined, previous: PoolNode | undefined): readonly IpRange[] {
     if (current === undefined) return previous ? this.release(previous.uid) : [];
-    if (current.podCidrs.length === 0 || this.holdings.get(current.uid)?.reserved === false) return [];
+    const known = this.holdings.get(current.uid);
+    const unchanged = known?.reservedAt === undefined && isDeepStrictEqual(current.podCidrs, previous?.podCidrs);
+    if (current.podCidrs.length === 0 || (known && unchanged)) return [];
     const ranges = current.podCidrs.flatMap((text) => parseRange(text) ?? []);
-    const reserved = this.release(current.uid);
-    this.hold(current.uid, { name: current.name, ranges, reserved: false });
-    return reserved.filter(({ text }) => !ranges.some((range) => range.text === text));
+    const before = this.release(current.uid);
+    this.hold(current.uid, { name: current.name, ranges });
+    return before.filter(({ text }) => !ranges.some((range) => range.text === text));
   }
 
   /** A block of each family, the same ones each time that a Node asks. Undefined when any family has none left. */
   reserve(node: PoolNode): readonly string[] | undefined {
-    const known = this.holdings.get(node.uid);
-    // Another allocator may have given the block away since, and then it must not be written again.
-    if (known && this.overlapsOf(node).length === 0) return known.ranges.map(({ text }) => text);
-    if (this.exhausted) return undefined;
-    const ranges = this.families.flatMap((blocks) => parseRange(blocks.nextFree() ?? "") ?? []);
+    const { ranges: held = [], reservedAt = 0n } = this.holdings.get(node.uid) ?? {};
+    // A block that another allocator has given away since is not offered again. It stays held, for a late write.
+    const usable = held.filter((range) => this.ownersOf(range, node.uid).length === 0);
+    const kept = this.families.map(({ cluster }) => usable.find(({ family }) => family === cluster.family));
+    if (this.families.some((blocks, index) => blocks.full && !kept[index])) return undefined;
+    const offer = this.families.flatMap((blocks, index) => kept[index] ?? parseRange(blocks.nextFree() ?? "") ?? []);
+    const version = BigInt(node.resourceVersion);
     this.release(node.uid);
-    this.hold(node.uid, { name: node.name, ranges, reserved: true });
-    return ranges.map(({ text }) => text);
+    this.hold(node.uid, {
+      name: node.name,
+      ranges: [...new Set([...held, ...offer])],
+      reservedAt: version > reservedAt ? version : reservedAt,
+    });
+    return offer.map(({ text }) => text);
+  }
+
+  /** Ends the reservation of a Node that no longer wants it, once no write can land. Returns whether it did. */
+  withdraw(node: PoolNode): boolean {
+    const reservedAt = this.holdings.get(node.uid)?.reservedAt;
+    if (reservedAt === undefined || BigInt(node.resourceVersion) <= reservedAt) return false;
+    this.release(node.uid);
+    return true;
+  }
+
+  holds({ uid }: PoolNode): boolean {
+    return this.holdings.has(uid);
   }
 
   /** The first cluster CIDR that has no free block. */
   get exhausted(): Blocks | undefined {
-    return this.families.find(({ used, count }) => used === count);
+    return this.families.find(({ full }) => full);
   }
 
   /** Whoever else has addresses that this Node has or was promised. */
   overlapsOf({ uid }: PoolNode): string[] {
     const own = this.holdings.get(uid)?.ranges ?? [];
-    const neighbours = new Set(own.flatMap((range) => this.families.flatMap((blocks) => blocks.holdersOf(range))));
-    return [...neighbours].flatMap((holder) => {
+    return [...new Set(own.flatMap((range) => this.ownersOf(range, uid)))];
+  }
+
+  private ownersOf(range: IpRange, except: string): string[] {
+    return [...new Set(this.families.flatMap((blocks) => blocks.holdersOf(range)))].flatMap((holder) => {
       const other = this.holdings.get(holder);
-      if (holder === uid || other === undefined || other.reserved) return [];
-      return other.ranges.some((range) => own.some((mine) => overlaps(range, mine))) ? other.name : [];
+      if (holder === except || other === undefined || other.reservedAt !== undefined) return [];
+      return other.ranges.some((theirs) => overlaps(theirs, range)) ? other.name : [];
     });
   }
 

@@ -1,20 +1,15 @@
-import { randomUUID } from "node:crypto";
 import type { PodNetwork } from "../../config/pod-network.ts";
 import { nodeSubject } from "../../kube/events.ts";
 import { NodeWriter } from "../../kube/node-writer.ts";
 import { type NodeView, onNodeChange } from "../../kube/nodes.ts";
 import { Annotation } from "../../kube/well-known.ts";
-import { backoffMs } from "../../runtime/clock.ts";
 import type { Labels } from "../../runtime/metrics.ts";
-import { messageOf } from "../../runtime/text.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { Progress, Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
-import { assignPodCidrs } from "./assign.ts";
+import { assignPodCidrs, REMIND_MS } from "./assign.ts";
+import { fence } from "./fence.ts";
 import { PodCidrPool } from "./pool.ts";
-
-const FENCE_ATTEMPTS = 4;
-const REMIND_MS = 15 * 60_000;
 
 /** node-ipam from a pool: gives each Node a block of each cluster CIDR. */
 export class RangeAllocator implements Worker {
@@ -23,6 +18,7 @@ export class RangeAllocator implements Worker {
   private readonly pool: PodCidrPool;
   /** Nodes that found the pool empty, longest wait first. */
   private readonly waiting = new Set<string>();
+  private readonly waitingWithBlocks = new Set<string>();
   private readonly countAllocation: (labels: Labels) => void;
 
   constructor(
@@ -72,37 +68,10 @@ export class RangeAllocator implements Worker {
 
   async run(signal: AbortSignal): Promise<void> {
     const pending = [...this.parts.fleet.nodes.values()].filter((node) => this.wantsCidrs(node));
-    if (!this.parts.changes.dryRun) await Promise.allSettled(pending.map((node) => this.fence(node, signal)));
-    await this.queue.run(signal);
-  }
-
-  /**
-   * An earlier leader's write may still be on its way to a Node that has no CIDR yet, with a block
-   * that looks free to us. It carries the Node's version, so any write of ours makes it fail.
-   */
-  private async fence(node: NodeView, signal: AbortSignal): Promise<void> {
-    const { clock, log } = this.parts.runtime;
-    for (let attempt = 1; ; attempt++) {
-      try {
-        await this.writer.patch(
-          node,
-          { annotations: { [Annotation.podCidrPending]: randomUUID() } },
-          "foreground",
-          signal,
-        );
-        return;
-      } catch (error) {
-        signal.throwIfAborted();
-        // A Node that refuses our writes would refuse that one too, and must not hold up the rest.
-        if (attempt === FENCE_ATTEMPTS) {
-          return log.warn(
-            { node: node.name, error: messageOf(error) },
-            "A Node without a pod CIDR cannot be written to",
-          );
-        }
-        await clock.sleep(backoffMs(attempt, 250, 2000), signal);
-      }
+    if (!this.parts.changes.dryRun) {
+      await Promise.allSettled(pending.map((node) => fence(this.parts, this.writer, node, signal)));
     }
+    await this.queue.run(signal);
   }
 
   private async reconcile(name: string, signal: AbortSignal): Promise<Outcome> {
@@ -111,10 +80,12 @@ export class RangeAllocator implements Worker {
     const cidrs = node && this.wantsCidrs(node) ? this.pool.reserve(node) : undefined;
     if (node && cidrs === undefined && this.wantsCidrs(node)) {
       this.waiting.add(name);
+      if (this.pool.holds(node)) this.waitingWithBlocks.add(name);
       const message = `Every block of ${this.pool.exhausted?.cluster.text} is in use. This Node gets the next one that is freed: delete unused Nodes, or widen --cluster-cidr.`;
       events.record(nodeSubject(node), { type: "Warning", reason: "CIDRNotAvailable", message }, signal);
       return { againInMs: REMIND_MS };
     }
+    this.waitingWithBlocks.delete(name);
     if (this.waiting.delete(name)) this.serveNext();
     if (node === undefined) return "done";
     if (cidrs === undefined) return this.check(node, signal);
@@ -128,7 +99,10 @@ export class RangeAllocator implements Worker {
   /** Looks over a Node that needs no block. */
   private async check(node: NodeView, signal: AbortSignal): Promise<Outcome> {
     const { changes, events } = this.parts;
-    if (node.podCidrs.length === 0) return "done";
+    if (node.podCidrs.length === 0) {
+      if (this.pool.withdraw(node)) this.serveNext();
+      return "done";
+    }
     if (node.annotations[Annotation.podCidrPending] !== undefined && !changes.dryRun) {
       await this.writer.patch(node, { annotations: { [Annotation.podCidrPending]: null } }, "background", signal);
     }
@@ -143,6 +117,8 @@ export class RangeAllocator implements Worker {
   private serveNext(): void {
     const [longestWaiting] = this.waiting;
     if (longestWaiting !== undefined && !this.pool.exhausted) this.queue.add(longestWaiting);
+    // One that holds a reservation may need no free block, or one of a single family.
+    for (const name of this.pool.exhausted ? this.waitingWithBlocks : []) this.queue.add(name);
   }
 
   /** The pool is the cluster's and not the cloud's, so it serves another provider's Nodes too. */
