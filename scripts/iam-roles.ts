@@ -29,16 +29,8 @@ const INSTANCE_GROUPS: VerbsByResource = {
 
 /** By file name. */
 export const IAM_ROLES: Readonly<Record<string, IamRole>> = {
-  cluster: role(
-    "cluster",
-    "What gce-ccm needs in the project of the cluster's VMs, which without a Shared VPC holds the network too.",
-    [...neededIn("cluster"), ...neededIn("network")],
-  ),
-  "shared-vpc-host": role(
-    "Shared VPC host",
-    "Routes and firewall rules in the project that owns the network.",
-    neededIn("network"),
-  ),
+  cluster: role("cluster", "Reads VMs, zones and the project that holds the cluster's VMs.", neededIn("cluster")),
+  network: role("network", "Keeps routes, in the project that owns the network.", neededIn("network")),
   "instance-groups": role(
     "instance groups",
     "Reads and resizes managed instance groups.",

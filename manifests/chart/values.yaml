@@ -12,6 +12,16 @@ controllers:
 outOfServiceTaint: false
 extraArgs: []
 
+# docs/pod-network.md says which to choose.
+podNetwork:
+  mode: none # or aliasRanges, or pool
+  routes: false
+  clusterName: ""
+  clusterCidrs: []
+  serviceCidrs: []
+  nodeMaskSizeIpv4: null
+  nodeMaskSizeIpv6: null
+
 cloudConfig:
   text: |
     [global]

@@ -19,10 +19,11 @@ const FIXES: Readonly<Partial<Record<ComputeErrorKind, string>>> = {
   rateLimited: "Raise the project's Compute read quota, or find what else uses it.",
 };
 
-export async function checkMetadata(gce: GceConfig, signal: AbortSignal): Promise<Diagnosis> {
+export async function checkMetadata(gce: GceConfig, needsNetwork: boolean, signal: AbortSignal): Promise<Diagnosis> {
   const unset = [
     ...(gce.projectId === undefined ? ["project-id"] : []),
     ...(gce.localZone === undefined ? ["local-zone"] : []),
+    ...(needsNetwork && gce.networkName === undefined ? ["network-name"] : []),
     ...(gce.tokenUrl === "nil" ? [] : ["token-url = nil"]),
   ];
   if (unset.length === 0) return ok("metadata", "This configuration does not need the metadata server");

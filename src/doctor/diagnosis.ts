@@ -1,4 +1,5 @@
-export type Check = "configuration" | "metadata" | "compute" | "iam" | "kubernetes" | "rbac" | "nodes";
+export type Check =
+  "configuration" | "metadata" | "compute" | "network" | "iam" | "kubernetes" | "rbac" | "nodes" | "pod-network";
 
 /** One line of the report. Only a fault fails the run. */
 export type Diagnosis =

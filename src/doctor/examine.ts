@@ -11,7 +11,8 @@ import { checkCompute, checkMetadata, checkToken } from "./cloud.ts";
 import { blocked, type Diagnosis, type Outcome } from "./diagnosis.ts";
 import { checkIam } from "./iam.ts";
 import { type Caller, checkKubernetes } from "./kubernetes.ts";
-import { checkNodes } from "./nodes.ts";
+import { checkNetwork } from "./network.ts";
+import { checkNodes, nodesUnchecked } from "./nodes.ts";
 import { checkRbac } from "./rbac.ts";
 import { resourceManagerEndpoint } from "./resource-manager.ts";
 
@@ -33,7 +34,9 @@ export async function examine(examination: Examination, signal: AbortSignal): Pr
     examineCluster(examination, runtime, signal),
   ]);
   const connection = google.value && cluster.value && { cloud: google.value, client: cluster.value.client, runtime };
-  const nodes = connection ? await checkNodes(examination.settings, connection, signal) : blocked("nodes");
+  const nodes = connection
+    ? await checkNodes(examination.settings, connection, signal)
+    : nodesUnchecked(examination.settings);
   return [...google.diagnoses, ...cluster.diagnoses, ...nodes];
 }
 
@@ -42,19 +45,23 @@ async function examineCloud(
   runtime: Runtime,
   signal: AbortSignal,
 ): Promise<Outcome<Cloud>> {
-  if (!cloudConfigured) return { diagnoses: blocked("metadata", "compute", "iam") };
+  const needs = computeNeedsOf(controllers);
+  const needsNetwork = needs.some(({ project }) => project === "network");
+  const dependents = needsNetwork ? blocked("network", "iam") : blocked("iam");
+  if (!cloudConfigured) return { diagnoses: [...blocked("metadata", "compute"), ...dependents] };
   const tokens = createTokenSource(gce, runtime);
   const limits = { qps: flags.gceApiQps, burst: flags.gceApiBurst, timeoutMs: flags.gceApiTimeoutMs };
   const transportTo = (url: string): ComputeTransport => new ComputeTransport(url, tokens, limits, runtime);
 
   const endpoint = resourceManagerEndpoint(gce.apiEndpoint, env);
-  const [metadata, token] = await Promise.all([checkMetadata(gce, signal), checkToken(tokens, signal)]);
+  const [metadata, token] = await Promise.all([checkMetadata(gce, needsNetwork, signal), checkToken(tokens, signal)]);
   const compute = new Compute(transportTo(gce.apiEndpoint), runtime.clock);
   const { diagnoses, value: cloud }: Outcome<Cloud> =
     token.status === "ok" ? await checkCompute(gce, compute, runtime, signal) : { diagnoses: [] };
   const resourceManager = endpoint.value === undefined ? undefined : transportTo(endpoint.value);
-  const iam = cloud ? await checkIam(computeNeedsOf(controllers), cloud, resourceManager, signal) : blocked("iam");
-  return { diagnoses: [...endpoint.diagnoses, metadata, token, ...diagnoses, ...iam], value: cloud };
+  const network = cloud && needsNetwork ? [await checkNetwork(cloud, signal)] : [];
+  const rest = cloud ? [...network, ...(await checkIam(needs, cloud, resourceManager, signal))] : dependents;
+  return { diagnoses: [...endpoint.diagnoses, metadata, token, ...diagnoses, ...rest], value: cloud };
 }
 
 async function examineCluster(

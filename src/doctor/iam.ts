@@ -2,7 +2,7 @@ import type { Cloud } from "../gce/cloud.ts";
 import type { ComputeTransport } from "../gce/transport.ts";
 import type { ComputeNeed } from "../manager/permissions.ts";
 import { messageOf } from "../runtime/text.ts";
-import { type Diagnosis, distinct, lacking, ok, unchecked, warning } from "./diagnosis.ts";
+import { blocked, type Diagnosis, distinct, lacking, ok, unchecked, warning } from "./diagnosis.ts";
 import { probe } from "./probes.ts";
 import { testIamPermissions } from "./resource-manager.ts";
 
@@ -21,7 +21,13 @@ export async function checkIam(
   resourceManager: ComputeTransport | undefined,
   signal: AbortSignal,
 ): Promise<Diagnosis[]> {
-  const placed = computeNeeds.map((need) => place(need, cloud));
+  const network = computeNeeds.some(({ project }) => project === "network")
+    ? await cloud.network.get(signal).catch(() => undefined)
+    : undefined;
+  const projects = { cluster: cloud.project, network: network?.project };
+  const placed = computeNeeds.flatMap((need) => place(need, projects[need.project], cloud) ?? []);
+  // The network's own check says why it could not be located.
+  const unplaced = placed.length < computeNeeds.length ? blocked("iam") : [];
   const needs = distinct(placed, ({ project, permission }) => `${project} ${permission}`);
 
   async function checkProject(project: string): Promise<Diagnosis[]> {
@@ -42,16 +48,18 @@ export async function checkIam(
       return [warning("iam", message, ENABLE), ...(await byReads())];
     }
   }
-  return (await Promise.all([...new Set(needs.map((need) => need.project))].map(checkProject))).flat();
+  const checked = await Promise.all([...new Set(needs.map((need) => need.project))].map(checkProject));
+  return [...checked.flat(), ...unplaced];
 }
 
-function place({ permission, project, optional }: ComputeNeed, { config, ...cloud }: Cloud): Need {
+function place(
+  { permission, optional }: ComputeNeed,
+  project: string | undefined,
+  { config }: Cloud,
+): Need | undefined {
+  if (project === undefined) return undefined;
   const required = permission === "compute.zones.list" && (config.multizone || config.regional);
-  return {
-    permission,
-    project: project === "network" ? (config.networkProjectId ?? cloud.project) : cloud.project,
-    optional: required ? undefined : optional,
-  };
+  return { permission, project, optional: required ? undefined : optional };
 }
 
 async function checkByRead(need: Need, cloud: Cloud, signal: AbortSignal): Promise<Diagnosis> {

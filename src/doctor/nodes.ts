@@ -3,7 +3,8 @@ import { Label } from "../kube/well-known.ts";
 import type { Connection } from "../manager/connect.ts";
 import { explainNodes, type NodeExplanation } from "../manager/explain-nodes.ts";
 import { messageOf } from "../runtime/text.ts";
-import { type Diagnosis, fault, ok, warning } from "./diagnosis.ts";
+import { blocked, type Diagnosis, fault, ok, warning } from "./diagnosis.ts";
+import { checkPodNetwork, hasPodNetwork } from "./pod-network.ts";
 
 export async function checkNodes(
   settings: Settings,
@@ -11,18 +12,25 @@ export async function checkNodes(
   signal: AbortSignal,
 ): Promise<Diagnosis[]> {
   // The lifecycle controller's verdicts would add a wait for kubelets, and nothing about VMs.
-  const matching: Settings = { ...settings, controllers: new Set(["cloud-node-controller"]) };
+  const controllers = new Set(settings.controllers).add("cloud-node-controller");
+  controllers.delete("cloud-node-lifecycle-controller");
   try {
-    const nodes = await explainNodes(matching, connection, undefined, signal);
+    const nodes = await explainNodes({ ...settings, controllers }, connection, undefined, signal);
     const found = nodes.filter(({ vmId }) => vmId !== undefined).length;
     const unreadable = nodes.filter(({ state }) => state === "unreadable");
     const problems = [...diagnoseUnreadable(unreadable), ...nodes.flatMap(diagnose)];
-    return problems.length > 0
-      ? problems
-      : [ok("nodes", `Nodes with a VM: ${found}. Unmanaged: ${nodes.length - found}`)];
+    const summary = ok("nodes", `Nodes with a VM: ${found}. Unmanaged: ${nodes.length - found}`);
+    // The first finding is the node controller's.
+    const rest = nodes.map((node) => ({ ...node, findings: node.findings.slice(1) }));
+    const podNetwork = hasPodNetwork(settings) ? checkPodNetwork(settings.podNetwork, rest) : [];
+    return [...(problems.length > 0 ? problems : [summary]), ...podNetwork];
   } catch (error) {
     return [fault("nodes", messageOf(error), "Run doctor as a user who may list Nodes.")];
   }
+}
+
+export function nodesUnchecked(settings: Settings): Diagnosis[] {
+  return hasPodNetwork(settings) ? blocked("nodes", "pod-network") : blocked("nodes");
 }
 
 /** One line, since they nearly always share a cause. */

@@ -21,6 +21,7 @@ const PROBES: Readonly<Record<string, Probe>> = {
   "compute.zones.list": (project) => ({ path: projectPath(project, "zones"), query: ONE_NAME }),
   "compute.routes.list": (project) => ({ path: projectPath(project, "global", "routes"), query: ONE_NAME }),
   "compute.routes.get": (project) => ({ path: projectPath(project, "global", "routes", "gce-ccm-doctor") }),
+  "compute.networks.get": (project) => ({ path: projectPath(project, "global", "networks", "gce-ccm-doctor") }),
   "compute.projects.get": (project) => ({ path: projectPath(project), query: { fields: "name" } }),
 };
 

@@ -30,6 +30,7 @@ export interface NodeExplanation {
   readonly matchedBy: string | undefined;
   readonly vmId: string | undefined;
   readonly recordedVmId: string | undefined;
+  readonly podCidrs: readonly string[];
   readonly findings: readonly Finding[];
 }
 
@@ -84,6 +85,7 @@ export function explainNodes(
         matchedBy: observation.kind === "vm" ? observation.matchedBy : undefined,
         vmId: vm?.id,
         recordedVmId: node.annotations[Annotation.instanceId],
+        podCidrs: node.podCidrs,
         findings: [
           ...(settings.controllers.has("cloud-node-controller")
             ? [explainNode(node, observation, nodePolicyOf(settings))]

@@ -67,12 +67,15 @@ const NEEDS: Partial<Record<ControllerName, ControllerNeeds>> = {
   "node-route-controller": {
     reads: [],
     writes: [PATCH_NODE_STATUS, EVENTS],
-    compute: permissionsIn("network", {
-      routes: ["create", "delete", "get", "list"],
-      // Changing a route or a firewall rule counts as updating its network's policy.
-      networks: ["updatePolicy"],
-      globalOperations: ["get"],
-    }),
+    compute: [
+      ...permissionsIn("network", {
+        routes: ["create", "delete", "get", "list"],
+        // Changing a route or a firewall rule counts as updating its network's policy.
+        networks: ["updatePolicy"],
+        globalOperations: ["get"],
+      }),
+      { permission: "compute.networks.get", project: "network", optional: "doctor cannot check the network" },
+    ],
   },
 };
 

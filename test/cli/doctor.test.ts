@@ -198,6 +198,70 @@ test("Nodes without a VM are named, and unmanaged ones are not", async () => {
   ]);
 });
 
+const ROUTES = ["--configure-cloud-routes=true", "--cluster-name=blue", "--cluster-cidr=10.4.0.0/20"];
+const POOL = ["--allocate-node-cidrs", "--cluster-cidr=10.4.0.0/20"];
+const messagesOf = ({ problems }) => problems.map(({ status, check, message }) => `${status} ${check}: ${message}`);
+
+/** An initialised Node with a VM, for the length of a test. */
+async function addNode(name: string, podCIDR: string) {
+  await admin.create(NODES, { metadata: { name }, spec: { providerID: gce.addVm({ name }).providerId, podCIDR } });
+  onTestFinished(async () => void (await admin.delete(`${NODES}/${name}`)));
+}
+
+test("a sound pod network passes, and no route is written", async () => {
+  await addNode("unrouted", "10.4.0.0/24");
+  const { code, lines, problems } = await doctor([...POOL, ...ROUTES]);
+  expect({ code, problems }).toEqual({ code: 0, problems: [] });
+  expect(lines).toContain("ok network: Network net exists in rig-project");
+  expect(lines).toContain("ok pod-network: The pool 10.4.0.0/20 has 1 of 16 blocks in use");
+  expect(gce.countCalls({ write: true })).toBe(0);
+});
+
+test("the network and its permissions are looked for in the project that its URL names", async () => {
+  gce.addProject({ id: "vpc-host" }).deny("compute.routes.delete");
+  const config = await sandbox.writeCloudConfig({ "network-name": "projects/vpc-host/global/networks/typo" });
+  expect(messagesOf(await doctor([...ROUTES, `--cloud-config=${config}`]))).toEqual([
+    "fault network: Network typo does not exist in vpc-host",
+    "fault iam: compute.routes.delete is missing in vpc-host",
+  ]);
+});
+
+test("a network that may not be read is not checked, and routes that may not be listed are a fault", async () => {
+  onTestFinished(gce.project.deny("compute.networks.get"));
+  onTestFinished(gce.project.deny("compute.routes.list"));
+  expect((await doctor(ROUTES)).kinds).toEqual(["unchecked network", "fault iam", "warning iam", "fault pod-network"]);
+});
+
+test("a pool that runs low is a warning, and a Node that finds it empty a fault", async () => {
+  await Promise.all(Array.from({ length: 15 }, (_, index) => addNode(`full-${index}`, `10.4.${index}.0/24`)));
+  expect(messagesOf(await doctor(POOL))).toEqual([
+    "warning pod-network: The pool 10.4.0.0/20 is nearly exhausted: 15 of 16 blocks in use",
+  ]);
+  await addNode("full-15", "10.4.15.0/24");
+  expect(messagesOf(await doctor(POOL))).toEqual([
+    "warning pod-network: The pool 10.4.0.0/20 is exhausted: 16 of 16 blocks in use",
+    expect.stringMatching(/^fault pod-network: healthy: It waits for a block/),
+  ]);
+});
+
+test("overlapping pod CIDRs, and the routes that they block, are faults", async () => {
+  await Promise.all(["twin-a", "twin-b"].map((name) => addNode(name, "10.4.1.0/24")));
+  const { code, problems } = await doctor([...POOL, ...ROUTES]);
+  expect(code).toBe(1);
+  expect(problems.map(({ message, fix }) => `${message!.split(":")[0]} ${fix!.split(" ")[1]}`)).toEqual([
+    "twin-a CIDROverlap",
+    "twin-a FailedToCreateRoute",
+    "twin-b CIDROverlap",
+    "twin-b FailedToCreateRoute",
+  ]);
+});
+
+test("a VM without an alias range is a fault under CloudAllocator", async () => {
+  expect(messagesOf(await doctor([...POOL, "--cidr-allocator-type=CloudAllocator"]))).toEqual([
+    expect.stringMatching(/^fault pod-network: healthy: VM healthy has no alias IP range/),
+  ]);
+});
+
 test("the troubleshooting page has a section for each event reason and alert", async () => {
   const files = (await readdir("src", { recursive: true })).filter((file) =>
     /^(controllers|manager|kube)\/.*\.ts$/.test(file),
@@ -218,7 +282,10 @@ test("the migration page's commands remove our marks and nobody else's", async (
     { key: "node.cloudprovider.kubernetes.io/shutdown", effect: "NoSchedule" },
     { key: "gce-ccm.io/pod-cidr-mismatch", effect: "NoSchedule" },
   ];
-  const marks = { labels: { "gce-ccm.io/provisioning-model": "spot" }, annotations: { "gce-ccm.io/instance-id": "1" } };
+  const marks = {
+    labels: { "gce-ccm.io/provisioning-model": "spot" },
+    annotations: { "gce-ccm.io/instance-id": "1", "gce-ccm.io/pod-cidr-pending": "1" },
+  };
   const taints = { marked: ours, fenced: [{ ...outOfService, value: "nodeshutdown" }], valueless: [outOfService] };
   for (const [name, list] of Object.entries(taints)) {
     await admin.create(NODES, { metadata: { name, ...marks }, spec: { taints: list } });

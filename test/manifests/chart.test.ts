@@ -3,9 +3,22 @@ import { GENERATED, renderChart } from "../../scripts/manifests.ts";
 import { loadSettings } from "../../src/config/settings.ts";
 import { computeNeedsOf, kubeNeedsOf } from "../../src/manager/permissions.ts";
 import { VERSION } from "../../src/runtime/version.ts";
-import { grantsOf, objectsOf, podOf, shipped, SHIPPED_PERMISSIONS, shippedText } from "../support/shipped.ts";
+import {
+  grantsOf,
+  installationFor,
+  objectsOf,
+  permissionsOf,
+  podOf,
+  shipped,
+  shippedText,
+} from "../support/shipped.ts";
 
 const render = async (...values: string[]) => objectsOf(await renderChart(...values));
+
+const RANGES = "podNetwork.clusterCidrs={10.4.0.0/14}";
+const ALIASES = `podNetwork.mode=aliasRanges,${RANGES}`;
+const POOL = `podNetwork.mode=pool,${RANGES}`;
+const ROUTES = "podNetwork.routes=true,podNetwork.clusterName=blue";
 
 async function settingsOf(objects) {
   const loaded = await loadSettings([...podOf(objects).containers[0].args, "--cloud-config="], {});
@@ -21,9 +34,10 @@ const rights = (needs) =>
     ),
   );
 
-const granted = (objects) =>
+const granted = (objects) => rightsIn(grantsOf(objects));
+const rightsIn = (grants) =>
   rights(
-    grantsOf(objects).flatMap(({ namespace, rules }) =>
+    grants.flatMap(({ namespace, rules }) =>
       rules.flatMap(({ apiGroups, resources, resourceNames = [undefined], verbs }) =>
         apiGroups!.flatMap((group) =>
           resources!.flatMap((resource) => resourceNames.map((name) => ({ namespace, group, resource, name, verbs }))),
@@ -49,14 +63,54 @@ test.each([
   "outOfServiceTaint=true",
   "controllers={cloud-node-controller}",
   "controllers={cloud-node-lifecycle-controller}",
+  ALIASES,
+  `controllers={cloud-node-lifecycle-controller},${POOL}`,
+  `controllers={cloud-node-lifecycle-controller},${RANGES},${ROUTES}`,
+  `${POOL},${ROUTES}`,
+  `${POOL},${ROUTES},dryRun=true`,
 ])("with %s, RBAC is what the arguments need, no more and no less", async (value) => {
   const objects = await render(value);
   expect(granted(objects)).toEqual(rights(kubeNeedsOf(await settingsOf(objects))));
+  expect(rightsIn(installationFor([...podOf(objects).containers[0].args, "--leader-elect"]).grants)).toEqual(
+    granted(objects),
+  );
 });
 
-test("the cluster's IAM role is what the DaemonSet's controllers need, no more and no less", async () => {
-  const { controllers } = await settingsOf(shipped("gce-ccm.yaml"));
-  expect(new Set(SHIPPED_PERMISSIONS)).toEqual(new Set(computeNeedsOf(controllers).map((need) => need.permission)));
+test.each([
+  ["podNetwork.mode=none", undefined, false],
+  [ALIASES, "CloudAllocator", false],
+  [POOL, "RangeAllocator", false],
+  [`${POOL},${ROUTES}`, "RangeAllocator", true],
+  [`${RANGES},${ROUTES}`, undefined, true],
+])("%s runs the allocator %s, and routes: %s", async (value, allocator, routes) => {
+  const { podNetwork, controllers } = await settingsOf(await render(value));
+  expect([podNetwork.allocator, controllers.has("node-route-controller")]).toEqual([allocator, routes]);
+});
+
+test("the cluster's name, ranges and mask sizes reach the manager", async () => {
+  const objects = await render(
+    `podNetwork.mode=pool,${ROUTES},podNetwork.nodeMaskSizeIpv4=26,podNetwork.nodeMaskSizeIpv6=60`,
+    "podNetwork.clusterCidrs={fd00::/48,10.4.0.0/14},podNetwork.serviceCidrs={10.96.0.0/12}",
+  );
+  expect(await settingsOf(objects)).toMatchObject({
+    flags: { clusterName: "blue" },
+    podNetwork: {
+      clusterCidrs: [{ text: "fd00::/48" }, { text: "10.4.0.0/14" }],
+      serviceCidrs: [{ text: "10.96.0.0/12" }],
+      nodeMaskSizes: { 4: 26, 6: 60 },
+    },
+  });
+});
+
+test.each([
+  ["podNetwork.mode=none", ["cluster"]],
+  [ALIASES, ["cluster"]],
+  [`${POOL},${ROUTES}`, ["cluster", "network"]],
+])("with %s, the IAM roles %j are what the controllers need, no more and no less", async (value, roles) => {
+  const { controllers } = await settingsOf(await render(value));
+  expect(new Set(roles.flatMap(permissionsOf))).toEqual(
+    new Set(computeNeedsOf(controllers).map((need) => need.permission)),
+  );
 });
 
 test.each(Object.keys(GENERATED).filter((path) => path.startsWith("iam/")))("%s cannot change metadata", (path) => {
@@ -105,6 +159,16 @@ test.each([
   ["controllers={cloud-nodes}", "is unknown. Choose from cloud-node-controller"],
   ["controllers=null", "controllers must be a list"],
   ["cloudConfig.secretName=a,cloudConfig.hostPath=/b", "Set only one"],
+  ["controllers={node-route-controller}", "set podNetwork.mode or podNetwork.routes"],
+  ["podNetwork.mode=alias", "Choose from none, aliasRanges, pool"],
+  ["podNetwork.mode=pool", "podNetwork.clusterCidrs is empty"],
+  [ROUTES, "podNetwork.clusterCidrs is empty"],
+  [RANGES, "has no effect alone"],
+  [`${POOL},podNetwork.routes=no`, "must be true or false"],
+  [`${POOL},podNetwork.routes=true`, "needs podNetwork.clusterName"],
+  [`${POOL},${ROUTES}.example`, "lower-case letters, digits and -"],
+  [`${ALIASES},${ROUTES}`, "Alias ranges need no routes"],
+  [`${ALIASES},podNetwork.nodeMaskSizeIpv4=25`, "apply only to podNetwork.mode=pool"],
 ])("%s is refused with the fix", async (value, message) => {
   await expect(render(value)).rejects.toThrow(message);
 });

@@ -3,6 +3,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { V1PolicyRule } from "@kubernetes/client-node";
 import { parseAllDocuments } from "yaml";
+import { CONTROLLER_ALIASES } from "../../src/config/controllers.ts";
+import { grouped } from "../../src/runtime/collections.ts";
 import type { Grant } from "../../src/sandbox/kube/service-account.ts";
 import { flagValue } from "../../src/sandbox/manager.ts";
 
@@ -15,8 +17,10 @@ export const podOf = (objects: any[]) => objects.find(({ kind }) => kind === "Da
 export const grantsOf = (objects: any[]): Grant[] =>
   objects.filter(({ rules }) => rules).map(({ metadata, rules }) => ({ namespace: metadata.namespace, rules }));
 
+export const permissionsOf = (role: string): string[] => shipped(`iam/${role}.yaml`)[0].includedPermissions;
+
 /** What the simulator allows, in every project that a test gives no permissions of its own. */
-export const SHIPPED_PERMISSIONS: string[] = shipped("iam/cluster.yaml")[0].includedPermissions;
+export const SHIPPED_PERMISSIONS: string[] = ["cluster", "network"].flatMap(permissionsOf);
 
 /** The main identity's rights under kOps: it may neither delete a Node nor review access. */
 export const KOPS_RULES: V1PolicyRule[] = [
@@ -30,7 +34,7 @@ export const KOPS_RULES: V1PolicyRule[] = [
 ];
 
 /**
- * The DaemonSet's arguments and roles for a manager that a test starts with `args`; with `--dry-run`,
+ * The DaemonSet's arguments, and the chart's roles for the controllers that `args` name; with `--dry-run`,
  * the dry run's. Unless `args` speak of election, it contends with no other manager: it has a Lease of
  * its own or, under the test's own `rules`, none.
  */
@@ -43,8 +47,24 @@ export function installationFor(args: readonly string[], rules?: readonly V1Poli
 
   // The shipped roles cannot ask for other accounts' tokens.
   const ownRules = rules ?? (isOn("use-service-account-credentials") && !isOn("dry-run") ? KOPS_RULES : undefined);
-  const grants = ownRules ? [{ rules: ownRules }] : forLease(grantsOf(objects), [...flags, ...args]);
+  const all = [...flags, ...args];
+  const chosen = flagValue(all, "controllers")!.split(",");
+  const grants = ownRules ? [{ rules: ownRules }] : forLease(chartGrants(chosen, isOn("dry-run")), all);
   return { flags, grants, hasPrivateLease: alone && !rules };
+}
+
+/** From the table that the chart reads, for a list in the form of `--controllers`. */
+function chartGrants(entries: string[], dryRun: boolean): Grant[] {
+  const { always, controllers } = shipped("chart/needs.yaml")[0][dryRun ? "dryRun" : "acting"];
+  const added = Object.entries(CONTROLLER_ALIASES).flatMap(([name, alias]) => {
+    const first = entries.find((entry) => [name, alias].includes(entry.replace(/^-/, "")));
+    return (first ? !first.startsWith("-") : entries.includes("*")) ? controllers[name] : [];
+  });
+  const rules = [...always, ...added].map(({ namespace, group, resource, name, verbs }): [string, V1PolicyRule] => [
+    namespace,
+    { apiGroups: [group], resources: [resource], resourceNames: name && [name], verbs },
+  ]);
+  return [...grouped(rules)].map(([namespace, each]) => ({ namespace, rules: each }));
 }
 
 /** The same rights, over the Lease that the arguments name. */

@@ -3,7 +3,8 @@
 - --cloud-provider=gce
 - --cloud-config=/etc/gce-ccm/cloud/gce.conf
 - --kubeconfig=/etc/gce-ccm/kube/kubeconfig
-- --controllers={{ join "," .Values.controllers }}
+- --controllers={{ include "gce-ccm.controllers" . }}
+{{- include "gce-ccm.podNetworkArgs" . }}
 - --secure-port={{ include "gce-ccm.port" . }}
 {{- if not (or .Values.metrics.expose .Values.metrics.podMonitor) }}
 - --bind-address=127.0.0.1

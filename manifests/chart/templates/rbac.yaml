@@ -1,6 +1,6 @@
 {{- $table := get (.Files.Get "needs.yaml" | fromYaml) (ternary "dryRun" "acting" .Values.dryRun) }}
 {{- $needs := $table.always }}
-{{- range required "controllers must be a list of controllers' names." (.Values.controllers | default nil) }}
+{{- range include "gce-ccm.controllers" . | splitList "," }}
   {{- if not (hasKey $table.controllers .) }}
     {{- fail (printf "controllers: %q is unknown. Choose from %s." . (keys $table.controllers | sortAlpha | join ", ")) }}
   {{- end }}

@@ -102,7 +102,7 @@ test("nothing is deleted while the list fails, at the start or later, and drift 
 });
 
 test("in a Shared VPC the route is in the host project and names the VM's own", async () => {
-  const permissions = shipped("iam/shared-vpc-host.yaml")[0].includedPermissions;
+  const permissions = shipped("iam/network.yaml")[0].includedPermissions;
   const host = gce.addProject({ id: "host-project", network: "shared", permissions });
   const shared = scenes(sandbox, host);
   shared.seed("10.64.1.0/24", "gone");
