@@ -204,5 +204,13 @@ test("a cloud outage ages the inventory and counts errors, but fails no health c
 test("docs/metrics.md lists exactly the metrics that are served, with their types", async () => {
   const page = readFileSync(new URL("../../docs/metrics.md", import.meta.url), "utf8");
   const pairs = (text, pattern) => [...text.matchAll(pattern)].map(([, name, type]) => `${name} ${type}`).toSorted();
-  expect(pairs(page, /^\| `(\w+)` +\| (\w+)/gm)).toEqual(pairs(await leader.scrape(), /^# TYPE (\S+) (\w+)/gm));
+  const podNetwork = await start([
+    "--dry-run",
+    "--controllers=nodeipam,route",
+    "--allocate-node-cidrs",
+    "--cluster-cidr=10.4.0.0/14",
+  ]);
+  await podNetwork.started();
+  const served = pairs((await leader.scrape()) + (await podNetwork.scrape()), /^# TYPE (\S+) (\w+)/gm);
+  expect(pairs(page, /^\| `(\w+)` +\| (\w+)/gm)).toEqual([...new Set(served)]);
 });
