@@ -1,6 +1,7 @@
 import { chmod, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { build, type Plugin } from "esbuild";
+import { trimProtos } from "./trim-protos.ts";
 
 const ROOT = join(import.meta.dirname, "..");
 
@@ -37,12 +38,14 @@ export async function bundle(outdir: string): Promise<void> {
     outdir,
     bundle: true,
     splitting: true,
-    plugins: [lazyExports],
+    plugins: [lazyExports, trimProtos(join(ROOT, "src/groups/gce/generated.ts"))],
     // One copy, so that the proxy exemption in src/gce/metadata.ts binds the Google libraries.
     alias: { gaxios: "./node_modules/gaxios/build/cjs/src/index.js" },
     format: "esm",
     platform: "node",
     target: "node20.20",
+    // google-gax builds paths to its own files as it loads, and over REST never opens them.
+    define: { __dirname: "import.meta.dirname" },
     // V8 keeps a module's source in memory for as long as it runs.
     minifyWhitespace: true,
     minifySyntax: true,

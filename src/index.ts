@@ -1,6 +1,10 @@
 export { ConfigError } from "./config/errors.ts";
-export { type ConnectOptions, createInstances } from "./connect.ts";
 export { ComputeError, type ComputeErrorKind, type ComputeFault } from "./gce/errors.ts";
 export { MetadataError } from "./gce/metadata.ts";
+export type * from "./groups/gce/catalog-types.ts";
+export * from "./groups/groups.ts";
+export { SpotinstError } from "./groups/spotinst/error.ts";
 export * from "./instances/instances.ts";
+export { createInstanceGroups, createInstances } from "./library/create.ts";
+export type { ConnectOptions } from "./library/options.ts";
 export type { Logger } from "./runtime/runtime.ts";

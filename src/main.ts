@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { demoCommand } from "./cli/demo.ts";
 import { doctorCommand } from "./cli/doctor.ts";
 import { explainCommand } from "./cli/explain.ts";
+import { groupsCommand } from "./cli/groups/command.ts";
 import { instancesCommand } from "./cli/instances.ts";
 import { managerCommand } from "./cli/manager.ts";
 import { table } from "./cli/output.ts";
@@ -13,6 +14,7 @@ const program = new Command("gce-ccm")
   .addCommand(doctorCommand())
   .addCommand(explainCommand())
   .addCommand(instancesCommand())
+  .addCommand(groupsCommand())
   .addCommand(demoCommand());
 
 function usage(): string {

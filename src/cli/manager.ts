@@ -5,6 +5,7 @@ import { keepHeapSmall } from "../runtime/heap.ts";
 import { VERSION } from "../runtime/version.ts";
 import type { Logger } from "../runtime/runtime.ts";
 import { print, table } from "./output.ts";
+import { stopSignal } from "./signals.ts";
 
 /** `gce-ccm` with no subcommand. `usage` heads its help. */
 export async function managerCommand(argv: readonly string[], usage: () => string): Promise<void> {
@@ -19,13 +20,12 @@ export async function managerCommand(argv: readonly string[], usage: () => strin
   for (const warning of loaded.warnings) log.warn({}, warning);
   if (settings.flags.once) return printPreview(settings, log);
 
-  const stop = new AbortController();
-  for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stop.abort(new Error(`stopped by ${name}`)));
+  const signal = stopSignal();
   try {
     const { runManager } = await import("../manager/manager.ts");
-    await runManager(settings, log, stop.signal);
+    await runManager(settings, log, signal);
   } catch (error) {
-    if (error !== stop.signal.reason) throw error;
+    if (error !== signal.reason) throw error;
   }
   log.info({}, "Stopped");
 }

@@ -4,8 +4,8 @@ import { DeadlineError, withDeadline } from "../runtime/abort.ts";
 import { backoffMs, type Clock } from "../runtime/clock.ts";
 import type { Priority } from "../runtime/wait-line.ts";
 import { classify, ComputeError, isComputeError, outcomeUnknown } from "./errors.ts";
-import { pathOfUrl } from "./names.ts";
-import { type ComputeCall, type ComputeTransport, resourceOf } from "./transport.ts";
+import { lastSegment, pathOfUrl } from "./names.ts";
+import { type ComputeCall, type ComputeReply, type ComputeTransport, resourceOf } from "./transport.ts";
 
 /** The server holds a wait for up to two minutes. */
 const WAIT_TIMEOUT_MS = 135_000;
@@ -39,6 +39,12 @@ interface ListBody<T> {
   warning?: { code?: string };
 }
 
+interface AggregatedBody<T> {
+  items?: Record<string, Record<string, T[] | undefined> & Pick<ListBody<T>, "warning">>;
+  nextPageToken?: string;
+  unreachables?: string[];
+}
+
 /** Compute's conventions for reading, paging and writing, over the transport. */
 export class Compute {
   constructor(
@@ -60,19 +66,41 @@ export class Compute {
     const { filter, priority, post } = options;
     // A mask drops whatever it does not name, and a page without its token looks like the last.
     const fields = options.fields && `items(${options.fields}),nextPageToken,warning/code`;
-    let pageToken: string | undefined;
-    for (let count = 0; count < MAX_PAGES; count++) {
-      const query = { filter, fields, pageToken };
-      const call = { method: post ? "POST" : "GET", path, query, body: post?.body, priority } as const;
-      const { body, sentAt } = await this.transport.send<ListBody<T>>(call, signal);
-      const { items = [], nextPageToken, warning } = body;
-      if (!Array.isArray(items) || INCOMPLETE_WARNINGS.has(warning?.code ?? "")) break;
+    const call = {
+      method: post ? "POST" : "GET",
+      path,
+      query: { filter, fields },
+      body: post?.body,
+      priority,
+    } as const;
+    for await (const { body, sentAt } of this.replies<ListBody<T>>(call, signal)) {
+      const { items = [], warning } = body;
+      if (!Array.isArray(items) || INCOMPLETE_WARNINGS.has(warning?.code ?? "")) throw incomplete(path);
       yield { items, sentAt };
-      if (!nextPageToken) return;
-      if (nextPageToken === pageToken) break;
-      pageToken = nextPageToken;
     }
-    throw new ComputeError("transient", `Compute API, ${path}: the list is incomplete`);
+  }
+
+  /** A collection in every zone and region. One that is down is named, and costs only its own items. */
+  async aggregatedList<T>(
+    path: string,
+    itemFields: string,
+    signal: AbortSignal,
+  ): Promise<{ items: T[]; unreachable: string[] }> {
+    const collection = lastSegment(path);
+    const fields = `items/*(${collection}(${itemFields}),warning/code),nextPageToken,unreachables`;
+    const items: T[] = [];
+    const unreachable = new Set<string>();
+    for await (const { body } of this.replies<AggregatedBody<T>>(
+      { method: "GET", path, query: { fields, returnPartialSuccess: true } },
+      signal,
+    )) {
+      for (const scope of body.unreachables ?? []) unreachable.add(lastSegment(scope));
+      for (const [scope, found] of Object.entries(body.items ?? {})) {
+        if (INCOMPLETE_WARNINGS.has(found.warning?.code ?? "")) unreachable.add(lastSegment(scope));
+        items.push(...(found[collection] ?? []));
+      }
+    }
+    return { items, unreachable: [...unreachable] };
   }
 
   async list<T>(path: string, options: ListOptions, signal: AbortSignal): Promise<T[]> {
@@ -110,6 +138,22 @@ export class Compute {
     throw classify(resource, operation.httpErrorStatusCode ?? 500, faults);
   }
 
+  private async *replies<Body extends { nextPageToken?: string }>(
+    call: ComputeCall,
+    signal: AbortSignal,
+  ): AsyncGenerator<ComputeReply<Body>> {
+    let pageToken: string | undefined;
+    for (let count = 0; count < MAX_PAGES; count++) {
+      const reply = await this.transport.send<Body>({ ...call, query: { ...call.query, pageToken } }, signal);
+      yield reply;
+      const { nextPageToken } = reply.body;
+      if (!nextPageToken) return;
+      if (nextPageToken === pageToken) break;
+      pageToken = nextPageToken;
+    }
+    throw incomplete(call.path);
+  }
+
   private async untilDone(started: Operation, signal: AbortSignal): Promise<Operation> {
     if (started.status === "DONE") return started;
     if (!started.selfLink) throw new ComputeError("transient", "the reply is not an operation");
@@ -122,4 +166,8 @@ export class Compute {
       await this.clock.sleep(backoffMs(round, 200, 5000), signal);
     }
   }
+}
+
+function incomplete(path: string): ComputeError {
+  return new ComputeError("transient", `Compute API, ${path}: the list is incomplete`);
 }

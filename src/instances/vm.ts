@@ -76,7 +76,6 @@ function projectVm(project: string, zone: string, reply: unknown): Vm | undefine
   const { id, name, status, machineType, hostname, scheduling, tags, networkInterfaces } = (reply ?? {}) as ApiInstance;
   if (typeof id !== "string" || !/^\d+$/.test(id) || !Array.isArray(networkInterfaces ?? NONE)) return undefined;
   if (typeof name !== "string" || typeof status !== "string" || typeof machineType !== "string") return undefined;
-  const spot = scheduling?.provisioningModel === "SPOT";
   return {
     project,
     zone,
@@ -85,10 +84,15 @@ function projectVm(project: string, zone: string, reply: unknown): Vm | undefine
     status,
     machineType: lastSegment(machineType),
     hostname: hostname?.toLowerCase() || undefined,
-    provisioningModel: spot ? "spot" : scheduling?.preemptible ? "preemptible" : undefined,
+    provisioningModel: provisioningModelOf(scheduling),
     tags: tags?.items ?? NONE,
     nics: (networkInterfaces ?? NONE).map(parseNic).sort(byNicName),
   };
+}
+
+export function provisioningModelOf(scheduling: ApiInstance["scheduling"]): Vm["provisioningModel"] {
+  if (scheduling?.provisioningModel === "SPOT") return "spot";
+  return scheduling?.preemptible ? "preemptible" : undefined;
 }
 
 function parseNic(nic: ApiNic, index: number): Nic {

@@ -13,12 +13,16 @@ const KIND_BY_STATUS: Readonly<Record<number, KubeErrorKind>> = {
 };
 
 export class KubeError extends Error {
+  /** Set for the API server's own refusals. */
+  readonly status: number | undefined;
+
   constructor(
     readonly kind: KubeErrorKind,
     message: string,
-    options?: ErrorOptions,
+    options?: ErrorOptions & { status?: number },
   ) {
     super(message, options);
+    this.status = options?.status;
   }
 }
 
@@ -37,5 +41,5 @@ export function kubeErrorOf(request: string, status: number, text: string): Kube
   if (causes.some((cause) => cause.reason === "ResourceVersionTooLarge")) {
     return new KubeError("expired", message);
   }
-  return new KubeError(KIND_BY_STATUS[status] ?? "transient", message);
+  return new KubeError(KIND_BY_STATUS[status] ?? "transient", message, { status });
 }

@@ -12,6 +12,7 @@ export interface NodePatch {
   readonly spec?: {
     readonly providerID?: string;
     readonly taints?: readonly Taint[];
+    readonly unschedulable?: boolean;
     readonly podCIDR?: string;
     readonly podCIDRs?: readonly string[];
   };

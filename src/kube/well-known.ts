@@ -8,6 +8,8 @@ export const Label = {
   betaRegion: "failure-domain.beta.kubernetes.io/region",
   provisioningModel: "gce-ccm.io/provisioning-model",
   unmanaged: "gce-ccm.io/unmanaged",
+  controlPlane: "node-role.kubernetes.io/control-plane",
+  excludeFromLoadBalancers: "node.kubernetes.io/exclude-from-external-load-balancers",
   gkeUnmanaged: "components.gke.io/gke-unmanaged-node",
 } as const;
 
@@ -17,6 +19,9 @@ export const Annotation = {
   instanceId: "gce-ccm.io/instance-id",
   /** Transient: see the pool allocator. */
   podCidrPending: "gce-ccm.io/pod-cidr-pending",
+  rollingUpdate: "gce-ccm.io/rolling-update",
+  kopsNeedsUpdate: "kops.k8s.io/needs-update",
+  scaleDownDisabled: "cluster-autoscaler.kubernetes.io/scale-down-disabled",
   providedNodeIp: "alpha.kubernetes.io/provided-node-ip",
 } as const;
 
@@ -26,5 +31,6 @@ export const TaintKey = {
   uninitialized: "node.cloudprovider.kubernetes.io/uninitialized",
   shutdown: "node.cloudprovider.kubernetes.io/shutdown",
   outOfService: "node.kubernetes.io/out-of-service",
+  scheduledForUpdate: "gce-ccm.io/scheduled-for-update",
   podCidrMismatch: "gce-ccm.io/pod-cidr-mismatch",
 } as const;

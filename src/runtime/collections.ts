@@ -8,3 +8,9 @@ export function grouped<Key, Value>(entries: Iterable<readonly [Key, Value]>): M
   }
   return groups;
 }
+
+export function chunked<Item>(items: readonly Item[], size: number): Item[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
+    items.slice(index * size, (index + 1) * size),
+  );
+}

@@ -1,0 +1,81 @@
+import type { Command } from "commander";
+import { checkSize, selectMembers } from "../../groups/checks.ts";
+import type { Group, Member } from "../../groups/groups.ts";
+import { printable } from "../../runtime/text.ts";
+import { wholeNumber } from "../options.ts";
+import { print } from "../output.ts";
+import { joiner, memberTable } from "./inspect.ts";
+import { confirm, type GroupsFlags, groupsSubcommand, openSession, readNodes, type Session } from "./session.ts";
+
+export function addChangeCommands(parent: Command): void {
+  const changing = (name: string, description: string): Command =>
+    groupsSubcommand(parent, name, description)
+      .argument("<group>", "its name, URL or ID")
+      .option("--yes", "go ahead and delete VMs");
+  changing("resize", "Set a group's size; shrinking needs --yes").argument("<size>").action(resize);
+  changing("delete-instances", "Delete members and shrink the group; needs --yes")
+    .argument("<instances...>", "names, URLs or providerIDs")
+    .action(deleteInstances);
+  changing("delete", "Delete a group and its VMs; needs --yes").action(deleteGroup);
+}
+
+async function resize(reference: string, sizeText: string, flags: GroupsFlags): Promise<void> {
+  const size = wholeNumber("the size", sizeText);
+  const session = await openSession(flags);
+  const group = await session.group(reference);
+  checkSize(group, size);
+  const { targetSize } = group;
+  if (size === targetSize) return print(`${labelOf(group)} already has the size ${size}.`);
+  for (const warning of group.warnings) print(`Warning: ${warning}`);
+  if (size < targetSize) {
+    confirm(
+      flags,
+      `${labelOf(group)} will shrink from ${targetSize} to ${size}. The cloud picks the ${targetSize - size} VMs to delete, and does not drain them.`,
+    );
+  }
+  await session.groups.resize(group, size);
+  print(
+    `${labelOf(group)} now has the size ${size}. "gce-ccm groups describe" shows its members come and go, and any errors.`,
+  );
+}
+
+async function deleteInstances(reference: string, instances: string[], flags: GroupsFlags): Promise<void> {
+  const session = await openSession(flags);
+  const group = await session.group(reference);
+  const members = selectMembers(group, await session.groups.members(group), instances).filter(
+    ({ state }) => state !== "deleting",
+  );
+  if (members.length === 0) return print("They are being deleted already.");
+  const size = group.targetSize - members.length;
+  checkSize(group, Math.max(0, size));
+  confirm(
+    flags,
+    `These VMs will be deleted without a drain, and ${labelOf(group)} will shrink to ${size}:\n\n${await victims(session, members, flags)}\n`,
+  );
+  await session.groups.remove(
+    group,
+    members.map(({ name }) => name),
+  );
+  print(`The deletion of ${members.length} VMs has begun.`);
+}
+
+async function deleteGroup(reference: string, flags: GroupsFlags): Promise<void> {
+  const session = await openSession(flags);
+  const group = await session.group(reference);
+  const members = await session.groups.members(group);
+  confirm(
+    flags,
+    `${labelOf(group)} will be deleted, and its ${members.length} VMs with it, without a drain:\n\n${await victims(session, members, flags)}\n`,
+  );
+  await session.groups.delete(group);
+  print(`${labelOf(group)} was deleted.`);
+}
+
+async function victims({ runtime }: Session, members: readonly Member[], flags: GroupsFlags): Promise<string> {
+  const nodes = await readNodes(flags, runtime);
+  return memberTable(members.map(joiner(nodes)), nodes !== undefined);
+}
+
+function labelOf({ name, location }: Group): string {
+  return printable(`Group ${name} (${location})`);
+}

@@ -1,0 +1,14 @@
+import { Command } from "commander";
+import { addCatalogCommands } from "./catalog.ts";
+import { addChangeCommands } from "./change.ts";
+import { addInspectCommands } from "./inspect.ts";
+import { addRollingUpdateCommand } from "./rolling-update.ts";
+
+export function groupsCommand(): Command {
+  const command = new Command("groups").description("Inspect, resize, declare and roll instance groups");
+  addInspectCommands(command);
+  addChangeCommands(command);
+  addRollingUpdateCommand(command);
+  addCatalogCommands(command);
+  return command;
+}

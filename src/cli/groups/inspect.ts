@@ -1,0 +1,140 @@
+import type { Command } from "commander";
+import { lastSegment } from "../../gce/names.ts";
+import { describeCreationError } from "../../groups/creation-errors.ts";
+import type { Group, Member } from "../../groups/groups.ts";
+import { nodeFinder, updateOf } from "../../groups/nodes.ts";
+import type { NodeCache } from "../../kube/nodes.ts";
+import { grouped } from "../../runtime/collections.ts";
+import { printable } from "../../runtime/text.ts";
+import { outputOption } from "../options.ts";
+import { table } from "../output.ts";
+import { type GroupsFlags, groupsSubcommand, openSession, readNodes, show } from "./session.ts";
+
+type Joined = Member & {
+  readonly node?: { readonly name: string; readonly ready: boolean; readonly cordoned: boolean } | undefined;
+};
+
+export function addInspectCommands(parent: Command): void {
+  groupsSubcommand(parent, "list", "List the groups, with how many members run and need an update")
+    .addOption(outputOption("json", "yaml"))
+    .option("--location <name>", "only this zone or region")
+    .option("--name <pattern>", "only names that match this regular expression as a whole")
+    .action(list);
+  groupsSubcommand(parent, "describe", "Show a group's members, their Nodes and any creation errors")
+    .argument("<group>", "its name, URL or ID")
+    .addOption(outputOption("json", "yaml"))
+    .action(describe);
+  groupsSubcommand(parent, "dump", "Print the provider's records, without user data or metadata values")
+    .argument("[groups...]", "the default is all")
+    .addOption(outputOption("json", "yaml").choices(["json", "yaml"]).default("json"))
+    .action(dump);
+}
+
+async function list(flags: GroupsFlags & { location?: string; name?: string }): Promise<void> {
+  const { groups, runtime } = await openSession(flags);
+  const reading = async (): Promise<[readonly Group[], Map<string, Member[] | Error>, string[]]> => {
+    const listing = await groups.list({ location: flags.location, namePattern: flags.name, cluster: flags.cluster });
+    return [listing.groups, await groups.membersOfAll(listing.groups), [...listing.failures]];
+  };
+  const [[all, members, failures], nodes] = await Promise.all([reading(), readNodes(flags, runtime)]);
+  const join = joiner(nodes);
+  const rows = all.map((group) => {
+    const own = members.get(group.id) ?? [];
+    if (!(own instanceof Error)) return { ...group, ...summarise(own.map(join), nodes !== undefined) };
+    failures.push(`${group.name}: ${own.message}`);
+    return { ...group, status: "Unreadable" };
+  });
+  const columns = {
+    NAME: "name",
+    KIND: "kind",
+    LOCATION: "location",
+    TARGET: "targetSize",
+    RUNNING: "running",
+    ...(nodes && { NODES: "readyNodes" }),
+    OUTDATED: "outdated",
+    STATUS: "status",
+  };
+  const cells = rows.map((row: Record<string, unknown>) =>
+    Object.values(columns).map((key) => String(row[key] ?? "-")),
+  );
+  if (rows.length > 0 || failures.length === 0) await show(flags, rows, () => table(Object.keys(columns), cells));
+  if (failures.length > 0) throw new Error(`not everything could be read: ${failures.slice(0, 5).join("; ")}`);
+}
+
+async function describe(reference: string, flags: GroupsFlags): Promise<void> {
+  const session = await openSession(flags);
+  const [group, nodes] = await Promise.all([session.group(reference), readNodes(flags, session.runtime)]);
+  const members = (await session.groups.members(group)).map(joiner(nodes));
+  const summary = summarise(members, nodes !== undefined);
+  await show(flags, { ...group, ...summary, members }, () => {
+    const limits =
+      group.minSize === undefined && group.maxSize === undefined
+        ? ""
+        : ` (${group.minSize ?? 0} to ${group.maxSize ?? "any"})`;
+    const facts = [
+      ["ID:", group.id],
+      ["Kind:", `${group.kind}, in ${group.location}`],
+      ["Target size:", `${group.targetSize}${limits}`],
+      ...(group.templates.length > 0 ? [["Template:", group.templates.map(lastSegment).join(", ")]] : []),
+      ["Status:", summary.status],
+    ];
+    const errors = grouped(
+      members.flatMap(({ name, error }) => (error ? [[describeCreationError(error), name] as const] : [])),
+    );
+    return [
+      table(["Name:", group.name], facts),
+      memberTable(members, nodes !== undefined),
+      ...[...errors].map(([error, names]) =>
+        printable(`${names.length} cannot be created, such as ${names[0]}. ${error}`),
+      ),
+      ...group.warnings.map((warning) => `Warning: ${warning}`),
+    ].join("\n\n");
+  });
+}
+
+async function dump(references: string[], flags: GroupsFlags): Promise<void> {
+  const { groups, group } = await openSession(flags);
+  const listing =
+    references.length > 0
+      ? { groups: await Promise.all(references.map(group)), failures: [] }
+      : await groups.list({ cluster: flags.cluster });
+  if (listing.failures.length > 0) throw new Error(`the groups cannot all be listed: ${listing.failures[0]}`);
+  await show(flags, await Promise.all(listing.groups.map((each) => groups.dump(each))), () => "");
+}
+
+export function joiner(nodes: NodeCache | undefined): (member: Member) => Joined {
+  const nodeOf = nodeFinder(nodes?.values() ?? []);
+  return (member) => {
+    const node = nodeOf(member);
+    return {
+      ...member,
+      update: updateOf(member, node),
+      node: node && { name: node.name, ready: node.ready === "True", cordoned: node.unschedulable },
+    };
+  };
+}
+
+export function memberTable(members: readonly Joined[], withNodes: boolean): string {
+  const rows = members.map(({ name, zone, state, status, node, update, error }) => [
+    name,
+    zone ?? "-",
+    error?.code ?? (status && status.toLowerCase() !== state ? `${state} (${status})` : state),
+    ...(withNodes
+      ? [node ? `${node.name} (${node.ready ? "Ready" : "NotReady"}${node.cordoned ? ", cordoned" : ""})` : "-"]
+      : []),
+    update.state === "current" ? "no" : `${update.state === "outdated" ? "yes" : "unknown"}: ${update.why}`,
+  ]);
+  return table(["MEMBER", "ZONE", "STATE", ...(withNodes ? ["NODE"] : []), "NEEDS UPDATE"], rows);
+}
+
+function summarise(
+  members: readonly Joined[],
+  withNodes: boolean,
+): { running: number; readyNodes: number | undefined; outdated: number; status: string } {
+  const count = (test: (member: Joined) => unknown): number => members.filter(test).length;
+  const running = count(({ state }) => state === "running");
+  const outdated = count(({ update }) => update.state === "outdated");
+  const failure = members.find(({ error }) => error)?.error?.code;
+  const status = failure ?? (outdated > 0 ? "NeedsUpdate" : running < members.length ? "Changing" : "Ready");
+  return { running, readyNodes: withNodes ? count(({ node }) => node?.ready) : undefined, outdated, status };
+}

@@ -1,0 +1,118 @@
+import { type Command, Option } from "commander";
+import { period } from "../../config/value-types.ts";
+import type { GroupsConnection } from "../../groups/connect.ts";
+import type { Group, GroupsOptions } from "../../groups/groups.ts";
+import { InvalidInputError } from "../../instances/instances.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import type { NodeCache } from "../../kube/nodes.ts";
+import { NEVER_ABORTED, withDeadline } from "../../runtime/abort.ts";
+import type { Runtime } from "../../runtime/runtime.ts";
+import { messageOf } from "../../runtime/text.ts";
+import { usersKubeconfig } from "../cluster-options.ts";
+import { type CloudOptions, connectOptionsOf, withCloudOptions } from "../options.ts";
+import { print, printJson } from "../output.ts";
+
+const CLUSTER_DEADLINE_MS = 5000;
+
+export interface ProviderFlags extends CloudOptions, Omit<GroupsOptions, "operationTimeoutMs"> {
+  readonly timeout?: string;
+}
+
+export interface GroupsFlags extends ProviderFlags {
+  readonly kubeconfig?: string;
+  readonly cluster?: string;
+  readonly output?: string;
+  readonly yes?: boolean;
+}
+
+export interface Session extends GroupsConnection {
+  readonly runtime: Runtime;
+  group(reference: string): Promise<Group>;
+}
+
+export function withProviderOptions(command: Command): Command {
+  return withCloudOptions(command)
+    .addOption(new Option("--provider <name>", "use only this provider").choices(["gce", "spotinst"]))
+    .addOption(
+      new Option("--spotinst-flavour <cloud>", "the cloud of the Spotinst account")
+        .choices(["gcp", "aws"])
+        .default("gcp")
+        .env("GCE_CCM_SPOTINST_FLAVOUR"),
+    )
+    .option("--timeout <duration>", "how long to wait for a Compute operation", "10m");
+}
+
+export function groupsSubcommand(parent: Command, name: string, description: string): Command {
+  return withProviderOptions(parent.command(name).description(description))
+    .option("--kubeconfig <file>", "the cluster of the groups' Nodes; the default is kubectl's")
+    .option("--cluster <name>", "a kOps cluster's name, to give and list its Spotinst groups by their short names");
+}
+
+export function durationOption(flag: string, text: string): number {
+  const ms = /^0s?$/.test(text) ? 0 : period.parse(text);
+  if (ms === undefined) throw new InvalidInputError(`${flag} must be ${period.expected}`);
+  return ms;
+}
+
+export function groupsOptionsOf({ provider, spotinstFlavour, timeout = "10m" }: ProviderFlags): GroupsOptions {
+  return { provider, spotinstFlavour, operationTimeoutMs: durationOption("--timeout", timeout) };
+}
+
+export async function openSession(flags: GroupsFlags): Promise<Session> {
+  const [{ connect }, { connectGroups }] = await Promise.all([
+    import("../../library/connection.ts"),
+    import("../../groups/connect.ts"),
+  ]);
+  const base = await connect(await connectOptionsOf(flags));
+  const connection = await connectGroups(base, groupsOptionsOf(flags), process.env);
+  return {
+    ...connection,
+    runtime: base.runtime,
+    group: (reference) => connection.groups.get(reference, { cluster: flags.cluster }),
+  };
+}
+
+export async function openCluster(
+  { kubeconfig = usersKubeconfig() }: GroupsFlags,
+  runtime: Runtime,
+): Promise<{ client: KubeClient; nodes: NodeCache }> {
+  const [{ KubeClient }, { loadKubeCredentials }, { createNodeCache }] = await Promise.all([
+    import("../../kube/client.ts"),
+    import("../../kube/credentials.ts"),
+    import("../../kube/nodes.ts"),
+  ]);
+  const client = new KubeClient(await loadKubeCredentials({ kubeconfig }), runtime);
+  await withDeadline(CLUSTER_DEADLINE_MS, NEVER_ABORTED, (deadline) =>
+    client.request({ method: "GET", path: "/api/v1/nodes", query: { limit: 1 } }, deadline),
+  );
+  return { client, nodes: createNodeCache(client, runtime) };
+}
+
+/** Undefined when there is no cluster, or when one that was not asked for cannot be read. */
+export async function readNodes(flags: GroupsFlags, runtime: Runtime): Promise<NodeCache | undefined> {
+  if (!flags.kubeconfig && !usersKubeconfig() && !process.env.KUBERNETES_SERVICE_HOST) return undefined;
+  try {
+    const { nodes } = await openCluster(flags, runtime);
+    await nodes.list(NEVER_ABORTED);
+    return nodes;
+  } catch (error) {
+    if (flags.kubeconfig) throw error;
+    runtime.log.warn({ error: messageOf(error) }, "The cluster cannot be read, so Nodes are left out");
+    return undefined;
+  }
+}
+
+export async function show({ output }: GroupsFlags, data: unknown, text: () => string): Promise<void> {
+  if (output === "json") printJson(data);
+  else {
+    print(
+      output === "yaml" ? (await import("yaml")).stringify(data, { aliasDuplicateObjects: false }).trimEnd() : text(),
+    );
+  }
+}
+
+/** Prints what will be destroyed, and goes on only with `--yes`. */
+export function confirm({ yes }: GroupsFlags, plan: string): void {
+  print(plan);
+  if (!yes) throw new InvalidInputError("nothing was changed; pass --yes to go ahead");
+}

@@ -1,0 +1,29 @@
+import { InvalidInputError } from "../instances/instances.ts";
+import type { Group, Member } from "./groups.ts";
+
+/** Above the largest group that either cloud allows. */
+const MAX_SIZE = 10_000;
+
+/** The members with these names, providerIDs or URLs. One stranger refuses them all. */
+export function selectMembers(group: Group, members: readonly Member[], instances: readonly string[]): Member[] {
+  const byKey = new Map(
+    members.flatMap((member) => [member.name, member.providerID ?? member.name].map((key) => [key, member] as const)),
+  );
+  const memberOf = (instance: string): Member | undefined =>
+    byKey.get(instance.replace(/^(?:https:\/\/.*\/)?projects\/([^/]+)\/zones\/([^/]+)\/instances\//, "gce://$1/$2/"));
+  const strangers = instances.filter((instance) => memberOf(instance) === undefined);
+  if (strangers.length > 0) {
+    throw new InvalidInputError(
+      `not a member of group ${group.name}: ${strangers.slice(0, 10).join(", ")}. Nothing was changed`,
+    );
+  }
+  return [...new Set(instances.flatMap((instance) => memberOf(instance) ?? []))];
+}
+
+export function checkSize({ name, minSize = 0, maxSize = MAX_SIZE }: Group, size: number): void {
+  if (!Number.isInteger(size) || size < minSize || size > maxSize) {
+    throw new InvalidInputError(
+      `the size of group ${name} must be a whole number from ${minSize} to ${maxSize}, not ${size}`,
+    );
+  }
+}

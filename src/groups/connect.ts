@@ -1,0 +1,53 @@
+import { ConfigError } from "../config/errors.ts";
+import type { Environment, GceConfig } from "../config/gce-config.ts";
+import { parseSecureUrl } from "../config/gce-keys.ts";
+import { locateCloud } from "../gce/cloud.ts";
+import type { Compute } from "../gce/compute.ts";
+import { NEVER_ABORTED } from "../runtime/abort.ts";
+import { Expiring } from "../runtime/expiring.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { AllGroups } from "./all-groups.ts";
+import { GceGroups } from "./gce/provider.ts";
+import type { GroupsOptions, InstanceGroups } from "./groups.ts";
+import type { GroupProvider } from "./provider.ts";
+import { SpotinstClient } from "./spotinst/client.ts";
+import { loadSpotinstCredentials } from "./spotinst/credentials.ts";
+import { SpotinstGroups } from "./spotinst/provider.ts";
+
+const SPOTINST_ENDPOINT = "https://api.spotinst.io";
+
+export interface GroupsConnection {
+  readonly groups: InstanceGroups;
+  /** For what only GCE can do, such as declaring groups. */
+  readonly gce: GceGroups;
+}
+
+/** GCE, and Spotinst too when there are credentials for it. Nothing is contacted yet. */
+export async function connectGroups(
+  { config, compute, runtime }: { config: GceConfig; compute: Compute; runtime: Runtime },
+  options: GroupsOptions,
+  env: Environment,
+): Promise<GroupsConnection> {
+  const cloud = new Expiring(runtime.clock, async () => ({
+    value: await locateCloud(config, compute, runtime, NEVER_ABORTED),
+    validForMs: Infinity,
+  }));
+  const gce = new GceGroups(cloud, compute, runtime.clock, options.operationTimeoutMs);
+  const providers: GroupProvider[] = options.provider === "spotinst" ? [] : [gce];
+
+  const credentials = options.provider === "gce" ? undefined : await loadSpotinstCredentials(env);
+  if (credentials) {
+    const endpoint = parseSecureUrl(env.GCE_CCM_SPOTINST_ENDPOINT || SPOTINST_ENDPOINT);
+    if (!endpoint) {
+      throw new ConfigError(["GCE_CCM_SPOTINST_ENDPOINT must be an https URL, or plain http to loopback."]);
+    }
+    const project = async (signal: AbortSignal): Promise<string> => (await cloud.get(signal)).project;
+    const client = new SpotinstClient(endpoint.href, credentials, runtime);
+    providers.push(new SpotinstGroups(client, options.spotinstFlavour ?? "gcp", project, runtime.log));
+  } else if (options.provider === "spotinst") {
+    throw new ConfigError([
+      "There are no Spotinst credentials. Set SPOTINST_TOKEN and SPOTINST_ACCOUNT, or write ~/.spotinst/credentials.",
+    ]);
+  }
+  return { groups: new AllGroups(providers, gce.catalog, runtime.clock), gce };
+}

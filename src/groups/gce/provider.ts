@@ -1,0 +1,153 @@
+import type { Cloud } from "../../gce/cloud.ts";
+import type { Compute } from "../../gce/compute.ts";
+import { ComputeError } from "../../gce/errors.ts";
+import { projectPath, vmPath } from "../../gce/names.ts";
+import { InvalidInputError } from "../../instances/instances.ts";
+import { chunked } from "../../runtime/collections.ts";
+import type { Clock } from "../../runtime/clock.ts";
+import type { Expiring } from "../../runtime/expiring.ts";
+import {
+  type Group,
+  type GroupDump,
+  type GroupFilter,
+  type GroupListing,
+  GroupNotFoundError,
+  type Member,
+} from "../groups.ts";
+import type { GroupProvider } from "../provider.ts";
+import { redacted } from "../redact.ts";
+import { Catalog } from "./catalog.ts";
+import { GeneratedClients } from "./clients.ts";
+import { type Manager, Managers } from "./managers.ts";
+import { type GroupRef, linkOf, managerPath, newInstanceNames, parseGroupUrl } from "./names.ts";
+import { MANAGER_FIELDS, parseManager, parseMember } from "./parse.ts";
+import { surveyMembers } from "./survey.ts";
+
+const INSTANCES_PER_CALL = 1000;
+
+/** Managed instance groups, zonal and regional. */
+export class GceGroups implements GroupProvider {
+  readonly name = "gce";
+  readonly managers: Managers;
+  readonly catalog: Catalog;
+
+  constructor(
+    readonly cloud: Expiring<Cloud>,
+    private readonly compute: Compute,
+    clock: Clock,
+    operationTimeoutMs?: number,
+  ) {
+    const clients = new GeneratedClients(compute, operationTimeoutMs);
+    this.managers = new Managers(clients);
+    this.catalog = new Catalog(cloud, clients, clock);
+  }
+
+  recognises(reference: string): boolean {
+    return /^(https?:\/\/.*\/)?projects\//.test(reference);
+  }
+
+  async get(id: string, signal: AbortSignal): Promise<Group> {
+    const group = parseManager(await this.managers.get(refOf(id), signal));
+    if (group) return group;
+    throw new ComputeError("transient", `Compute API, ${managerPath(refOf(id))}: the reply is not a group`);
+  }
+
+  /** Every zone and region in one list, straight through the transport for its field mask. */
+  async list(_filter: GroupFilter, signal: AbortSignal): Promise<GroupListing> {
+    const { project } = await this.cloud.get(signal);
+    const path = projectPath(project, "aggregated", "instanceGroupManagers");
+    const { items, unreachable } = await this.compute.aggregatedList<Manager>(path, MANAGER_FIELDS, signal);
+    return {
+      groups: items.flatMap((manager) => parseManager(manager) ?? []),
+      failures: unreachable.map((scope) => `gce: ${scope} is unreachable`),
+    };
+  }
+
+  async members(group: Group, signal: AbortSignal): Promise<Member[]> {
+    return (await this.managers.instances(refOf(group.id), signal)).flatMap(
+      (instance) => parseMember(group, instance) ?? [],
+    );
+  }
+
+  survey(groups: readonly Group[], signal: AbortSignal): Promise<Map<string, Member[]>> {
+    return surveyMembers(this.catalog, groups, signal);
+  }
+
+  resize(group: Group, size: number, signal: AbortSignal): Promise<void> {
+    return this.managers.resize(refOf(group.id), size, signal);
+  }
+
+  /** Named creation adds to the size, where a resize would undo a concurrent change. */
+  async grow(group: Group, count: number, signal: AbortSignal): Promise<void> {
+    const { baseInstanceName = group.name } = group;
+    // `-###` asks GCE to number the VMs itself.
+    if (!group.namedCreation || baseInstanceName.includes("#")) {
+      return this.resize(group, group.targetSize + count, signal);
+    }
+    const existing = (await this.members(group, signal)).map(({ name }) => name);
+    await this.createInstances(group, newInstanceNames(baseInstanceName, count, existing), signal);
+  }
+
+  async createInstances(group: Group, names: readonly string[], signal: AbortSignal): Promise<void> {
+    for (const batch of chunked(names, INSTANCES_PER_CALL)) {
+      await this.managers.post(
+        refOf(group.id),
+        "createInstances",
+        { instances: batch.map((name) => ({ name })) },
+        signal,
+      );
+    }
+  }
+
+  async remove(group: Group, members: readonly Member[], signal: AbortSignal): Promise<void> {
+    for (const instances of instanceBatches(group, members)) {
+      // With the flag, a member that has left in the meantime does not shrink the group again.
+      await this.managers.post(
+        refOf(group.id),
+        "deleteInstances",
+        { instances, skipInstancesOnValidationError: true },
+        signal,
+      );
+    }
+  }
+
+  async replace(group: Group, members: readonly Member[], signal: AbortSignal): Promise<void> {
+    for (const instances of instanceBatches(group, members)) {
+      await this.managers.post(refOf(group.id), "recreateInstances", { instances }, signal);
+    }
+  }
+
+  async delete(group: Group, signal: AbortSignal): Promise<void> {
+    await this.managers.delete(refOf(group.id), signal).catch((error: unknown) => {
+      if (!(error instanceof GroupNotFoundError)) throw error;
+    });
+  }
+
+  async dump(group: Group, signal: AbortSignal): Promise<GroupDump> {
+    const [manager, ...templates] = await Promise.all([
+      this.managers.get(refOf(group.id), signal),
+      ...group.templates.map((template) => this.catalog.rawTemplate(template, signal)),
+    ]);
+    return { id: group.id, type: "instancegroup", raw: redacted({ manager, templates }) };
+  }
+
+  close(): Promise<void> {
+    return this.compute.transport.close();
+  }
+}
+
+function refOf(id: string): GroupRef {
+  const ref = parseGroupUrl(id);
+  if (ref) return ref;
+  throw new InvalidInputError(
+    `${JSON.stringify(id.slice(0, 300))} is not a group's URL: …/projects/PROJECT/zones/ZONE/instanceGroups/NAME, or the same with regions/REGION`,
+  );
+}
+
+/** A member without a zone can be given only by name, and one call cannot mix names with URLs. */
+function instanceBatches(group: Group, members: readonly Member[]): string[][] {
+  const { project } = refOf(group.id);
+  const urls = members.flatMap(({ zone, name }) => (zone ? linkOf(vmPath({ project, zone, name })) : []));
+  const names = members.flatMap(({ zone, name }) => (zone ? [] : name));
+  return [...chunked(urls, INSTANCES_PER_CALL), ...chunked(names, INSTANCES_PER_CALL)];
+}

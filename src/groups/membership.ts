@@ -1,0 +1,149 @@
+import { abortable, NEVER_ABORTED } from "../runtime/abort.ts";
+import type { Clock } from "../runtime/clock.ts";
+import type { Group, InstanceGroups, Member } from "./groups.ts";
+
+/** A group is not listed again for a stranger's sake more often than this. */
+const RELIST_AFTER_MS = 5000;
+
+interface Entry {
+  group: Group;
+  members: readonly Member[] | undefined;
+  /** Why the last load failed. The members from before it are kept. */
+  error: Error | undefined;
+  /** When the request behind `members` or `error` started. */
+  loadedAt: number;
+  /** A change was seen or made since then. */
+  changedAt: number;
+  loading: { startedAt: number; done: Promise<void> } | undefined;
+}
+
+/** Which instance belongs to which group. Each group is loaded, and fails, on its own. */
+export class Membership {
+  private entries = new Map<string, Entry>();
+  /** Group IDs by providerID. An Ocean's member is in its launch spec too. */
+  private readonly index = new Map<string, Set<string>>();
+
+  constructor(
+    private readonly source: Pick<InstanceGroups, "members" | "membersOfAll">,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Replaces the set of groups. One that has changed, or is changing, counts as out of date. */
+  track(groups: readonly Group[]): void {
+    const before = this.entries;
+    this.entries = new Map();
+    for (const group of groups) {
+      const entry = before.get(group.id) ?? {
+        group,
+        members: undefined,
+        error: undefined,
+        loadedAt: -Infinity,
+        changedAt: -Infinity,
+        loading: undefined,
+      };
+      if (!group.stable || !entry.group.stable || group.targetSize !== entry.group.targetSize) {
+        entry.changedAt = this.clock.now();
+      }
+      this.entries.set(group.id, Object.assign(entry, { group }));
+      before.delete(group.id);
+    }
+    for (const entry of before.values()) this.store(entry, []);
+  }
+
+  invalidate(groupId: string): void {
+    const entry = this.entries.get(groupId);
+    if (entry) entry.changedAt = this.clock.now();
+  }
+
+  /** Loads together the groups that are out of date or older than `maxAgeMs`. It never fails. */
+  async load(maxAgeMs: number): Promise<void> {
+    const due = [...this.entries.values()].filter((entry) => this.isDue(entry, maxAgeMs));
+    const unstarted = due.filter((entry) => !this.isLoading(entry));
+    if (unstarted.length > 0) {
+      const results = this.source.membersOfAll(unstarted.map(({ group }) => group));
+      for (const entry of unstarted) {
+        this.begin(
+          entry,
+          results.then((all) => all.get(entry.group.id) ?? []),
+        );
+      }
+    }
+    await Promise.all(due.map((entry) => entry.loading?.done));
+  }
+
+  /** The last members that were loaded. It throws only for a group that has never been. */
+  async membersOf(groupId: string, signal: AbortSignal = NEVER_ABORTED): Promise<readonly Member[]> {
+    const entry = this.entries.get(groupId);
+    if (entry === undefined) return [];
+    await abortable(this.refresh(entry, Infinity), signal);
+    if (entry.members === undefined) throw entry.error;
+    return entry.members;
+  }
+
+  async groupOf(providerId: string, signal: AbortSignal = NEVER_ABORTED): Promise<Group | undefined> {
+    if (!this.index.has(providerId)) {
+      // A prefix is only a hint, and every candidate is tried: `pool` must not hide `pool-big`.
+      const candidates = [...this.entries.values()].filter(
+        ({ group, members }) => members === undefined || mayHold(group, providerId),
+      );
+      await abortable(Promise.all(candidates.map((entry) => this.refresh(entry, RELIST_AFTER_MS))), signal);
+      const failed = candidates.find(
+        ({ group, error }) => error && group.provider === "gce" && mayHold(group, providerId),
+      );
+      if (failed && !this.index.has(providerId)) throw failed.error;
+    }
+    const groups = [...(this.index.get(providerId) ?? [])].flatMap((id) => this.entries.get(id)?.group ?? []);
+    return groups.find(({ kind }) => kind !== "ocean") ?? groups[0];
+  }
+
+  private async refresh(entry: Entry, maxAgeMs: number): Promise<void> {
+    if (!this.isDue(entry, maxAgeMs)) return;
+    if (!this.isLoading(entry)) this.begin(entry, this.source.members(entry.group));
+    await entry.loading?.done;
+  }
+
+  private isDue({ loadedAt, changedAt, error }: Entry, maxAgeMs: number): boolean {
+    const ageMs = this.clock.now() - loadedAt;
+    return loadedAt <= changedAt || ageMs > (error ? Math.min(maxAgeMs, RELIST_AFTER_MS) : maxAgeMs);
+  }
+
+  private isLoading({ loading, changedAt }: Entry): boolean {
+    return loading !== undefined && loading.startedAt > changedAt;
+  }
+
+  private begin(entry: Entry, request: Promise<readonly Member[] | Error>): void {
+    const startedAt = this.clock.now();
+    const done = request
+      .catch((error: unknown) => error as Error)
+      .then((result) => {
+        if (entry.loading?.startedAt === startedAt) entry.loading = undefined;
+        if (startedAt < entry.loadedAt || this.entries.get(entry.group.id) !== entry) return;
+        entry.loadedAt = startedAt;
+        entry.error = result instanceof Error ? result : undefined;
+        if (!(result instanceof Error)) this.store(entry, result);
+      });
+    entry.loading = { startedAt, done };
+  }
+
+  private store(entry: Entry, members: readonly Member[]): void {
+    for (const { providerID = "" } of entry.members ?? []) {
+      const groupIds = this.index.get(providerID);
+      if (groupIds?.delete(entry.group.id) && groupIds.size === 0) this.index.delete(providerID);
+    }
+    entry.members = members;
+    for (const { providerID } of members) {
+      if (providerID) this.index.set(providerID, (this.index.get(providerID) ?? new Set<string>()).add(entry.group.id));
+    }
+  }
+}
+
+function mayHold({ provider, id, zones, baseInstanceName = "" }: Group, providerId: string): boolean {
+  const [scheme, , project, zone = "", name = ""] = providerId.split("/");
+  if (provider !== "gce") return scheme === "gce:" || scheme === "aws:";
+  return (
+    scheme === "gce:" &&
+    id.includes(`/projects/${project}/`) &&
+    zones.includes(zone) &&
+    name.startsWith(baseInstanceName.replace(/#.*/, ""))
+  );
+}

@@ -1,0 +1,88 @@
+import type { V1Pod } from "@kubernetes/client-node";
+import { formatDuration } from "../../config/duration.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { isKubeError, KubeError } from "../../kube/errors.ts";
+import type { Clock } from "../../runtime/clock.ts";
+
+const POLL_MS = 1000;
+
+export interface DrainParts {
+  readonly client: KubeClient;
+  readonly clock: Clock;
+  readonly timeoutMs: number;
+  say(line: string): void;
+}
+
+/** Evicts a cordoned Node's Pods and waits until they are gone. A disruption budget is never bypassed. */
+export async function drain(nodeName: string, parts: DrainParts, signal: AbortSignal): Promise<void> {
+  const { client, clock, timeoutMs, say } = parts;
+  const giveUpAt = clock.now() + timeoutMs;
+  const reported = new Set<string>();
+  const stays = stayTest(client, signal);
+  for (;;) {
+    // Listed each time, since a Pod can still arrive just after the cordon.
+    const pods = await client.list<V1Pod>("/api/v1/pods", { fieldSelector: `spec.nodeName=${nodeName}` }, signal);
+    const holdUps = await Promise.all(
+      pods.map(async (pod) => ((await stays(pod)) ? [] : [await evict(client, pod, signal)])),
+    );
+    const remaining = holdUps.flat();
+    if (remaining.length === 0) return;
+    for (const { pod, refusal } of remaining) {
+      if (refusal && !reported.has(pod)) say(`${nodeName}: waiting for Pod ${pod}: ${refusal}`);
+      if (refusal) reported.add(pod);
+    }
+    if (clock.now() >= giveUpAt) {
+      const blockers = remaining.map(({ pod, refusal }) => `${pod} (${refusal ?? "still terminating"})`);
+      throw new Error(
+        `Node ${nodeName} was not drained within ${formatDuration(timeoutMs)}, because of ${blockers.slice(0, 5).join(", ")}`,
+      );
+    }
+    await clock.sleep(POLL_MS, signal);
+  }
+}
+
+/** Mirror Pods and a live DaemonSet's would only come back. */
+function stayTest(client: KubeClient, signal: AbortSignal): (pod: V1Pod) => Promise<boolean> {
+  const daemonSets = new Map<string, Promise<unknown>>();
+  return async ({ metadata = {}, status }) => {
+    if (metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined) return true;
+    const owner = metadata.ownerReferences?.find(({ controller }) => controller);
+    if (owner?.kind !== "DaemonSet" || status?.phase === "Succeeded" || status?.phase === "Failed") return false;
+    // Another API's kind of this name cannot be looked up, and its Pod would come back all the same.
+    if (!owner.apiVersion.startsWith("apps/")) return true;
+    const path = `/apis/apps/v1/namespaces/${metadata.namespace}/daemonsets/${encodeURIComponent(owner.name)}`;
+    if (!daemonSets.has(path)) daemonSets.set(path, client.get(path, signal));
+    return (await daemonSets.get(path)) !== undefined;
+  };
+}
+
+async function evict(
+  client: KubeClient,
+  { metadata = {} }: V1Pod,
+  signal: AbortSignal,
+): Promise<{ pod: string; refusal?: string }> {
+  const { namespace, name, uid, deletionTimestamp } = metadata;
+  const pod = `${namespace}/${name}`;
+  if (deletionTimestamp) return { pod };
+  const body = {
+    apiVersion: "policy/v1",
+    kind: "Eviction",
+    metadata: { namespace, name },
+    deleteOptions: { preconditions: { uid } },
+  };
+  try {
+    await client.request(
+      { method: "POST", path: `/api/v1/namespaces/${namespace}/pods/${name}/eviction`, body, retryThrottled: false },
+      signal,
+    );
+    return { pod };
+  } catch (error) {
+    if (isKubeError(error, "notFound", "conflict")) return { pod };
+    if (!(error instanceof KubeError)) throw error;
+    if (error.status === 429) return { pod, refusal: "its disruption budget allows no eviction now" };
+    if (error.kind === "denied" && error.message.includes("being terminated")) {
+      return { pod, refusal: "its namespace is being deleted" };
+    }
+    throw error;
+  }
+}

@@ -1,0 +1,102 @@
+import { createHash, randomUUID } from "node:crypto";
+import type { V1ConfigMap } from "@kubernetes/client-node";
+import type { KubeClient } from "../../kube/client.ts";
+import { isKubeError } from "../../kube/errors.ts";
+import { parseJson } from "../../runtime/text.ts";
+import { Semaphore } from "../../runtime/wait-line.ts";
+import type { Group } from "../groups.ts";
+
+const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
+const FORMAT = "1";
+const STEP_KEY = "member.";
+
+/** One member of the group as the roll found it. Each change is recorded before it is made. */
+export interface Step {
+  readonly name: string;
+  /** The VM's id at the start, which tells it from a successor of the same name. */
+  readonly id?: string | undefined;
+  /** "kept" is a member that needs no update. */
+  readonly phase: "kept" | "waiting" | "surging" | "draining" | "replacing" | "done";
+  readonly successor?: string | undefined;
+  readonly nodeUid?: string | undefined;
+}
+
+/** Short enough for an object's name and for the marks on Nodes. */
+export function rollIdOf({ id }: Group): string {
+  return createHash("sha256").update(id).digest("hex").slice(0, 16);
+}
+
+/** A roll's progress, in a ConfigMap, so that any later run can resume it with the same list of members. */
+export class Journal {
+  readonly steps = new Map<string, Step>();
+  private readonly name: string;
+  private readonly turns = new Semaphore(1);
+  private version: string | undefined;
+
+  constructor(
+    private readonly client: KubeClient,
+    private readonly group: Group,
+  ) {
+    this.name = `gce-ccm-rolling-update-${rollIdOf(group)}`;
+  }
+
+  /** False when no roll is under way. */
+  async load(signal: AbortSignal): Promise<boolean> {
+    const stored = await this.client.get<V1ConfigMap>(`${CONFIG_MAPS}/${this.name}`, signal);
+    if (stored === undefined) return false;
+    const { format, ...data } = stored.data ?? {};
+    const steps = Object.entries(data).flatMap(([key, text]) =>
+      key.startsWith(STEP_KEY) ? [parseJson(text) as Step | undefined] : [],
+    );
+    if (format !== FORMAT || !steps.every((step): step is Step => typeof step?.name === "string")) {
+      throw new Error(
+        `ConfigMap kube-system/${this.name} was written by a later version, or edited. Use that version, or pass --abort`,
+      );
+    }
+    for (const step of steps) this.steps.set(step.name, step);
+    this.version = stored.metadata?.resourceVersion;
+    return true;
+  }
+
+  /** Starts the journal, or takes it over: the next write of any other run then fails, and that run stops. */
+  open(steps: readonly Step[], signal: AbortSignal): Promise<void> {
+    return this.write({ format: FORMAT, group: this.group.id, run: randomUUID() }, steps, signal);
+  }
+
+  async record(step: Step, signal: AbortSignal): Promise<Step> {
+    await this.write({}, [step], signal);
+    return step;
+  }
+
+  async discard(signal: AbortSignal): Promise<void> {
+    await this.client
+      .request({ method: "DELETE", path: `${CONFIG_MAPS}/${this.name}` }, signal)
+      .catch((error: unknown) => {
+        if (!isKubeError(error, "notFound")) throw error;
+      });
+  }
+
+  private write(header: Record<string, string>, steps: readonly Step[], signal: AbortSignal): Promise<void> {
+    for (const step of steps) this.steps.set(step.name, step);
+    const data = {
+      ...header,
+      ...Object.fromEntries(steps.map((step) => [STEP_KEY + step.name, JSON.stringify(step)])),
+    };
+    return this.turns.run(signal, async () => {
+      const body = { metadata: { name: this.name, resourceVersion: this.version }, data };
+      const target = this.version
+        ? ({ method: "PATCH", path: `${CONFIG_MAPS}/${this.name}` } as const)
+        : ({ method: "POST", path: CONFIG_MAPS } as const);
+      const stored = await this.client.request<V1ConfigMap>({ ...target, body }, signal).catch((error: unknown) => {
+        throw isKubeError(error, "conflict", "notFound") ? new TakenOverError() : error;
+      });
+      this.version = stored.metadata?.resourceVersion;
+    });
+  }
+}
+
+export class TakenOverError extends Error {
+  constructor() {
+    super("another run has taken over or aborted this rolling update");
+  }
+}

@@ -1,0 +1,70 @@
+import { InvalidInputError } from "../../instances/instances.ts";
+import type { NodeView } from "../../kube/nodes.ts";
+import { Label } from "../../kube/well-known.ts";
+import type { Group, Member } from "../groups.ts";
+import { updateOf } from "../nodes.ts";
+
+export interface RollOptions {
+  /** A count, or a percentage of the group such as `25%`. */
+  readonly maxSurge?: string | undefined;
+  readonly maxUnavailable?: string | undefined;
+  /** The size that a surge may not pass, for a group that has no maximum of its own. */
+  readonly maxSize?: number | undefined;
+  /** Also replace members that are current. */
+  readonly force?: boolean | undefined;
+}
+
+export interface Pace {
+  /** Members that are replaced at once by first adding their successor. */
+  readonly surge: number;
+  /** Members that are replaced at once in place, during which the group lacks them. */
+  readonly unavailable: number;
+}
+
+type NodeOf = (member: Member) => NodeView | undefined;
+
+export function selectOutdated(
+  members: readonly Member[],
+  nodeOf: NodeOf,
+  force = false,
+): { member: Member; why: string }[] {
+  return members.flatMap((member) => {
+    const { state, why } = updateOf(member, nodeOf(member));
+    if (member.state === "deleting" || (state !== "outdated" && !force)) return [];
+    return { member, why: state === "outdated" ? why : "--force was given" };
+  });
+}
+
+/** `size` is the group's own, without any surge that is under way. */
+export function paceOf(group: Group, size: number, nodes: readonly NodeView[], options: RollOptions): Pace {
+  const controlPlane = nodes.some((node) => node.labels[Label.controlPlane] !== undefined);
+  const room = Math.min(group.maxSize ?? Infinity, options.maxSize ?? Infinity) - size;
+  const obstacle = controlPlane
+    ? "it holds control-plane Nodes"
+    : group.namedCreation
+      ? room < 1 && "it is at its maximum size"
+      : "it cannot create instances by name";
+  const asked = amount("--max-surge", options.maxSurge, size, Math.ceil);
+  if (asked && obstacle) {
+    throw new InvalidInputError(`group ${group.name} cannot surge, as ${obstacle}. Use --max-unavailable instead`);
+  }
+  const surge = obstacle ? 0 : Math.min(room, asked ?? 1);
+  const roundDown = (share: number): number => Math.max(Math.floor(share), Math.sign(share));
+  const unavailable = amount("--max-unavailable", options.maxUnavailable, size, roundDown) ?? Number(surge === 0);
+  if (surge + unavailable === 0) throw new InvalidInputError("--max-surge and --max-unavailable cannot both be 0");
+  return { surge, unavailable };
+}
+
+function amount(
+  flag: string,
+  text: string | undefined,
+  size: number,
+  round: (share: number) => number,
+): number | undefined {
+  if (text === undefined) return undefined;
+  const [, digits, percent] = /^(\d{1,4})(%?)$/.exec(text) ?? [];
+  if (digits === undefined || (percent && Number(digits) > 100)) {
+    throw new InvalidInputError(`${flag} must be a count or a percentage, such as 2 or 25%`);
+  }
+  return percent ? round((size * Number(digits)) / 100) : Number(digits);
+}

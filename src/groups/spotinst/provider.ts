@@ -1,0 +1,210 @@
+import { InvalidInputError } from "../../instances/instances.ts";
+import { grouped } from "../../runtime/collections.ts";
+import type { Logger } from "../../runtime/runtime.ts";
+import {
+  type Group,
+  type GroupDump,
+  type GroupFilter,
+  type GroupListing,
+  GroupNotFoundError,
+  type Member,
+} from "../groups.ts";
+import type { GroupProvider } from "../provider.ts";
+import { redacted } from "../redact.ts";
+import type { SpotinstClient } from "./client.ts";
+import { SpotinstError } from "./error.ts";
+import { type ApiGroup, type ApiMember, type Flavour, parseGroup, parseMember, type SpotinstKind } from "./parse.ts";
+
+const PATHS: Readonly<Record<Flavour, Record<SpotinstKind, string>>> = {
+  aws: { elastigroup: "/aws/ec2/group", ocean: "/ocean/aws/k8s/cluster", launchSpec: "/ocean/aws/k8s/launchSpec" },
+  gcp: { elastigroup: "/gcp/gce/group", ocean: "/ocean/gcp/k8s/cluster", launchSpec: "/ocean/gcp/k8s/launchSpec" },
+};
+const KINDS: Readonly<Record<string, SpotinstKind>> = { sig: "elastigroup", o: "ocean", ols: "launchSpec" };
+const ID = /^(sig|o|ols)-[0-9a-f]{8,}$/;
+
+/** Elastigroups, Oceans and launch specs of one Spotinst account. */
+export class SpotinstGroups implements GroupProvider {
+  readonly name = "spotinst";
+
+  /** Spotinst does not name a GCP member's project, so `project` supplies it. */
+  constructor(
+    private readonly client: SpotinstClient,
+    private readonly flavour: Flavour,
+    private readonly project: (signal: AbortSignal) => Promise<string>,
+    private readonly log: Logger,
+  ) {}
+
+  recognises(reference: string): boolean {
+    return ID.test(reference);
+  }
+
+  async get(id: string, signal: AbortSignal): Promise<Group> {
+    const raw = await this.raw(id, signal);
+    const nodes = raw.oceanId ? await this.oceanNodes(raw.oceanId, signal) : [];
+    return parseGroup(this.flavour, kindOf(id), raw, nodes.filter(({ launchSpecId }) => launchSpecId === id).length);
+  }
+
+  async list({ cluster }: GroupFilter, signal: AbortSignal): Promise<GroupListing> {
+    const { flavour } = this;
+    // Ocean keeps Elastigroups of its own under this prefix.
+    const owned = ({ name = "" }: ApiGroup): boolean =>
+      !name.toLowerCase().startsWith("spotinst::ocean::") && (!cluster || name.endsWith(`.${cluster}`));
+    const [elastigroups, oceans] = await Promise.all([this.all("elastigroup", signal), this.all("ocean", signal)]);
+    const ofOceans = oceans.filter(owned).map(async (ocean) => {
+      const [specs, nodes] = await Promise.all([
+        this.all("launchSpec", signal, ocean.id),
+        this.oceanNodes(ocean.id, signal),
+      ]);
+      const bySpec = grouped(nodes.map((node) => [node.launchSpecId, node] as const));
+      const launchSpecs = specs.map((spec) =>
+        parseGroup(flavour, "launchSpec", { ...spec, oceanId: ocean.id }, bySpec.get(spec.id)?.length),
+      );
+      return [parseGroup(flavour, "ocean", ocean, nodes.length), ...launchSpecs];
+    });
+    const groups = elastigroups.filter(owned).map((group) => parseGroup(flavour, "elastigroup", group));
+    return { groups: [...groups, ...(await Promise.all(ofOceans)).flat()], failures: [] };
+  }
+
+  async members(group: Group, signal: AbortSignal): Promise<Member[]> {
+    const reading =
+      group.kind === "elastigroup"
+        ? this.client.send<ApiMember>({ method: "GET", path: `${this.pathOf(group.id)}/status` }, signal)
+        : this.oceanNodes(group.parentId ?? group.id, signal);
+    return this.membersAmong(group, await this.orGone(group.id, reading, signal), signal);
+  }
+
+  /** One list of nodes for each Ocean, split by launch spec. */
+  async survey(groups: readonly Group[], signal: AbortSignal): Promise<Map<string, Member[]>> {
+    const members = new Map<string, Member[]>();
+    const byOcean = grouped(
+      groups.filter(({ kind }) => kind !== "elastigroup").map((group) => [group.parentId ?? group.id, group] as const),
+    );
+    const reads = [...byOcean].map(async ([oceanId, own]) => {
+      const nodes = await this.oceanNodes(oceanId, signal);
+      for (const group of own) members.set(group.id, await this.membersAmong(group, nodes, signal));
+    });
+    await Promise.allSettled(reads);
+    return members;
+  }
+
+  async resize(group: Group, size: number, signal: AbortSignal): Promise<void> {
+    const current = await this.get(group.id, signal);
+    if (group.kind === "launchSpec") {
+      if (size < current.targetSize) {
+        throw new InvalidInputError(
+          `a launch spec has no size to lower; delete instances of ${group.name} by name instead`,
+        );
+      }
+      return size === current.targetSize ? undefined : this.grow(current, size - current.targetSize, signal);
+    }
+    const capacity = { minimum: current.minSize, maximum: current.maxSize, target: size };
+    const path = this.pathOf(group.id);
+    if (group.kind === "ocean") await this.put(path, { cluster: { capacity } }, signal);
+    else if (this.flavour === "aws") await this.put(`${path}/capacity`, { capacity }, signal);
+    else await this.put(path, { group: { capacity } }, signal);
+  }
+
+  async grow(group: Group, count: number, signal: AbortSignal): Promise<void> {
+    const path = this.pathOf(group.id);
+    if (group.kind === "ocean") await this.resize(group, group.targetSize + count, signal);
+    else if (group.kind === "launchSpec") {
+      await this.put(`${path}/launchNodes`, { launchRequest: { amount: count } }, signal);
+    } else await this.client.send({ method: "PUT", path: `${path}/scale/up`, query: { adjustment: count } }, signal);
+  }
+
+  createInstances(): Promise<void> {
+    return Promise.reject(new InvalidInputError("Spotinst names its instances itself"));
+  }
+
+  remove(group: Group, members: readonly Member[], signal: AbortSignal): Promise<void> {
+    return this.detach(group, members, true, signal);
+  }
+
+  replace(group: Group, members: readonly Member[], signal: AbortSignal): Promise<void> {
+    return this.detach(group, members, false, signal);
+  }
+
+  async delete({ id, kind }: Group, signal: AbortSignal): Promise<void> {
+    // Otherwise a launch spec's nodes would outlive it, unlike every other kind's.
+    const query = kind === "launchSpec" ? { deleteNodes: true } : {};
+    await this.client.send({ method: "DELETE", path: this.pathOf(id), query }, signal);
+  }
+
+  async dump({ id, kind }: Group, signal: AbortSignal): Promise<GroupDump> {
+    return {
+      id,
+      type: kind === "launchSpec" ? "launchspec" : "instancegroup",
+      raw: redacted(await this.raw(id, signal)),
+    };
+  }
+
+  close(): Promise<void> {
+    return this.client.close();
+  }
+
+  private detach(group: Group, members: readonly Member[], shrink: boolean, signal: AbortSignal): Promise<void> {
+    const body = {
+      instancesToDetach: members.map(({ name }) => name),
+      shouldTerminateInstances: true,
+      shouldDecrementTargetCapacity: shrink,
+    };
+    return this.put(`${this.pathOf(group.parentId ?? group.id)}/detachInstances`, body, signal);
+  }
+
+  private async membersAmong(group: Group, entries: readonly ApiMember[], signal: AbortSignal): Promise<Member[]> {
+    const project = this.flavour === "gcp" ? await this.project(signal) : undefined;
+    const own = entries.filter(({ launchSpecId }) => group.kind !== "launchSpec" || launchSpecId === group.id);
+    const members = own.flatMap((entry) => parseMember(group, project, entry) ?? []);
+    if (members.length < own.length) {
+      this.log.warn({ group: group.name, count: own.length - members.length }, "Some members have no instance yet");
+    }
+    return members;
+  }
+
+  private async raw(id: string, signal: AbortSignal): Promise<ApiGroup> {
+    const [group] = await this.orGone(
+      id,
+      this.client.send<ApiGroup>({ method: "GET", path: this.pathOf(id) }, signal),
+      signal,
+    );
+    if (group?.id === id) return group;
+    throw new GroupNotFoundError(`Spotinst has no group ${id}`);
+  }
+
+  /** A missing group is a 400 with no documented code, so only a list can tell it from other faults. */
+  private async orGone<T>(id: string, reading: Promise<T>, signal: AbortSignal): Promise<T> {
+    try {
+      return await reading;
+    } catch (error) {
+      if (!(error instanceof SpotinstError) || (error.status !== 400 && error.status !== 404)) throw error;
+      const kind = kindOf(id);
+      const oceanIds = kind === "launchSpec" ? (await this.all("ocean", signal)).map((ocean) => ocean.id) : [undefined];
+      const siblings = await Promise.all(oceanIds.map((oceanId) => this.all(kind, signal, oceanId)));
+      throw siblings.flat().some((group) => group.id === id)
+        ? error
+        : new GroupNotFoundError(`Spotinst has no group ${id}`, { cause: error });
+    }
+  }
+
+  private all(kind: SpotinstKind, signal: AbortSignal, oceanId?: string): Promise<ApiGroup[]> {
+    return this.client.send({ method: "GET", path: PATHS[this.flavour][kind], query: { oceanId } }, signal);
+  }
+
+  private oceanNodes(oceanId: string, signal: AbortSignal): Promise<ApiMember[]> {
+    return this.client.send({ method: "GET", path: `${this.pathOf(oceanId)}/nodes` }, signal);
+  }
+
+  private async put(path: string, body: object, signal: AbortSignal): Promise<void> {
+    await this.client.send({ method: "PUT", path, body }, signal);
+  }
+
+  private pathOf(id: string): string {
+    return `${PATHS[this.flavour][kindOf(id)]}/${encodeURIComponent(id)}`;
+  }
+}
+
+function kindOf(id: string): SpotinstKind {
+  const kind = KINDS[id.split("-")[0] ?? ""];
+  if (kind) return kind;
+  throw new InvalidInputError(`${JSON.stringify(id)} is not the ID of an Elastigroup, Ocean or launch spec`);
+}
