@@ -9,6 +9,7 @@ export default defineConfig({
     env: {
       GCE_METADATA_HOST: "127.0.0.1:1",
       CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE: "http://127.0.0.1:1/compute/v1/",
+      GCE_CCM_SPOTINST_ENDPOINT: "http://127.0.0.1:1",
     },
     // End-to-end files mostly wait, so more of them than cores can run at once.
     maxWorkers: 3,
