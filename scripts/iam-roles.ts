@@ -13,8 +13,9 @@ type VerbsByResource = Readonly<Record<string, readonly string[]>>;
 
 export const CONTROLLERS = Object.keys(CONTROLLER_ALIASES) as ControllerName[];
 
-/** Creating a group is left out: it takes the right to create any VM. */
+/** Creating a group is left out, as it takes the right to create any VM, and so is deleting one. */
 const INSTANCE_GROUPS: VerbsByResource = {
+  diskTypes: ["list"],
   // `update` covers resizing, and creating or deleting a group's VMs.
   instanceGroupManagers: ["get", "list", "update"],
   instanceGroups: ["list"],
@@ -22,6 +23,7 @@ const INSTANCE_GROUPS: VerbsByResource = {
   instances: ["list"],
   machineTypes: ["get", "list"],
   regions: ["get"],
+  reservations: ["list"],
   zones: ["list"],
   regionOperations: ["get"],
   zoneOperations: ["get"],

@@ -3,6 +3,7 @@ title: gce-ccm instance groups
 description: Reads and resizes managed instance groups.
 stage: GA
 includedPermissions:
+  - compute.diskTypes.list
   - compute.instanceGroupManagers.get
   - compute.instanceGroupManagers.list
   - compute.instanceGroupManagers.update
@@ -13,5 +14,6 @@ includedPermissions:
   - compute.machineTypes.list
   - compute.regionOperations.get
   - compute.regions.get
+  - compute.reservations.list
   - compute.zoneOperations.get
   - compute.zones.list

@@ -194,7 +194,8 @@ export class AllGroups implements InstanceGroups {
 
 function wholeNamePattern(source = ".*"): RegExp {
   try {
-    return new RegExp(`^(?:${source})$`, "s");
+    // Compiled alone first, so that `a)|(b` cannot step outside the anchors.
+    return new RegExp(`^(?:${new RegExp(source).source})$`, "s");
   } catch (error) {
     throw new InvalidInputError(`the name pattern is not a regular expression: ${messageOf(error)}`);
   }

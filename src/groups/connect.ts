@@ -3,6 +3,7 @@ import type { Environment, GceConfig } from "../config/gce-config.ts";
 import { parseSecureUrl } from "../config/gce-keys.ts";
 import { locateCloud } from "../gce/cloud.ts";
 import type { Compute } from "../gce/compute.ts";
+import { InvalidInputError } from "../instances/instances.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { Expiring } from "../runtime/expiring.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -28,6 +29,12 @@ export async function connectGroups(
   options: GroupsOptions,
   env: Environment,
 ): Promise<GroupsConnection> {
+  if (
+    options.operationTimeoutMs !== undefined &&
+    !(options.operationTimeoutMs > 0 && options.operationTimeoutMs < 2 ** 31)
+  ) {
+    throw new InvalidInputError("the time-out of an operation must be more than zero and less than 24 days");
+  }
   const cloud = new Expiring(runtime.clock, async () => ({
     value: await locateCloud(config, compute, runtime, NEVER_ABORTED),
     validForMs: Infinity,

@@ -112,8 +112,9 @@ const RULES: readonly Rule[] = [
   },
 ];
 
+export const UNCLASSIFIED = "OTHER";
 const OTHER: Rule = {
-  code: "OTHER",
+  code: UNCLASSIFIED,
   class: "other",
   advice: "See the message, and the group's errors in the console.",
 };

@@ -55,6 +55,8 @@ export interface Member {
   readonly state: "creating" | "running" | "deleting";
   /** In the provider's own words. */
   readonly status: string | undefined;
+  /** GCE has given it no URL yet, so it can be addressed only by name. */
+  readonly queued?: true | undefined;
   readonly machineType?: string | undefined;
   readonly template?: string | undefined;
   readonly update: { readonly state: "current" | "outdated" | "unknown"; readonly why: string };

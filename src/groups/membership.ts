@@ -1,6 +1,6 @@
 import { abortable, NEVER_ABORTED } from "../runtime/abort.ts";
 import type { Clock } from "../runtime/clock.ts";
-import type { Group, InstanceGroups, Member } from "./groups.ts";
+import { type Group, GroupNotFoundError, type InstanceGroups, type Member } from "./groups.ts";
 
 /** A group is not listed again for a stranger's sake more often than this. */
 const RELIST_AFTER_MS = 5000;
@@ -81,10 +81,12 @@ export class Membership {
   }
 
   async groupOf(providerId: string, signal: AbortSignal = NEVER_ABORTED): Promise<Group | undefined> {
+    const holders = [...(this.index.get(providerId) ?? [])].flatMap((id) => this.entries.get(id) ?? []);
+    await abortable(Promise.all(holders.filter(hasChanged).map((entry) => this.refresh(entry, Infinity))), signal);
     if (!this.index.has(providerId)) {
       // A prefix is only a hint, and every candidate is tried: `pool` must not hide `pool-big`.
       const candidates = [...this.entries.values()].filter(
-        ({ group, members }) => members === undefined || mayHold(group, providerId),
+        (entry) => entry.members === undefined || hasChanged(entry) || mayHold(entry.group, providerId),
       );
       await abortable(Promise.all(candidates.map((entry) => this.refresh(entry, RELIST_AFTER_MS))), signal);
       const failed = candidates.find(
@@ -102,9 +104,9 @@ export class Membership {
     await entry.loading?.done;
   }
 
-  private isDue({ loadedAt, changedAt, error }: Entry, maxAgeMs: number): boolean {
-    const ageMs = this.clock.now() - loadedAt;
-    return loadedAt <= changedAt || ageMs > (error ? Math.min(maxAgeMs, RELIST_AFTER_MS) : maxAgeMs);
+  private isDue(entry: Entry, maxAgeMs: number): boolean {
+    const ageMs = this.clock.now() - entry.loadedAt;
+    return hasChanged(entry) || ageMs > (entry.error ? Math.min(maxAgeMs, RELIST_AFTER_MS) : maxAgeMs);
   }
 
   private isLoading({ loading, changedAt }: Entry): boolean {
@@ -115,6 +117,8 @@ export class Membership {
     const startedAt = this.clock.now();
     const done = request
       .catch((error: unknown) => error as Error)
+      // A group's VMs go with it.
+      .then((result) => (result instanceof GroupNotFoundError ? [] : result))
       .then((result) => {
         if (entry.loading?.startedAt === startedAt) entry.loading = undefined;
         if (startedAt < entry.loadedAt || this.entries.get(entry.group.id) !== entry) return;
@@ -135,6 +139,10 @@ export class Membership {
       if (providerID) this.index.set(providerID, (this.index.get(providerID) ?? new Set<string>()).add(entry.group.id));
     }
   }
+}
+
+function hasChanged({ loadedAt, changedAt }: Entry): boolean {
+  return loadedAt <= changedAt;
 }
 
 function mayHold({ provider, id, zones, baseInstanceName = "" }: Group, providerId: string): boolean {

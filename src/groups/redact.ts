@@ -5,11 +5,12 @@ const SECRET_FIELD =
 const HARMLESS_FIELD = /^description$/;
 
 /** A copy without user data, scripts and metadata values, where credentials usually live. */
-export function redacted(value: unknown, inMetadata = false): unknown {
-  if (Array.isArray(value)) return value.map((item) => redacted(item, inMetadata));
+export function redacted(value: unknown, inMetadata = false, inList = false): unknown {
+  if (Array.isArray(value)) return value.map((item) => redacted(item, inMetadata, true));
   if (typeof value !== "object" || value === null) return inMetadata ? REDACTED : value;
   const entries = Object.entries(value).map(([key, field]) => {
-    if (inMetadata && key === "key") return [key, field];
+    // Metadata is a list of { key, value }, or a map, in which "key" is a name like any other.
+    if (inMetadata && inList && key === "key") return [key, field];
     const secret = SECRET_FIELD.test(key) && !HARMLESS_FIELD.test(key) && field !== null;
     return [key, secret ? REDACTED : redacted(field, inMetadata || key === "metadata")];
   });

@@ -10,10 +10,16 @@ const ROOT = join(import.meta.dirname, "../..");
 const TSC = join(ROOT, "node_modules/.bin/tsc");
 const scratch = useScratchFolders();
 
-test("the tarball installs alone, its command runs, and the documented program compiles and runs", async () => {
+test("the tarball installs alone, its command runs, and the documented programs compile and run", async () => {
   const gce = await startGceSimulator();
   onTestFinished(gce.close);
-  const env = { ...process.env, ...gce.env, npm_config_cache: scratch(), npm_config_update_notifier: "false" };
+  const env = {
+    ...process.env,
+    ...gce.env,
+    HOME: scratch(),
+    npm_config_cache: scratch(),
+    npm_config_update_notifier: "false",
+  };
   const run = (cwd, program, ...args) =>
     promisify(execFile)(program, args, { cwd, env }).then(
       ({ stdout }) => stdout.trim(),
@@ -32,7 +38,10 @@ test("the tarball installs alone, its command runs, and the documented program c
   await run(app, "npm", "install", "--offline", "--no-audit", tarball);
   expect(await run(app, "node_modules/.bin/gce-ccm", "--version")).toBe(`gce-ccm ${manifest.version}`);
 
-  const [, example] = /```ts\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/library.md"), "utf8"))!;
+  const [[, example], [, groupsExample]] = readFileSync(join(ROOT, "docs/library.md"), "utf8").matchAll(
+    /```ts\n(.*?)```/gs,
+  );
+  writeFileSync(join(app, "groups.ts"), groupsExample);
   writeFileSync(join(app, "app.ts"), example);
   const compilerOptions = { strict: true, skipLibCheck: false, types: [], module: "nodenext", target: "es2022" };
   writeFileSync(join(app, "tsconfig.json"), JSON.stringify({ compilerOptions }));

@@ -30,7 +30,7 @@ async function resize(reference: string, sizeText: string, flags: GroupsFlags): 
   if (size < targetSize) {
     confirm(
       flags,
-      `${labelOf(group)} will shrink from ${targetSize} to ${size}. The cloud picks the ${targetSize - size} VMs to delete, and does not drain them.`,
+      `${labelOf(group)} will shrink from ${targetSize} to ${size}. The cloud picks the ${vms(targetSize - size)} to delete, without a drain.`,
     );
   }
   await session.groups.resize(group, size);
@@ -56,7 +56,7 @@ async function deleteInstances(reference: string, instances: string[], flags: Gr
     group,
     members.map(({ name }) => name),
   );
-  print(`The deletion of ${members.length} VMs has begun.`);
+  print(`The deletion of ${vms(members.length)} has begun.`);
 }
 
 async function deleteGroup(reference: string, flags: GroupsFlags): Promise<void> {
@@ -65,7 +65,7 @@ async function deleteGroup(reference: string, flags: GroupsFlags): Promise<void>
   const members = await session.groups.members(group);
   confirm(
     flags,
-    `${labelOf(group)} will be deleted, and its ${members.length} VMs with it, without a drain:\n\n${await victims(session, members, flags)}\n`,
+    `${labelOf(group)} will be deleted, and its ${vms(members.length)} with it, without a drain:\n\n${await victims(session, members, flags)}\n`,
   );
   await session.groups.delete(group);
   print(`${labelOf(group)} was deleted.`);
@@ -74,6 +74,10 @@ async function deleteGroup(reference: string, flags: GroupsFlags): Promise<void>
 async function victims({ runtime }: Session, members: readonly Member[], flags: GroupsFlags): Promise<string> {
   const nodes = await readNodes(flags, runtime);
   return memberTable(members.map(joiner(nodes)), nodes !== undefined);
+}
+
+function vms(count: number): string {
+  return count === 1 ? "1 VM" : `${count} VMs`;
 }
 
 function labelOf({ name, location }: Group): string {

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
 import { lastSegment } from "../../gce/names.ts";
 import { describeCreationError } from "../../groups/creation-errors.ts";
-import type { Group, Member } from "../../groups/groups.ts";
+import type { Group, GroupDump, Member } from "../../groups/groups.ts";
 import { nodeFinder, updateOf } from "../../groups/nodes.ts";
 import type { NodeCache } from "../../kube/nodes.ts";
 import { grouped } from "../../runtime/collections.ts";
-import { printable } from "../../runtime/text.ts";
+import { messageOf, printable } from "../../runtime/text.ts";
 import { outputOption } from "../options.ts";
 import { table } from "../output.ts";
 import { type GroupsFlags, groupsSubcommand, openSession, readNodes, show } from "./session.ts";
@@ -58,7 +58,7 @@ async function list(flags: GroupsFlags & { location?: string; name?: string }): 
     Object.values(columns).map((key) => String(row[key] ?? "-")),
   );
   if (rows.length > 0 || failures.length === 0) await show(flags, rows, () => table(Object.keys(columns), cells));
-  if (failures.length > 0) throw new Error(`not everything could be read: ${failures.slice(0, 5).join("; ")}`);
+  failIfAny(failures);
 }
 
 async function describe(reference: string, flags: GroupsFlags): Promise<void> {
@@ -98,8 +98,16 @@ async function dump(references: string[], flags: GroupsFlags): Promise<void> {
     references.length > 0
       ? { groups: await Promise.all(references.map(group)), failures: [] }
       : await groups.list({ cluster: flags.cluster });
-  if (listing.failures.length > 0) throw new Error(`the groups cannot all be listed: ${listing.failures[0]}`);
-  await show(flags, await Promise.all(listing.groups.map((each) => groups.dump(each))), () => "");
+  const failures: string[] = [...listing.failures];
+  const read = (each: Group): Promise<GroupDump | undefined> =>
+    groups.dump(each).catch((error: unknown) => void failures.push(`${each.name}: ${messageOf(error)}`));
+  const dumps = (await Promise.all(listing.groups.map(read))).filter((each) => each !== undefined);
+  if (dumps.length > 0 || failures.length === 0) await show(flags, dumps, () => "");
+  failIfAny(failures);
+}
+
+function failIfAny(failures: readonly string[]): void {
+  if (failures.length > 0) throw new Error(`not everything could be read: ${failures.slice(0, 5).join("; ")}`);
 }
 
 export function joiner(nodes: NodeCache | undefined): (member: Member) => Joined {

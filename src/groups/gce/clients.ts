@@ -4,6 +4,7 @@ import type { Compute, Operation } from "../../gce/compute.ts";
 import { ComputeError } from "../../gce/errors.ts";
 import { pathOfUrl } from "../../gce/names.ts";
 import type { ComputeCall } from "../../gce/transport.ts";
+import { classifyCreationError, UNCLASSIFIED } from "../creation-errors.ts";
 import type * as Generated from "./generated.ts";
 
 type ClientName = keyof typeof Generated;
@@ -66,8 +67,12 @@ export class GeneratedClients {
     signal: AbortSignal,
     send: (client: Client<Name>, requestId: string) => Promise<unknown>,
   ): Promise<void> {
-    const operation = await this.raw<Name, Operation>(name, signal, (client) => send(client, randomUUID()));
-    await this.compute.wait(operation, path, signal, this.operationTimeoutMs);
+    try {
+      const operation = await this.raw<Name, Operation>(name, signal, (client) => send(client, randomUUID()));
+      await this.compute.wait(operation, path, signal, this.operationTimeoutMs);
+    } catch (error) {
+      throw error instanceof ComputeError ? withAdvice(error) : error;
+    }
   }
 
   private async client<Name extends ClientName>(name: Name): Promise<Client<Name>> {
@@ -99,4 +104,14 @@ export class GeneratedClients {
       arrayBuffer: async () => new TextEncoder().encode(JSON.stringify(reply.body)).buffer as ArrayBuffer,
     };
   }
+}
+
+/** The same kind and faults, with the cause named as it is for a member that cannot be created. */
+function withAdvice(error: ComputeError): ComputeError {
+  const { kind, faults } = error;
+  const saying = (message: string): ComputeError => new ComputeError(kind, message, { cause: error, faults });
+  if (kind === "outcomeUnknown") return saying(`${error.message}. Run "gce-ccm groups describe" before trying again`);
+  const known = classifyCreationError(faults);
+  if (known && known.code !== UNCLASSIFIED) return saying(`${known.code}: ${error.message} ${known.advice}`);
+  return faults[0]?.code ? saying(`${faults[0].code}: ${error.message}`) : error;
 }

@@ -92,6 +92,7 @@ export function parseMember(group: Group, instance: ManagedInstance): Member | u
     id: String(instance.id ?? 0) === "0" ? undefined : String(instance.id),
     state,
     status: instance.instanceStatus || undefined,
+    queued: instance.instance ? undefined : true,
     template,
     update: updateOf(group, template),
     error: state === "creating" ? classifyCreationError(faults, instance.instanceStatus ?? "") : undefined,
@@ -124,8 +125,8 @@ export function updateOf(group: Group, template: string | undefined): Member["up
   if (group.templates.some((wanted) => sameTemplate(wanted, template))) {
     return { state: "current", why: `it runs ${lastSegment(template)}` };
   }
-  return {
-    state: "outdated",
-    why: `it runs ${lastSegment(template)}, and the group now has ${lastSegment(group.templates[0] ?? "")}`,
-  };
+  const paths = [template, group.templates[0] ?? ""];
+  const names = paths.map(lastSegment);
+  const [has, wanted] = names[0] === names[1] ? paths : names;
+  return { state: "outdated", why: `it runs ${has}, and the group now has ${wanted}` };
 }

@@ -53,13 +53,15 @@ export class GceGroups implements GroupProvider {
   }
 
   /** Every zone and region in one list, straight through the transport for its field mask. */
-  async list(_filter: GroupFilter, signal: AbortSignal): Promise<GroupListing> {
+  async list({ location }: GroupFilter, signal: AbortSignal): Promise<GroupListing> {
     const { project } = await this.cloud.get(signal);
     const path = projectPath(project, "aggregated", "instanceGroupManagers");
     const { items, unreachable } = await this.compute.aggregatedList<Manager>(path, MANAGER_FIELDS, signal);
     return {
       groups: items.flatMap((manager) => parseManager(manager) ?? []),
-      failures: unreachable.map((scope) => `gce: ${scope} is unreachable`),
+      failures: unreachable
+        .filter((scope) => scope === (location ?? scope))
+        .map((scope) => `gce: ${scope} is unreachable`),
     };
   }
 
@@ -144,10 +146,12 @@ function refOf(id: string): GroupRef {
   );
 }
 
-/** A member without a zone can be given only by name, and one call cannot mix names with URLs. */
+/** A queued member can be given only by name, and one call cannot mix names with URLs. */
 function instanceBatches(group: Group, members: readonly Member[]): string[][] {
   const { project } = refOf(group.id);
-  const urls = members.flatMap(({ zone, name }) => (zone ? linkOf(vmPath({ project, zone, name })) : []));
-  const names = members.flatMap(({ zone, name }) => (zone ? [] : name));
+  const urls = members.flatMap(({ zone, name, queued }) =>
+    zone && !queued ? linkOf(vmPath({ project, zone, name })) : [],
+  );
+  const names = members.flatMap(({ zone, name, queued }) => (zone && !queued ? [] : name));
   return [...chunked(urls, INSTANCES_PER_CALL), ...chunked(names, INSTANCES_PER_CALL)];
 }
