@@ -38,9 +38,10 @@ async function rollingUpdate(reference: string, flags: Flags): Promise<void> {
     postDrainDelayMs: durationOption("--post-drain-delay", flags.postDrainDelay),
   };
   const maxSize = flags.maxSize === undefined ? undefined : wholeNumber("--max-size", flags.maxSize);
-  const [session, { RollingUpdate }] = await Promise.all([
+  const [session, { RollingUpdate }, { TakenOverError }] = await Promise.all([
     openSession(flags),
     import("../../groups/rolling/rolling-update.ts"),
+    import("../../groups/rolling/journal.ts"),
   ]);
   const { groups, runtime } = session;
   const [group, { client, nodes }] = await Promise.all([session.group(reference), openCluster(flags, runtime)]);
@@ -66,8 +67,10 @@ async function rollingUpdate(reference: string, flags: Flags): Promise<void> {
   const heading = `${plan.resuming ? "Resuming a roll. " : ""}These will be drained and replaced, with at most ${surge} extra and ${unavailable} missing at a time:`;
   confirm(flags, [...group.warnings.map((warning) => `Warning: ${warning}`), heading, "", members, ""].join("\n"));
   await roll.run(plan, signal).catch((error: unknown) => {
-    say("Stopped. Run the same command to resume, or add --abort to give up.");
+    if (!(error instanceof TakenOverError)) say("Stopped. Run the same command to resume, or add --abort to give up.");
     throw error;
   });
   say("The rolling update is complete.");
+  const left = await roll.leftOutdated(signal);
+  if (left.length > 0) say(`Outdated since it began, and left for another run: ${left.join(", ")}`);
 }

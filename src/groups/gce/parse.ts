@@ -10,7 +10,7 @@ export type ApiInstance = protos.google.cloud.compute.v1.IInstance;
 
 export const MANAGER_FIELDS =
   "selfLink,baseInstanceName,targetSize,targetStoppedSize,targetSuspendedSize,instanceTemplate,versions,listManagedInstancesResults," +
-  "status/isStable,distributionPolicy/zones,updatePolicy(type,instanceRedistributionType)";
+  "statefulPolicy,status/isStable,distributionPolicy/zones,updatePolicy(type,instanceRedistributionType)";
 /** A mask cannot pick single metadata items, so all of them come. */
 export const INSTANCE_FIELDS = "id,selfLink,status,machineType,metadata/items";
 
@@ -55,6 +55,9 @@ export function parseManager(manager: Manager): Group | undefined {
     stable: manager.status?.isStable === true,
     // GCE refuses named instances in a group that it rebalances.
     namedCreation: !rebalances,
+    stateful:
+      Object.values(manager.statefulPolicy?.preservedState ?? {}).some((kept) => Object.keys(kept ?? {}).length > 0) ||
+      undefined,
     warnings: [
       ...(rebalances
         ? [

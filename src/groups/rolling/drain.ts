@@ -79,7 +79,10 @@ async function evict(
   } catch (error) {
     if (isKubeError(error, "notFound", "conflict")) return { pod };
     if (!(error instanceof KubeError)) throw error;
-    if (error.status === 429) return { pod, refusal: "its disruption budget allows no eviction now" };
+    if (error.status === 429) {
+      const budget = error.message.includes("disruption budget");
+      return { pod, refusal: budget ? "its disruption budget allows no eviction now" : "the API server is too busy" };
+    }
     if (error.kind === "denied" && error.message.includes("being terminated")) {
       return { pod, refusal: "its namespace is being deleted" };
     }

@@ -9,6 +9,9 @@ import type { Group } from "../groups.ts";
 const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 const FORMAT = "1";
 const STEP_KEY = "member.";
+const PHASES = ["kept", "waiting", "surging", "draining", "replacing", "done"] as const;
+/** With the longest names, this many steps fill two thirds of a ConfigMap. */
+export const MAX_STEPS = 2000;
 
 /** One member of the group as the roll found it. Each change is recorded before it is made. */
 export interface Step {
@@ -16,7 +19,7 @@ export interface Step {
   /** The VM's id at the start, which tells it from a successor of the same name. */
   readonly id?: string | undefined;
   /** "kept" is a member that needs no update. */
-  readonly phase: "kept" | "waiting" | "surging" | "draining" | "replacing" | "done";
+  readonly phase: (typeof PHASES)[number];
   readonly successor?: string | undefined;
   readonly nodeUid?: string | undefined;
 }
@@ -48,7 +51,10 @@ export class Journal {
     const steps = Object.entries(data).flatMap(([key, text]) =>
       key.startsWith(STEP_KEY) ? [parseJson(text) as Step | undefined] : [],
     );
-    if (format !== FORMAT || !steps.every((step): step is Step => typeof step?.name === "string")) {
+    if (
+      format !== FORMAT ||
+      !steps.every((step): step is Step => typeof step?.name === "string" && PHASES.includes(step.phase))
+    ) {
       throw new Error(
         `ConfigMap kube-system/${this.name} was written by a later version, or edited. Use that version, or pass --abort`,
       );
@@ -56,6 +62,11 @@ export class Journal {
     for (const step of steps) this.steps.set(step.name, step);
     this.version = stored.metadata?.resourceVersion;
     return true;
+  }
+
+  /** Of the members and their successors. */
+  names(): Set<string> {
+    return new Set([...this.steps.values()].flatMap(({ name, successor = name }) => [name, successor]));
   }
 
   /** Starts the journal, or takes it over: the next write of any other run then fails, and that run stops. */
@@ -88,7 +99,7 @@ export class Journal {
         ? ({ method: "PATCH", path: `${CONFIG_MAPS}/${this.name}` } as const)
         : ({ method: "POST", path: CONFIG_MAPS } as const);
       const stored = await this.client.request<V1ConfigMap>({ ...target, body }, signal).catch((error: unknown) => {
-        throw isKubeError(error, "conflict", "notFound") ? new TakenOverError() : error;
+        throw isKubeError(error, "conflict", "notFound") ? new TakenOverError(error.kind === "notFound") : error;
       });
       this.version = stored.metadata?.resourceVersion;
     });
@@ -96,7 +107,7 @@ export class Journal {
 }
 
 export class TakenOverError extends Error {
-  constructor() {
-    super("another run has taken over or aborted this rolling update");
+  constructor(readonly aborted: boolean) {
+    super(`another run has ${aborted ? "aborted or finished" : "taken over"} this rolling update`);
   }
 }

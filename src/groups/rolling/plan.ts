@@ -3,6 +3,8 @@ import type { NodeView } from "../../kube/nodes.ts";
 import { Label } from "../../kube/well-known.ts";
 import type { Group, Member } from "../groups.ts";
 import { updateOf } from "../nodes.ts";
+import type { Step } from "./journal.ts";
+import type { Members } from "./scene.ts";
 
 export interface RollOptions {
   /** A count, or a percentage of the group such as `25%`. */
@@ -23,6 +25,22 @@ export interface Pace {
 
 type NodeOf = (member: Member) => NodeView | undefined;
 
+export function staying(members: Members, name: string | undefined): Member | undefined {
+  const member = members.get(name ?? "");
+  return member?.state === "deleting" ? undefined : member;
+}
+
+/** A standby VM has no Ready Node to wait for, and a running successor would change the group's size. */
+export function takesPart({ standbySize }: Group, { state, status = "" }: Member): boolean {
+  return state !== "deleting" && !(standbySize && /^(STOP|SUSPEND|TERMINATED)/.test(status));
+}
+
+/** A surge that has no successor to show starts afresh, under the limits of the present run. */
+export function resumed(step: Step, members: Members): Step {
+  const fruitless = step.phase === "surging" && staying(members, step.name) && !staying(members, step.successor);
+  return fruitless ? { ...step, phase: "waiting" } : step;
+}
+
 export function selectOutdated(
   members: readonly Member[],
   nodeOf: NodeOf,
@@ -39,11 +57,11 @@ export function selectOutdated(
 export function paceOf(group: Group, size: number, nodes: readonly NodeView[], options: RollOptions): Pace {
   const controlPlane = nodes.some((node) => node.labels[Label.controlPlane] !== undefined);
   const room = Math.min(group.maxSize ?? Infinity, options.maxSize ?? Infinity) - size;
-  const obstacle = controlPlane
-    ? "it holds control-plane Nodes"
-    : group.namedCreation
-      ? room < 1 && "it is at its maximum size"
-      : "it cannot create instances by name";
+  const obstacle =
+    (controlPlane && "it holds control-plane Nodes") ||
+    (group.stateful && "a successor would lack its member's stateful disks and addresses") ||
+    (!group.namedCreation && "it cannot create instances by name") ||
+    (room < 1 && "it is at its maximum size");
   const asked = amount("--max-surge", options.maxSurge, size, Math.ceil);
   if (asked && obstacle) {
     throw new InvalidInputError(`group ${group.name} cannot surge, as ${obstacle}. Use --max-unavailable instead`);

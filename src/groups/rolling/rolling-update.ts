@@ -1,13 +1,14 @@
+import type { V1Node } from "@kubernetes/client-node";
 import { InvalidInputError } from "../../instances/instances.ts";
 import { NodeWriter } from "../../kube/node-writer.ts";
-import type { NodeCache } from "../../kube/nodes.ts";
+import { type NodeCache, projectNode } from "../../kube/nodes.ts";
 import { NEVER_ABORTED, withDeadline } from "../../runtime/abort.ts";
 import { messageOf } from "../../runtime/text.ts";
-import { Journal, rollIdOf, type Step, TakenOverError } from "./journal.ts";
+import { Journal, MAX_STEPS, rollIdOf, type Step, TakenOverError } from "./journal.ts";
 import { Marks } from "./marks.ts";
-import { type Pace, paceOf, type RollOptions, selectOutdated } from "./plan.ts";
+import { type Pace, paceOf, resumed, type RollOptions, selectOutdated, staying, takesPart } from "./plan.ts";
 import { Replacer, type RollParts } from "./replacer.ts";
-import { Scene } from "./scene.ts";
+import { type Members, Scene } from "./scene.ts";
 
 const UNDO_DEADLINE_MS = 60_000;
 
@@ -40,25 +41,30 @@ export class RollingUpdate {
   async plan(options: RollOptions, signal: AbortSignal): Promise<RollPlan> {
     const { group } = this.parts;
     const [resuming, members] = await Promise.all([this.journal.load(signal), this.scene.members(signal)]);
-    const all = [...members.values()];
+    const all = [...members.values()].filter((member) => takesPart(group, member));
+    if (!resuming && all.length > MAX_STEPS) {
+      throw new InvalidInputError(`group ${group.name} has ${all.length} members, and a roll can track ${MAX_STEPS}`);
+    }
     const outdated = new Map(
       selectOutdated(all, (member) => this.scene.nodeOf(member), options.force).map(({ member, why }) => [
         member.name,
         why,
       ]),
     );
-    const steps = resuming
-      ? [...this.journal.steps.values()]
+    const listed = resuming
+      ? [...this.journal.steps.values()].map((step) => resumed(step, members))
       : all.map(({ name, id }): Step => ({ name, id, phase: outdated.has(name) ? "waiting" : "kept" }));
+    // Members that are down already go first, or the group would lack them on top of the limit.
+    const rank = ({ name, successor }: Step): number =>
+      successor ? 0 : 1 + Number(this.scene.isServing(members.get(name)));
+    const steps = listed.toSorted((a, b) => rank(a) - rank(b));
     const nodes = all.flatMap((member) => this.scene.nodeOf(member) ?? []);
     if (!resuming && outdated.size > 0 && nodes.length === 0) {
       throw new InvalidInputError(
         `no member of ${group.name} is a Node of this cluster, so none would be drained. Check --kubeconfig`,
       );
     }
-    const surged = steps.filter(
-      ({ phase, name, successor = "" }) => phase === "surging" && members.has(name) && members.has(successor),
-    );
+    const surged = steps.filter(({ phase, name }) => phase === "surging" && staying(members, name));
     const pending = steps.filter(isPending).map(({ name, phase }) => ({
       name,
       node: this.scene.nodeOf(members.get(name))?.name,
@@ -92,7 +98,8 @@ export class RollingUpdate {
       await this.inLanes(canaries, pace, signal);
       await this.inLanes(waiting, pace, signal);
     } catch (error) {
-      if (error instanceof TakenOverError) throw error;
+      // The marks are now the other run's.
+      if (error instanceof TakenOverError && !error.aborted) throw error;
       await withDeadline(UNDO_DEADLINE_MS, NEVER_ABORTED, (deadline) => this.undoMarks(deadline)).catch(
         (failure: unknown) =>
           this.parts.say(`The Nodes' marks could not be undone; --abort tries again: ${messageOf(failure)}`),
@@ -108,25 +115,38 @@ export class RollingUpdate {
     await this.journal.discard(signal);
   }
 
+  /** Members that the fixed list missed, as when the template changed during the roll. Spotinst cannot tell. */
+  async leftOutdated(signal: AbortSignal): Promise<string[]> {
+    const { groups, group } = this.parts;
+    if (group.provider !== "gce") return [];
+    const members = await groups.members(await groups.get(group.id, { signal }), { signal });
+    return members
+      .filter((member) => takesPart(group, member) && member.update.state === "outdated")
+      .map(({ name }) => name);
+  }
+
   private async prepare(steps: readonly Step[], signal: AbortSignal): Promise<void> {
     const { scene } = this;
     const kept = steps.filter(({ phase }) => phase === "kept");
+    const lacking = (members: Members): string[] =>
+      kept.map(({ name }) => name).filter((name) => staying(members, name) && !scene.isServing(members.get(name)));
+    const down = lacking(await scene.members(signal));
     // Taking more away from a group that is short already would go beyond the limits.
-    await scene.until(
-      "the members that need no update to be Ready Nodes",
-      this.parts.timings.readyTimeoutMs,
-      (members) =>
-        kept.every(
-          ({ name }) => (members.get(name)?.state ?? "deleting") === "deleting" || scene.isServing(members.get(name)),
-        ),
-      signal,
-    );
+    if (down.length > 0 && steps.some(({ phase }) => phase === "waiting")) {
+      const what = `members that need no update to be Ready Nodes: ${down.slice(0, 5).join(", ")}`;
+      this.parts.say(`Waiting for ${what}`);
+      await scene.until(what, this.parts.timings.readyTimeoutMs, (now) => lacking(now).length === 0, signal);
+    }
     const members = await scene.members(signal);
-    const marking = steps.map(async ({ name, id, phase }) => {
+    const marking = steps.map(async ({ name, id, phase, successor }) => {
       const member = members.get(name);
       const node = phase === "waiting" && member?.id === id ? scene.nodeOf(member) : undefined;
       // So that evicted Pods prefer Nodes that will stay.
       if (node && !node.unschedulable) await this.marks.add(node, ["taint"], signal);
+      // An earlier run that was stopped has taken its shields off.
+      const surged =
+        this.parts.group.provider === "gce" && successor !== name && scene.nodeOf(staying(members, successor));
+      if (surged) await this.marks.add(surged, ["shield"], signal);
     });
     await Promise.all(marking);
   }
@@ -152,7 +172,10 @@ export class RollingUpdate {
   }
 
   private async undoMarks(signal: AbortSignal): Promise<void> {
-    await Promise.all([...this.scene.nodes.values()].map((node) => this.marks.undo(node, signal)));
+    // The cache can lack a mark whose write was cut short.
+    for await (const { items } of this.parts.client.pages<V1Node>("/api/v1/nodes", {}, signal)) {
+      await Promise.all(items.map((node) => this.marks.undo(projectNode(node, undefined, 0), signal)));
+    }
   }
 }
 
