@@ -18,7 +18,14 @@ const ENVIRONMENT = {
   CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER: "Cloud Resource Manager, which only `gce-ccm doctor` calls.",
   GCE_METADATA_HOST: "The metadata server, as `HOST` or `HOST:PORT`.",
   GOOGLE_APPLICATION_CREDENTIALS: "The credentials file that `token-url = nil` uses.",
-  HTTPS_PROXY: "The proxy for the Compute and Kubernetes APIs.",
+  SPOTINST_TOKEN: "The API token for [Spotinst](spotinst.md). With it, no credentials file is read.",
+  SPOTINST_ACCOUNT: "The Spotinst account, such as `act-12345678`.",
+  SPOTINST_CREDENTIALS_FILE: "The Spotinst credentials file, INI or JSON. The default is `~/.spotinst/credentials`.",
+  SPOTINST_CREDENTIALS_PROFILE: "The profile in that INI file. The default is `default`.",
+  GCE_CCM_SPOTINST_FLAVOUR: "The default `--spotinst-flavour`: `gcp` or `aws`.",
+  GCE_CCM_SPOTINST_ENDPOINT:
+    "The Spotinst API, in place of `https://api.spotinst.io`. It must be https, or plain http to loopback.",
+  HTTPS_PROXY: "The proxy for the Compute, Kubernetes and Spotinst APIs.",
   NO_PROXY: "The hosts that are reached without the proxy.",
   KUBERNETES_SERVICE_HOST:
     "The API server, when there is no `--kubeconfig` or `--master`. The kubelet sets it in each Pod.",

@@ -6,6 +6,7 @@ export class SpotinstError extends Error {
     message: string,
     readonly status: number | undefined,
     readonly codes: readonly string[],
+    readonly retryAfterMs?: number,
   ) {
     super(message);
   }

@@ -9,7 +9,12 @@ export interface ApiGroup {
   readonly name?: string;
   readonly oceanId?: string;
   readonly updatedAt?: string;
-  readonly capacity?: { readonly minimum?: number; readonly maximum?: number; readonly target?: number };
+  readonly capacity?: {
+    readonly minimum?: number;
+    readonly maximum?: number;
+    readonly target?: number;
+    readonly unit?: string;
+  };
   readonly resourceLimits?: { readonly minInstanceCount?: number; readonly maxInstanceCount?: number };
 }
 
@@ -31,6 +36,7 @@ export interface ApiMember {
 /** A detach moves the group's `updatedAt` to just after its replacement was made. */
 const UPDATE_MARGIN_MS = 2 * 60_000;
 const OWN_AUTOSCALER = "Ocean has its own autoscaler, which may undo a change of size made by anything else.";
+const WEIGHTED = "Its capacity is counted by weight, so its sizes are not numbers of VMs.";
 
 /** A launch spec has no target of its own, so `nodeCount` stands in. */
 export function parseGroup(flavour: Flavour, kind: SpotinstKind, group: ApiGroup, nodeCount = 0): Group {
@@ -51,7 +57,7 @@ export function parseGroup(flavour: Flavour, kind: SpotinstKind, group: ApiGroup
     updatedAt: updatedAtMs === undefined ? undefined : new Date(updatedAtMs).toISOString(),
     stable: false,
     namedCreation: false,
-    warnings: kind === "elastigroup" ? [] : [OWN_AUTOSCALER],
+    warnings: [...(kind === "elastigroup" ? [] : [OWN_AUTOSCALER]), ...(capacity?.unit === "weight" ? [WEIGHTED] : [])],
   };
 }
 
@@ -93,11 +99,14 @@ function updateOf(createdAtMs: number | undefined, updatedAtMs: number | undefin
   const lastChange = `the group's last change (${new Date(updatedAtMs).toISOString()})`;
   return createdAtMs < updatedAtMs - UPDATE_MARGIN_MS
     ? { state: "outdated", why: `it is older than ${lastChange}` }
-    : { state: "current", why: `it is no older than ${lastChange}` };
+    : { state: "current", why: `it was made after ${lastChange}, or within 2 minutes before it` };
 }
 
-/** Spotinst's own examples have one-digit days. */
+/** Spotinst's own examples have one-digit days. Date.parse alone would guess at any text, and in local time. */
 function parseTime(text: string | undefined): number | undefined {
-  const time = Date.parse(String(text).replace(/-(\d)(?=[-T])/g, "-0$1"));
+  const match = /^(\d{4})-(\d\d?)-(\d\d?)[T ]([\d:.]+)(Z|[+-]\d\d:?\d\d)?$/.exec(String(text));
+  if (!match) return undefined;
+  const [, year, month = "", day = "", timeOfDay, offset = "Z"] = match;
+  const time = Date.parse(`${year}-${month.padStart(2, "0")}-${day.padStart(2, "0")}T${timeOfDay}${offset}`);
   return Number.isNaN(time) ? undefined : time;
 }

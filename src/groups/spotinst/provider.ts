@@ -1,6 +1,8 @@
 import { InvalidInputError } from "../../instances/instances.ts";
 import { grouped } from "../../runtime/collections.ts";
 import type { Logger } from "../../runtime/runtime.ts";
+import { messageOf } from "../../runtime/text.ts";
+import { checkSize } from "../checks.ts";
 import {
   type Group,
   type GroupDump,
@@ -11,7 +13,7 @@ import {
 } from "../groups.ts";
 import type { GroupProvider } from "../provider.ts";
 import { redacted } from "../redact.ts";
-import type { SpotinstClient } from "./client.ts";
+import type { SpotinstCall, SpotinstClient } from "./client.ts";
 import { SpotinstError } from "./error.ts";
 import { type ApiGroup, type ApiMember, type Flavour, parseGroup, parseMember, type SpotinstKind } from "./parse.ts";
 
@@ -40,29 +42,33 @@ export class SpotinstGroups implements GroupProvider {
 
   async get(id: string, signal: AbortSignal): Promise<Group> {
     const raw = await this.raw(id, signal);
-    const nodes = raw.oceanId ? await this.oceanNodes(raw.oceanId, signal) : [];
-    return parseGroup(this.flavour, kindOf(id), raw, nodes.filter(({ launchSpecId }) => launchSpecId === id).length);
+    const kind = kindOf(id);
+    // Without a target, the nodes give the size: growing from a supposed 0 would shrink the group.
+    const counted = kind !== "elastigroup" && typeof raw.capacity?.target !== "number";
+    const nodes = counted ? await this.oceanNodes(raw.oceanId ?? id, signal) : [];
+    return parseGroup(
+      this.flavour,
+      kind,
+      raw,
+      nodes.filter((node) => kind === "ocean" || node.launchSpecId === id).length,
+    );
   }
 
   async list({ cluster }: GroupFilter, signal: AbortSignal): Promise<GroupListing> {
-    const { flavour } = this;
     // Ocean keeps Elastigroups of its own under this prefix.
-    const owned = ({ name = "" }: ApiGroup): boolean =>
-      !name.toLowerCase().startsWith("spotinst::ocean::") && (!cluster || name.endsWith(`.${cluster}`));
+    const owned = ({ name }: ApiGroup): boolean =>
+      !name?.toLowerCase().startsWith("spotinst::ocean::") && (!cluster || Boolean(name?.endsWith(`.${cluster}`)));
     const [elastigroups, oceans] = await Promise.all([this.all("elastigroup", signal), this.all("ocean", signal)]);
-    const ofOceans = oceans.filter(owned).map(async (ocean) => {
-      const [specs, nodes] = await Promise.all([
-        this.all("launchSpec", signal, ocean.id),
-        this.oceanNodes(ocean.id, signal),
-      ]);
-      const bySpec = grouped(nodes.map((node) => [node.launchSpecId, node] as const));
-      const launchSpecs = specs.map((spec) =>
-        parseGroup(flavour, "launchSpec", { ...spec, oceanId: ocean.id }, bySpec.get(spec.id)?.length),
-      );
-      return [parseGroup(flavour, "ocean", ocean, nodes.length), ...launchSpecs];
-    });
-    const groups = elastigroups.filter(owned).map((group) => parseGroup(flavour, "elastigroup", group));
-    return { groups: [...groups, ...(await Promise.all(ofOceans)).flat()], failures: [] };
+    const failures: string[] = [];
+    const ofOceans = oceans.filter(owned).map((ocean) =>
+      this.withLaunchSpecs(ocean, signal).catch((error: unknown) => {
+        signal.throwIfAborted();
+        failures.push(`spotinst: Ocean ${ocean.id}: ${messageOf(error)}`);
+        return [];
+      }),
+    );
+    const groups = elastigroups.filter(owned).map((group) => parseGroup(this.flavour, "elastigroup", group));
+    return { groups: [...groups, ...(await Promise.all(ofOceans)).flat()], failures };
   }
 
   async members(group: Group, signal: AbortSignal): Promise<Member[]> {
@@ -70,7 +76,10 @@ export class SpotinstGroups implements GroupProvider {
       group.kind === "elastigroup"
         ? this.client.send<ApiMember>({ method: "GET", path: `${this.pathOf(group.id)}/status` }, signal)
         : this.oceanNodes(group.parentId ?? group.id, signal);
-    return this.membersAmong(group, await this.orGone(group.id, reading, signal), signal);
+    const members = await this.membersAmong(group, await this.orGone(group.id, reading, signal), signal);
+    // In its Ocean's list of nodes, a deleted launch spec looks like an empty one.
+    if (members.length === 0 && group.kind === "launchSpec") await this.raw(group.id, signal);
+    return members;
   }
 
   /** One list of nodes for each Ocean, split by launch spec. */
@@ -89,6 +98,7 @@ export class SpotinstGroups implements GroupProvider {
 
   async resize(group: Group, size: number, signal: AbortSignal): Promise<void> {
     const current = await this.get(group.id, signal);
+    checkSize(current, size);
     if (group.kind === "launchSpec") {
       if (size < current.targetSize) {
         throw new InvalidInputError(
@@ -98,26 +108,27 @@ export class SpotinstGroups implements GroupProvider {
       return size === current.targetSize ? undefined : this.grow(current, size - current.targetSize, signal);
     }
     const capacity = { minimum: current.minSize, maximum: current.maxSize, target: size };
-    const path = this.pathOf(group.id);
-    if (group.kind === "ocean") await this.put(path, { cluster: { capacity } }, signal);
-    else if (this.flavour === "aws") await this.put(`${path}/capacity`, { capacity }, signal);
-    else await this.put(path, { group: { capacity } }, signal);
+    if (group.kind === "ocean") await this.put(group.id, "", { body: { cluster: { capacity } } }, signal);
+    else if (this.flavour === "aws") await this.put(group.id, "/capacity", { body: { capacity } }, signal);
+    else await this.put(group.id, "", { body: { group: { capacity } } }, signal);
   }
 
-  async grow(group: Group, count: number, signal: AbortSignal): Promise<void> {
-    const path = this.pathOf(group.id);
-    if (group.kind === "ocean") await this.resize(group, group.targetSize + count, signal);
-    else if (group.kind === "launchSpec") {
-      await this.put(`${path}/launchNodes`, { launchRequest: { amount: count } }, signal);
-    } else await this.client.send({ method: "PUT", path: `${path}/scale/up`, query: { adjustment: count } }, signal);
+  grow(group: Group, count: number, signal: AbortSignal): Promise<void> {
+    if (group.kind === "ocean") return this.resize(group, group.targetSize + count, signal);
+    return group.kind === "launchSpec"
+      ? this.put(group.id, "/launchNodes", { body: { launchRequest: { amount: count } } }, signal)
+      : this.put(group.id, "/scale/up", { query: { adjustment: count } }, signal);
   }
 
   createInstances(): Promise<void> {
     return Promise.reject(new InvalidInputError("Spotinst names its instances itself"));
   }
 
-  remove(group: Group, members: readonly Member[], signal: AbortSignal): Promise<void> {
-    return this.detach(group, members, true, signal);
+  async remove(group: Group, members: readonly Member[], signal: AbortSignal): Promise<void> {
+    // What Spotinst does with a detach that passes the minimum is not documented.
+    const current = await this.get(group.id, signal);
+    checkSize({ ...current, maxSize: undefined }, Math.max(0, current.targetSize - members.length));
+    await this.detach(group, members, true, signal);
   }
 
   replace(group: Group, members: readonly Member[], signal: AbortSignal): Promise<void> {
@@ -127,7 +138,7 @@ export class SpotinstGroups implements GroupProvider {
   async delete({ id, kind }: Group, signal: AbortSignal): Promise<void> {
     // Otherwise a launch spec's nodes would outlive it, unlike every other kind's.
     const query = kind === "launchSpec" ? { deleteNodes: true } : {};
-    await this.client.send({ method: "DELETE", path: this.pathOf(id), query }, signal);
+    await this.orGone(id, this.client.send({ method: "DELETE", path: this.pathOf(id), query }, signal), signal);
   }
 
   async dump({ id, kind }: Group, signal: AbortSignal): Promise<GroupDump> {
@@ -142,13 +153,25 @@ export class SpotinstGroups implements GroupProvider {
     return this.client.close();
   }
 
+  private async withLaunchSpecs(ocean: ApiGroup, signal: AbortSignal): Promise<Group[]> {
+    const [specs, nodes] = await Promise.all([
+      this.all("launchSpec", signal, ocean.id),
+      this.oceanNodes(ocean.id, signal),
+    ]);
+    const bySpec = grouped(nodes.map((node) => [node.launchSpecId, node] as const));
+    const launchSpecs = specs.map((spec) =>
+      parseGroup(this.flavour, "launchSpec", { ...spec, oceanId: ocean.id }, bySpec.get(spec.id)?.length),
+    );
+    return [parseGroup(this.flavour, "ocean", ocean, nodes.length), ...launchSpecs];
+  }
+
   private detach(group: Group, members: readonly Member[], shrink: boolean, signal: AbortSignal): Promise<void> {
     const body = {
       instancesToDetach: members.map(({ name }) => name),
       shouldTerminateInstances: true,
       shouldDecrementTargetCapacity: shrink,
     };
-    return this.put(`${this.pathOf(group.parentId ?? group.id)}/detachInstances`, body, signal);
+    return this.put(group.parentId ?? group.id, "/detachInstances", { body }, signal);
   }
 
   private async membersAmong(group: Group, entries: readonly ApiMember[], signal: AbortSignal): Promise<Member[]> {
@@ -172,18 +195,21 @@ export class SpotinstGroups implements GroupProvider {
   }
 
   /** A missing group is a 400 with no documented code, so only a list can tell it from other faults. */
-  private async orGone<T>(id: string, reading: Promise<T>, signal: AbortSignal): Promise<T> {
+  private async orGone<T>(id: string, call: Promise<T>, signal: AbortSignal): Promise<T> {
     try {
-      return await reading;
+      return await call;
     } catch (error) {
       if (!(error instanceof SpotinstError) || (error.status !== 400 && error.status !== 404)) throw error;
-      const kind = kindOf(id);
-      const oceanIds = kind === "launchSpec" ? (await this.all("ocean", signal)).map((ocean) => ocean.id) : [undefined];
-      const siblings = await Promise.all(oceanIds.map((oceanId) => this.all(kind, signal, oceanId)));
-      throw siblings.flat().some((group) => group.id === id)
-        ? error
-        : new GroupNotFoundError(`Spotinst has no group ${id}`, { cause: error });
+      const listed = await this.isListed(id, signal).catch(() => true);
+      throw listed ? error : new GroupNotFoundError(`Spotinst has no group ${id}`, { cause: error });
     }
+  }
+
+  private async isListed(id: string, signal: AbortSignal): Promise<boolean> {
+    const kind = kindOf(id);
+    const oceanIds = kind === "launchSpec" ? (await this.all("ocean", signal)).map((ocean) => ocean.id) : [undefined];
+    const siblings = await Promise.all(oceanIds.map((oceanId) => this.all(kind, signal, oceanId)));
+    return siblings.flat().some((group) => group.id === id);
   }
 
   private all(kind: SpotinstKind, signal: AbortSignal, oceanId?: string): Promise<ApiGroup[]> {
@@ -194,8 +220,17 @@ export class SpotinstGroups implements GroupProvider {
     return this.client.send({ method: "GET", path: `${this.pathOf(oceanId)}/nodes` }, signal);
   }
 
-  private async put(path: string, body: object, signal: AbortSignal): Promise<void> {
-    await this.client.send({ method: "PUT", path, body }, signal);
+  private async put(
+    id: string,
+    action: string,
+    content: Pick<SpotinstCall, "query" | "body">,
+    signal: AbortSignal,
+  ): Promise<void> {
+    await this.orGone(
+      id,
+      this.client.send({ method: "PUT", path: this.pathOf(id) + action, ...content }, signal),
+      signal,
+    );
   }
 
   private pathOf(id: string): string {
