@@ -1,6 +1,7 @@
 import { type CloudConfigKeys, writeCloudConfig } from "./cloud-config.ts";
 import type { GceSimulator, GceSimulatorOptions, Vm, VmSpec } from "./gce/simulator.ts";
 import { startGceSimulator } from "./gce/simulator.ts";
+import { startGroupKubelets } from "./group-kubelets.ts";
 import type { Admin } from "./kube/admin.ts";
 import type { ControlPlane, ControlPlaneOptions } from "./kube/control-plane.ts";
 import { startControlPlane } from "./kube/control-plane.ts";
@@ -14,6 +15,8 @@ export interface SandboxOptions extends ControlPlaneOptions {
   readonly cloudConfig?: CloudConfigKeys;
   /** For every kubelet that gives none. */
   readonly leaseDurationSeconds?: number;
+  /** False leaves the VMs of managed instance groups without kubelets. */
+  readonly groupKubelets?: boolean;
 }
 
 export interface JoinOptions extends Partial<KubeletOptions> {
@@ -25,6 +28,8 @@ export interface Sandbox {
   readonly gce: GceSimulator;
   readonly controlPlane: ControlPlane;
   readonly admin: Admin;
+  /** The kubelets of managed instance groups' VMs, by name. */
+  readonly groupKubelets: ReadonlyMap<string, Kubelet>;
   /** The path of gce.conf. */
   readonly cloudConfig: string;
   /** Points a child process at the simulator and at gce.conf. */
@@ -49,12 +54,16 @@ export function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
     teardown.add(controlPlane.close);
     const { admin, folder } = controlPlane;
     const follow = vmFollowers(gce, admin.signal);
+    const { leaseDurationSeconds } = options;
+    const groupKubelets =
+      options.groupKubelets === false
+        ? new Map<string, Kubelet>()
+        : startGroupKubelets(gce, follow, (name) => new Kubelet(admin, { name, leaseDurationSeconds }));
 
     const usualKeys = { "api-endpoint": gce.apiEndpoint, multizone: true, ...options.cloudConfig };
     const cloudConfig = await writeCloudConfig(folder, usualKeys);
 
     async function startKubelet(kubeletOptions: KubeletOptions, vm?: Vm): Promise<Kubelet> {
-      const { leaseDurationSeconds } = options;
       const kubelet = new Kubelet(admin, { leaseDurationSeconds, ...kubeletOptions });
       if (vm) follow(vm, kubelet);
       await kubelet.start();
@@ -65,6 +74,7 @@ export function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
       gce,
       controlPlane,
       admin,
+      groupKubelets,
       cloudConfig,
       env: { ...gce.env, GCE_CCM_CLOUD_CONFIG: cloudConfig },
       writeCloudConfig: (keys) => writeCloudConfig(folder, { ...usualKeys, ...keys }),

@@ -7,6 +7,9 @@ interface Follower {
   running: boolean;
 }
 
+/** The caller starts the kubelet, unless `boot` asks for that to happen once the VM runs. */
+export type Follow = (vm: Vm, kubelet: Kubelet, options?: { boot: boolean }) => void;
+
 const RUNNING: readonly VmStatus[] = ["RUNNING", "PENDING_STOP"];
 const RETRY_MS = 500;
 
@@ -14,7 +17,7 @@ const RETRY_MS = 500;
  * Gives the function that ties a kubelet to a VM's name: it falls silent when that VM stops or
  * vanishes, and starts again when the VM, or a replacement, runs.
  */
-export function vmFollowers(gce: GceSimulator, signal: AbortSignal): (vm: Vm, kubelet: Kubelet) => void {
+export function vmFollowers(gce: GceSimulator, signal: AbortSignal): Follow {
   const followers = new Map<string, Follower[]>();
 
   async function boot(follower: Follower, wasSuspended: boolean): Promise<void> {
@@ -29,18 +32,24 @@ export function vmFollowers(gce: GceSimulator, signal: AbortSignal): (vm: Vm, ku
     }
   }
 
+  function update(follower: Follower, running: boolean, wasSuspended = false): void {
+    if (follower.running === running) return;
+    follower.running = running;
+    if (!running) void follower.kubelet.silence();
+    // It rejects only when the sandbox closes.
+    else boot(follower, wasSuspended).catch(() => {});
+  }
+
   gce.onVmChange(({ type, vm, previous }) => {
     const running = type !== "deleted" && RUNNING.includes(vm.status);
     for (const follower of followers.get(vm.providerId) ?? []) {
-      if (follower.running === running) continue;
-      follower.running = running;
-      if (!running) void follower.kubelet.silence();
-      // It rejects only when the sandbox closes.
-      else boot(follower, previous?.status === "SUSPENDED").catch(() => {});
+      update(follower, running, previous?.status === "SUSPENDED");
     }
   });
 
-  return ({ providerId }, kubelet) => {
-    followers.set(providerId, [...(followers.get(providerId) ?? []), { kubelet, running: true }]);
+  return ({ providerId, status }, kubelet, options) => {
+    const follower = { kubelet, running: !options?.boot };
+    followers.set(providerId, [...(followers.get(providerId) ?? []), follower]);
+    if (options?.boot) update(follower, RUNNING.includes(status));
   };
 }

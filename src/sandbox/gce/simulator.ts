@@ -9,12 +9,15 @@ import { Traffic, type TrafficControl } from "./http/traffic.ts";
 import { type MetadataControl, MetadataServer } from "./metadata/server.ts";
 import { metadataTree } from "./metadata/tree.ts";
 import { resourceManager, type ResourceManagerCall, TEST_PERMISSIONS_PATH } from "./resource-manager.ts";
+import { catalogRoutes } from "./resources/catalog.ts";
+import { groupRoutes } from "./resources/groups.ts";
 import { instanceRoutes } from "./resources/instances.ts";
 import { locationRoutes } from "./resources/locations.ts";
 import { networkRoutes } from "./resources/networks.ts";
 import { operationRoutes } from "./resources/operations.ts";
 import { projectRoutes } from "./resources/projects.ts";
 import { vpcRouteRoutes } from "./resources/routes.ts";
+import { type GroupControl, Groups } from "./state/groups.ts";
 import type { Vm, VmRef, VmSpec } from "./state/instance.ts";
 import { type Project, type ProjectSpec, regionOf } from "./state/project.ts";
 import { Projects } from "./state/projects.ts";
@@ -23,6 +26,7 @@ import { createVmControl, type VmControl } from "./state/vms.ts";
 import { BROKER_PATH, type BrokerCall, tokenBroker } from "./token-broker.ts";
 
 export type { ComputeCall, ComputeFault, Latency, Project, QuotaSettings, Route, WireFault };
+export type * from "./state/group.ts";
 export type * from "./state/instance.ts";
 
 export interface GceSimulatorOptions {
@@ -49,6 +53,7 @@ export interface GceSimulator extends VmControl, TrafficControl<ComputeCall, Com
   /** The main project's first region, and its zones. */
   readonly region: string;
   readonly zones: readonly string[];
+  readonly groups: GroupControl;
   readonly metadata: MetadataControl;
   readonly tokenBroker: TrafficControl<BrokerCall, WireFault> & { readonly url: string };
   /** Served at the origin of `apiEndpoint`. */
@@ -80,6 +85,7 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
   const projects = new Projects({ ...main, id: main?.id ?? "rig-project" });
   const tokens = new Tokens(now);
   const vms = createVmControl(projects);
+  const groups = new Groups(projects, vms);
 
   let self = vms.addVm({ name: "control-plane", ...options.self });
   let selfProject = projects.require(self.project);
@@ -89,7 +95,7 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
 
   const api = new ComputeApi(projects, tokens, rejected, now);
   api.router.add([...instanceRoutes, ...locationRoutes, ...networkRoutes, ...projectRoutes, ...vpcRouteRoutes]);
-  api.router.add(operationRoutes(api.operations));
+  api.router.add([...catalogRoutes, ...groupRoutes(groups), ...operationRoutes(api.operations)]);
   api.quotas.configure(options.quotas ?? false);
   Object.assign(api.latency, options.latency);
   const metadata = new MetadataServer(() => metadataTree(selfProject, self), tokens, rejected);
@@ -120,6 +126,7 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
       const names = projects.main.collection("zones").items.map(({ name }) => name);
       return names.filter((zone) => regionOf(zone) === region);
     },
+    groups: groups.control,
     metadata: metadata.control,
     tokenBroker: { ...brokerTraffic.control, url: `http://${apiListener.host}${BROKER_PATH}` },
     resourceManager: resourceManagerTraffic.control,

@@ -4,7 +4,7 @@ import { Collection } from "../state/collection.ts";
 import type { Projects } from "../state/projects.ts";
 import { lastSegment, LINK_BASE, type Resource } from "../state/resource.ts";
 import { parseMask } from "./field-mask.ts";
-import { type Page, readPage } from "./paging.ts";
+import { type Listed, type Page, readPage } from "./paging.ts";
 import type { AggregatedListRoute, ApiRequest, ListRoute } from "./route.ts";
 
 export interface Listing {
@@ -26,13 +26,22 @@ export class Lists {
     const { scope, fault } = request;
     const warning = outage(scope, fault);
     const items = warning ? [] : this.#items(route.handle(request), fault);
-    const page = readPage(new Map([[scope, items]]), request.query, parseMask(route.fields), fault);
-    return { page, body: { ...envelope(route, request, page), items: page.items.get(scope), warning } };
+    const page = readPage(
+      new Map([[scope, items]]),
+      request.query,
+      parseMask(route.fields),
+      fault,
+      route.pageless?.(request),
+    );
+    return {
+      page,
+      body: { ...envelope(route, request, page), [route.itemsField ?? "items"]: page.items.get(scope), warning },
+    };
   }
 
   aggregatedList(route: AggregatedListRoute, request: ApiRequest): Listing {
     const { project, query, fault } = request;
-    const scopes = project.collection(route.across).items.map(({ name }) => `${route.across}/${name}`);
+    const scopes = route.across.flatMap((kind) => project.collection(kind).items.map(({ name }) => `${kind}/${name}`));
     const unreachables = scopes.filter((scope) => outage(scope, fault));
     const [firstUnreachable] = unreachables;
     if (firstUnreachable && query.get("returnPartialSuccess") !== "true") throw statusError(503);
@@ -53,7 +62,7 @@ export class Lists {
     return { page, body: { ...envelope(route, request, page), items: Object.fromEntries(entries), ...partial } };
   }
 
-  #items(source: Collection | readonly Resource[], fault: ComputeFault | undefined): readonly Resource[] {
+  #items(source: Collection | readonly Listed[], fault: ComputeFault | undefined): readonly Listed[] {
     if (!(source instanceof Collection)) return source;
     const snapshot = fault && this.#snapshots.get(fault);
     return snapshot ? (snapshot.get(source) ?? []) : source.items;
@@ -64,11 +73,12 @@ export class Lists {
 export function listFields(route: ListRoute | AggregatedListRoute): string {
   const common = "kind,id,selfLink,nextPageToken,warning";
   return route.kind === "list"
-    ? `${common},items(${route.fields})`
+    ? `${common},${route.itemsField ?? "items"}(${route.fields})`
     : `${common},unreachables,items/*(warning,${route.collection}(${route.fields}))`;
 }
 
 function envelope(route: ListRoute | AggregatedListRoute, request: ApiRequest, page: Page): object {
+  if (!route.replyKind) return { nextPageToken: page.nextPageToken };
   const path = route.path.replace(/^\w+\/\{(zone|region)\}/, request.scope).replace("{name}", request.name);
   const id = `${request.project.path}/${path}`;
   return { kind: route.replyKind, id, selfLink: LINK_BASE + id, nextPageToken: page.nextPageToken };

@@ -10,9 +10,11 @@ export const LIST_PARAMETERS = ["filter", "maxResults", "orderBy", "pageToken", 
 const LARGEST_PAGE = 500;
 const NEWEST_FIRST = "creationTimestamp desc";
 
+export type Listed = Pick<Resource, "name" | "creationTimestamp">;
+
 export interface Page {
   /** Only scopes with items on this page are present. */
-  items: Map<string, Resource[]>;
+  items: Map<string, Listed[]>;
   count: number;
   filteredOut: number;
   nextPageToken?: string;
@@ -27,20 +29,23 @@ interface Cursor {
 
 /** One page across `scopes`, which are in name order, as are their items. */
 export function readPage(
-  scopes: ReadonlyMap<string, readonly Resource[]>,
+  scopes: ReadonlyMap<string, readonly Listed[]>,
   query: URLSearchParams,
   known: Mask,
   fault: ComputeFault | undefined,
+  pageless = false,
 ): Page {
   const filter = query.get("filter");
   const wanted = filter ? compileFilter(filter, known) : undefined;
   const newestFirst = isNewestFirst(query);
-  const keyOf = newestFirst ? ageKey : (item: Resource): string => item.name;
-  const size = Math.min(pageSize(query), fault?.kind === "shortPages" ? fault.size : LARGEST_PAGE);
+  const keyOf = newestFirst ? ageKey : (item: Listed): string => item.name;
+  const size = pageless
+    ? Infinity
+    : Math.min(pageSize(query), fault?.kind === "shortPages" ? fault.size : LARGEST_PAGE);
   const omitted = new Set(fault?.kind === "omit" ? fault.names : []);
-  const start = decodeToken(query.get("pageToken"));
+  const start = decodeToken(pageless ? null : query.get("pageToken"));
   const page: Page = { items: new Map(), count: 0, filteredOut: 0 };
-  if (fault?.kind === "emptyPages" && !start.afterEmptyPage) {
+  if (!pageless && fault?.kind === "emptyPages" && !start.afterEmptyPage) {
     return { ...page, nextPageToken: encodeToken({ ...start, afterEmptyPage: true }) };
   }
 
@@ -48,9 +53,9 @@ export function readPage(
   for (const [scope, byName] of scopes) {
     if (scope < start.scope) continue;
     const items = newestFirst ? byName.toSorted((a, b) => (ageKey(a) < ageKey(b) ? -1 : 1)) : byName;
-    const served: Resource[] = [];
+    const served: Listed[] = [];
     for (let index = scope === start.scope ? indexAfter(items, start.key, keyOf) : 0; index < items.length; index++) {
-      const item = items[index] as Resource;
+      const item = items[index] as Listed;
       if (wanted && !wanted(item)) page.filteredOut++;
       else if (!omitted.has(item.name)) {
         if (page.count === size) return { ...page, nextPageToken: encodeToken(last) };
@@ -79,7 +84,7 @@ function isNewestFirst(query: URLSearchParams): boolean {
   return true;
 }
 
-function ageKey({ creationTimestamp, name }: Resource): string {
+function ageKey({ creationTimestamp, name }: Listed): string {
   return `${9e15 - (Date.parse(creationTimestamp ?? "") || 0)} ${name}`;
 }
 

@@ -1,7 +1,7 @@
 import type { ComputeFault } from "../http/faults.ts";
 import type { Collection } from "../state/collection.ts";
 import type { Project } from "../state/project.ts";
-import type { Resource } from "../state/resource.ts";
+import type { Listed } from "./paging.ts";
 import type { QuotaMetric } from "./quotas.ts";
 
 /** A call that has passed the checks of token, project, permissions, location and quota. */
@@ -45,17 +45,22 @@ export interface GetRoute extends ReadRoute {
 
 export interface ListRoute extends ReadRoute {
   kind: "list";
-  /** Such as `compute#instanceList`. */
-  replyKind: string;
+  /** Such as `compute#instanceList`. Without one, the reply has only its items and a page token. */
+  replyKind?: string;
+  /** By default `items`. */
+  itemsField?: string;
+  /** Whether everything comes at once, whatever the request says about pages. */
+  pageless?(request: ApiRequest): boolean;
   /** A stored collection, or items in name order. */
-  handle(request: ApiRequest): Collection | readonly Resource[];
+  handle(request: ApiRequest): Collection | readonly Listed[];
 }
 
 /** Lists the collection of this name in every zone or region. */
 export interface AggregatedListRoute extends ReadRoute {
   kind: "aggregatedList";
   replyKind: string;
-  across: "zones" | "regions";
+  /** In name order. */
+  across: readonly ("regions" | "zones")[];
   collection: string;
 }
 

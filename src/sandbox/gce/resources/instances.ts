@@ -1,5 +1,5 @@
 import type { Route } from "../api/route.ts";
-import { readRoutes } from "./stored.ts";
+import { aggregatedRoute, readRoutes, type StoredType } from "./stored.ts";
 
 const ACCESS_CONFIG =
   "kind,type,name,natIP,externalIpv6,externalIpv6PrefixLength,networkTier,setPublicPtr,publicPtrDomainName,securityPolicy";
@@ -18,17 +18,6 @@ const fields = `kind,id,name,selfLink,creationTimestamp,description,zone,machine
   shieldedInstanceConfig,confidentialInstanceConfig,advancedMachineFeatures,startRestricted,
   networkInterfaces(${NETWORK_INTERFACE}),scheduling(${SCHEDULING})`;
 
-export const instanceRoutes: Route[] = [
-  ...readRoutes({ service: "instances", kind: "instance", scope: "zones/{zone}", fields }),
-  {
-    kind: "aggregatedList",
-    method: "instances.aggregatedList",
-    verb: "GET",
-    path: "aggregated/instances",
-    permissions: ["compute.instances.list"],
-    replyKind: "compute#instanceAggregatedList",
-    across: "zones",
-    collection: "instances",
-    fields,
-  },
-];
+const INSTANCES: StoredType = { service: "instances", kind: "instance", scope: "zones/{zone}", fields };
+
+export const instanceRoutes: Route[] = [...readRoutes(INSTANCES), aggregatedRoute(INSTANCES, ["zones"])];

@@ -1,8 +1,10 @@
-import type { GetRoute, ListRoute } from "../api/route.ts";
+import type { AggregatedListRoute, GetRoute, ListRoute } from "../api/route.ts";
 
 export interface StoredType {
   /** The first part of its method names and the middle of its permissions, such as `instances`. */
   service: string;
+  /** The first part of its method names, if that is not `service`. */
+  methods?: string;
   /** Such as `instance`, for `compute#instanceList`. */
   kind: string;
   scope: "zones/{zone}" | "regions/{region}" | "global";
@@ -13,11 +15,12 @@ export interface StoredType {
 }
 
 /** `get` and `list` for resources kept in `project.collection("SCOPE/COLLECTION")`. */
-export function readRoutes({ service, kind, scope, collection = service, fields }: StoredType): [GetRoute, ListRoute] {
+export function readRoutes(type: StoredType): [GetRoute, ListRoute] {
+  const { service, kind, scope, collection = service, fields } = type;
   return [
     {
       kind: "get",
-      method: `${service}.get`,
+      method: methodName(type, "get"),
       verb: "GET",
       path: `${scope}/${collection}/{name}`,
       permissions: [`compute.${service}.get`],
@@ -26,7 +29,7 @@ export function readRoutes({ service, kind, scope, collection = service, fields 
     },
     {
       kind: "list",
-      method: `${service}.list`,
+      method: methodName(type, "list"),
       verb: "GET",
       path: `${scope}/${collection}`,
       permissions: [`compute.${service}.list`],
@@ -35,4 +38,25 @@ export function readRoutes({ service, kind, scope, collection = service, fields 
       handle: (request) => request.project.collection(`${request.scope}/${collection}`),
     },
   ];
+}
+
+export function aggregatedRoute(
+  { service, kind, collection = service, fields }: Omit<StoredType, "scope">,
+  across: AggregatedListRoute["across"],
+): AggregatedListRoute {
+  return {
+    kind: "aggregatedList",
+    method: `${service}.aggregatedList`,
+    verb: "GET",
+    path: `aggregated/${collection}`,
+    permissions: [`compute.${service}.list`],
+    replyKind: `compute#${kind}AggregatedList`,
+    across,
+    collection,
+    fields,
+  };
+}
+
+export function methodName({ service, methods = service }: StoredType, verb: string): string {
+  return `${methods}.${verb}`;
 }

@@ -1,9 +1,8 @@
 import type { ApiRequest, WriteRoute } from "../api/route.ts";
-import { invalidField, NotImplemented, notFound, statusError } from "../http/errors.ts";
+import { invalidField, NotImplemented, statusError } from "../http/errors.ts";
 import type { Collection } from "../state/collection.ts";
-import type { Project } from "../state/project.ts";
 import { NAME_PATTERN, newResource, type Resource } from "../state/resource.ts";
-import type { StoredType } from "./stored.ts";
+import { methodName, type StoredType } from "./stored.ts";
 
 export function collectionOf<Item extends Resource>(
   type: StoredType,
@@ -18,22 +17,7 @@ export function onlyFields(body: object, known: readonly string[]): void {
   if (unknown) throw new NotImplemented(`the field ${unknown}`, 400);
 }
 
-/** The resource that a full or partial URL in a request names. */
-export function referenced<Item extends Resource>(
-  request: ApiRequest,
-  field: string,
-  url: unknown,
-  collection: string,
-): Item {
-  const [, projectId, scope, kind, name = ""] =
-    /(?:^|\/)(?:projects\/([^/]+)\/)?(global|(?:zones|regions)\/[^/]+)\/([^/]+)\/([^/]+)$/.exec(
-      String(url).replace(/^https?:\/\/.*?(?=\/projects\/)/, ""),
-    ) ?? [];
-  if (kind !== collection) throw invalidField(`resource.${field}`, String(url), "The URL is malformed.");
-  const project: Project | undefined = projectId === undefined ? request.project : request.findProject(projectId);
-  if (!project) throw notFound(`projects/${projectId}`);
-  return project.collection<Item>(`${scope}/${kind}`).require(name);
-}
+export { referenced } from "../state/references.ts";
 
 export interface InsertRules {
   /** Beyond `create` on the resource itself. */
@@ -42,12 +26,14 @@ export interface InsertRules {
   build(request: ApiRequest): object;
   /** The resource quota that each one counts against. */
   quota?: string;
+  /** Takes the place of putting the new resource in its collection. */
+  store?(request: ApiRequest, resource: Resource): void;
 }
 
-export function insertRoute(type: StoredType, { permissions = [], build, quota }: InsertRules): WriteRoute {
+export function insertRoute(type: StoredType, { permissions = [], build, quota, store }: InsertRules): WriteRoute {
   return {
     kind: "write",
-    method: `${type.service}.insert`,
+    method: methodName(type, "insert"),
     verb: "POST",
     path: `${type.scope}/${type.collection ?? type.service}`,
     permissions: [`compute.${type.service}.create`, ...permissions],
@@ -74,7 +60,9 @@ export function insertRoute(type: StoredType, { permissions = [], build, quota }
           if (collection.items.length >= limit) {
             throw statusError(403, "quotaExceeded", `Quota '${quota}' exceeded. Limit: ${limit}.0 globally.`);
           }
-          collection.put({ ...build(request), ...base });
+          const resource = { ...build(request), ...base };
+          if (store) store(request, resource);
+          else collection.put(resource);
         },
       };
     },
@@ -84,7 +72,7 @@ export function insertRoute(type: StoredType, { permissions = [], build, quota }
 export function deleteRoute(type: StoredType, permissions: readonly string[] = []): WriteRoute {
   return {
     kind: "write",
-    method: `${type.service}.delete`,
+    method: methodName(type, "delete"),
     verb: "DELETE",
     path: `${type.scope}/${type.collection ?? type.service}/{name}`,
     permissions: [`compute.${type.service}.delete`, ...permissions],

@@ -1,3 +1,4 @@
+import { CPU_PLATFORMS, stockZone } from "./catalog.ts";
 import { Collection } from "./collection.ts";
 import {
   LINK_BASE,
@@ -119,8 +120,14 @@ export class Project {
       status: "UP",
       zones: [...(known?.zones ?? []), this.link(`zones/${zone}`)],
     });
-    const resource = { ...newResource("zone", `${this.path}/zones/${zone}`), status: "UP", region: region.selfLink };
+    const resource = {
+      ...newResource("zone", `${this.path}/zones/${zone}`),
+      status: "UP",
+      region: region.selfLink,
+      availableCpuPlatforms: CPU_PLATFORMS,
+    };
     this.collection("zones").put(resource);
+    stockZone(this, zone);
   }
 
   /** Adds a network, or changes the one of that name. */
