@@ -9,6 +9,7 @@ const ROOT = join(import.meta.dirname, "..");
 const LAZY_EXPORTS: Readonly<Record<string, string>> = {
   "google-auth-library": "GoogleAuth",
   "https-proxy-agent": "HttpsProxyAgent",
+  yaml: "stringify",
 };
 
 /** Split into a chunk of its own, a CommonJS package would have only a default export. */
