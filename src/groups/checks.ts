@@ -2,7 +2,7 @@ import { InvalidInputError } from "../instances/instances.ts";
 import type { Group, Member } from "./groups.ts";
 
 /** Above the largest group that either cloud allows. */
-const MAX_SIZE = 10_000;
+export const MAX_SIZE = 10_000;
 
 /** The members with these names, providerIDs or URLs. One stranger refuses them all. */
 export function selectMembers(group: Group, members: readonly Member[], instances: readonly string[]): Member[] {

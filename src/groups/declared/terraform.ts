@@ -1,0 +1,67 @@
+import { grouped } from "../../runtime/collections.ts";
+import { linkOf, managerPath } from "../gce/names.ts";
+import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup } from "./declaration.ts";
+import { hclBlock, hclList, hclString } from "./hcl.ts";
+
+const TYPES = {
+  zones: "google_compute_instance_group_manager",
+  regions: "google_compute_region_instance_group_manager",
+} as const;
+
+/** Resources for the `hashicorp/google` provider, 5.11 or later. */
+export function terraformOf(groups: readonly WantedGroup[], imports: boolean): string {
+  const byName = grouped(groups.map((group) => [group.name, group]));
+  const blocks = groups.flatMap((group) => {
+    const label = uniqueLabel(group, byName.get(group.name) ?? []);
+    const adoption = { to: `${TYPES[group.scope]}.${label}`, id: hclString(managerPath(group)) };
+    return [...(imports ? [hclBlock("import", adoption)] : []), resource(group, label, imports)];
+  });
+  return blocks.join("\n\n");
+}
+
+/** No name, place or project has an underscore, so the longer labels meet no other. */
+function uniqueLabel({ name, location, project }: WantedGroup, namesakes: readonly WantedGroup[]): string {
+  if (namesakes.length === 1) return name;
+  const alone = namesakes.filter((other) => other.location === location).length === 1;
+  return alone ? `${name}_${location}` : `${name}_${location}_${project.replace(/[.:]/g, "_")}`;
+}
+
+function resource(group: WantedGroup, label: string, imported: boolean): string {
+  const { scope, zones, description, targetPools } = group;
+  const policy = Object.entries(initialPolicyOf(group)).map(([key, value]) => [snakeCase(key), hclString(value)]);
+  return hclBlock(
+    `resource "${TYPES[scope]}" "${label}"`,
+    {
+      name: hclString(group.name),
+      project: hclString(group.project),
+      [scope === "zones" ? "zone" : "region"]: hclString(group.location),
+      distribution_policy_zones: zones && hclList(zones),
+      description: description === undefined ? undefined : hclString(description),
+      base_instance_name: hclString(baseNameOf(group)),
+      target_size: String(group.size),
+      target_pools: targetPools && hclList(targetPools.map(linkOf)),
+      list_managed_instances_results: hclString(group.paging ?? DEFAULTS.paging),
+    },
+    hclBlock("version", { instance_template: hclString(linkOf(group.template)) }),
+    hclBlock("update_policy", Object.fromEntries(policy)),
+    hclBlock("lifecycle", {
+      ignore_changes: `[${["target_size", ...(imported ? undeclared(group) : [])].join(", ")}]`,
+    }),
+  );
+}
+
+/** An adopted group keeps these. Forcing the default base name on it would make Terraform replace it. */
+function undeclared(group: WantedGroup): string[] {
+  const policy: Readonly<Record<string, unknown>> = { ...group.updatePolicy };
+  return [
+    ["base_instance_name", group.baseInstanceName],
+    ["description", group.description],
+    ["target_pools", group.targetPools],
+    ["list_managed_instances_results", group.paging],
+    ...Object.keys(initialPolicyOf(group)).map((key) => [`update_policy[0].${snakeCase(key)}`, policy[key]]),
+  ].flatMap(([attribute, value]) => (value === undefined ? String(attribute) : []));
+}
+
+function snakeCase(key: string): string {
+  return key.replace(/[A-Z]/g, "_$&").toLowerCase();
+}
