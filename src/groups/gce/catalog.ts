@@ -14,7 +14,7 @@ import type {
   MachineType,
   Reservation,
 } from "./catalog-types.ts";
-import type { GeneratedClients } from "./clients.ts";
+import { type GeneratedClients, PAGE_BY_PAGE } from "./clients.ts";
 import { type ApiInstance, INSTANCE_FIELDS, parseInstance } from "./parse.ts";
 
 type ApiTemplate = protos.google.cloud.compute.v1.IInstanceTemplate;
@@ -47,7 +47,7 @@ export class Catalog implements GceCatalog {
     const { project, cloud, signal } = await this.place(options, wanted);
     const zone = wanted ?? cloud.zone;
     const types = await this.clients.collect("MachineTypesClient", signal, (client) =>
-      client.listAsync({ project, zone }),
+      client.listAsync({ project, zone }, PAGE_BY_PAGE),
     );
     return types.map((type) => parseMachineType(zone, type));
   }
@@ -55,7 +55,7 @@ export class Catalog implements GceCatalog {
   async diskTypes(zone?: string, options?: CatalogOptions): Promise<string[]> {
     const { project, cloud, signal } = await this.place(options, zone);
     const types = await this.clients.collect("DiskTypesClient", signal, (client) =>
-      client.listAsync({ project, zone: zone ?? cloud.zone }),
+      client.listAsync({ project, zone: zone ?? cloud.zone }, PAGE_BY_PAGE),
     );
     return types.flatMap(({ name }) => name ?? []);
   }
@@ -70,7 +70,9 @@ export class Catalog implements GceCatalog {
 
   async cpuPlatforms(options?: CatalogOptions): Promise<Record<string, string[]>> {
     const { project, signal } = await this.place(options);
-    const zones = await this.clients.collect("ZonesClient", signal, (client) => client.listAsync({ project }));
+    const zones = await this.clients.collect("ZonesClient", signal, (client) =>
+      client.listAsync({ project }, PAGE_BY_PAGE),
+    );
     return Object.fromEntries(zones.map(({ name, availableCpuPlatforms }) => [name, availableCpuPlatforms ?? []]));
   }
 
@@ -78,7 +80,7 @@ export class Catalog implements GceCatalog {
     const { project, signal } = await this.place(options);
     const reservations: Reservation[] = [];
     const reading = this.clients.call("ReservationsClient", signal, async (client) => {
-      for await (const [, scope] of client.aggregatedListAsync({ project })) {
+      for await (const [, scope] of client.aggregatedListAsync({ project }, PAGE_BY_PAGE)) {
         reservations.push(...(scope.reservations ?? []).map(parseReservation));
       }
     });

@@ -10,6 +10,9 @@ import type * as Generated from "./generated.ts";
 type ClientName = keyof typeof Generated;
 export type Client<Name extends ClientName> = InstanceType<(typeof Generated)[Name]>;
 
+/** For the `…Async` lists, which page either way, but without this print a warning. */
+export const PAGE_BY_PAGE = { autoPaginate: false };
+
 interface CallContext {
   readonly signal: AbortSignal;
   /** The last reply as Compute sent it, before the client filled in defaults. */
@@ -113,5 +116,7 @@ function withAdvice(error: ComputeError): ComputeError {
   if (kind === "outcomeUnknown") return saying(`${error.message}. Run "gce-ccm groups describe" before trying again`);
   const known = classifyCreationError(faults);
   if (known && known.code !== UNCLASSIFIED) return saying(`${known.code}: ${error.message} ${known.advice}`);
-  return faults[0]?.code ? saying(`${faults[0].code}: ${error.message}`) : error;
+  // An operation's code, in upper case, names the cause; a reply's reason only repeats its status.
+  const code = faults.map((fault) => fault.code).find((each) => /^[A-Z_]+$/.test(each));
+  return code ? saying(`${code}: ${error.message}`) : error;
 }

@@ -1,7 +1,7 @@
 import type { protos } from "@google-cloud/compute";
 import { isComputeError } from "../../gce/errors.ts";
 import { GroupNotFoundError } from "../groups.ts";
-import type { Client, GeneratedClients } from "./clients.ts";
+import { type Client, type GeneratedClients, PAGE_BY_PAGE } from "./clients.ts";
 import { type GroupRef, managerPath } from "./names.ts";
 
 export type Manager = protos.google.cloud.compute.v1.IInstanceGroupManager;
@@ -54,7 +54,9 @@ export class Managers {
   instances(ref: GroupRef, signal: AbortSignal): Promise<ManagedInstance[]> {
     return orGone(
       ref,
-      this.clients.collect(CLIENTS[ref.scope], signal, (client) => client.listManagedInstancesAsync(target(ref))),
+      this.clients.collect(CLIENTS[ref.scope], signal, (client) =>
+        client.listManagedInstancesAsync(target(ref), PAGE_BY_PAGE),
+      ),
     );
   }
 

@@ -1,0 +1,39 @@
+import { loadGceConfig } from "../../../src/config/gce-config.ts";
+import { connectGroups } from "../../../src/groups/connect.ts";
+import { systemClock } from "../../../src/runtime/clock.ts";
+import { startRig } from "../../gce/rig.ts";
+
+export const ZONE = "us-central1-a";
+export const SCOPES = [
+  { kind: "zonal", place: { zone: ZONE }, path: `zones/${ZONE}`, location: ZONE },
+  {
+    kind: "regional",
+    place: { region: "us-central1", updatePolicy: { instanceRedistributionType: "NONE" } },
+    path: "regions/us-central1",
+    location: "us-central1",
+  },
+];
+export const calling = (verb: string) => (call: { method: string }) => call.method.endsWith(`.${verb}`);
+export const namesOf = (items: readonly { name: string }[]) => items.map(({ name }) => name).sort();
+
+/** The GCE provider on a simulator that has the template `v1`. `skip` moves the caches' clock. */
+export async function startGroups({
+  operationTimeoutMs = 20_000,
+  ...options
+}: Parameters<typeof startRig>[0] & { operationTimeoutMs?: number } = {}) {
+  let skipped = 0;
+  const clock = {
+    ...systemClock,
+    now: () => systemClock.now() + skipped,
+    sleep: (ms: number, signal: AbortSignal) => systemClock.sleep(ms / 100, signal),
+  };
+  const { gce, compute, runtime, cloudConfig } = await startRig({ clock, ...options });
+  const { config } = await loadGceConfig(cloudConfig, gce.env);
+  const { groups } = await connectGroups({ config, compute, runtime }, { provider: "gce", operationTimeoutMs }, {});
+  gce.groups.addTemplate({ name: "v1" });
+  const add = (name: string, size: number, more: object = {}) => {
+    gce.groups.addGroup({ name, template: "v1", size, ...more });
+    return groups.get(name);
+  };
+  return { gce, groups, add, skip: (ms: number) => void (skipped += ms) };
+}
