@@ -29,7 +29,9 @@ export class YamlReader {
     // The library's own check for repeated keys takes quadratic time.
     const documents = parseAllDocuments(text, { lineCounter: this.lines, uniqueKeys: false, prettyErrors: false });
     for (const { pos, message } of documents.flatMap(({ errors, warnings }) => [...errors, ...warnings])) {
-      this.fault(pos[0], `This is not valid YAML: ${message.slice(0, 200)}.`);
+      const line = text.slice(this.lines.lineStarts[this.lines.linePos(pos[0]).line - 1], pos[1]);
+      const hint = /[\t\u00a0]/.test(line) ? " Replace tabs and no-break spaces with plain spaces." : "";
+      this.fault(pos[0], `This is not valid YAML: ${message.slice(0, 200)}.${hint}`);
     }
     const [root, second] = documents.flatMap(({ contents }) =>
       !contents || (isScalar(contents) && contents.value === null) ? [] : [contents],

@@ -42,6 +42,8 @@ test("every fault is reported together, with its file and line", () => {
 test.each([
   ["it is empty", "", "must be a mapping"],
   ["it is not YAML", "groups: [", "not valid YAML"],
+  ["a no-break space follows a key", "groups:\n  - name:\u00a0a\n    size: 1", "no-break spaces"],
+  ["tabs indent it", "groups:\n\t- name: a", "Replace tabs"],
   ["it has two documents", "groups: []\n---\ngroups: []", "g.yaml:3: A second YAML document"],
   ["a group has a zone and a region", `groups: [{${BASE}, region: us-central1}]`, "either zone or region"],
   ["a zonal group has zones", `groups: [{${BASE}, zones: [us-central1-a]}]`, "for regional groups"],
