@@ -1,4 +1,5 @@
 import type { ComputeCall } from "./api/admission.ts";
+import { BATCH_PATH, serveBatch } from "./api/batch.ts";
 import { ComputeApi } from "./api/compute-api.ts";
 import type { Latency } from "./api/latency.ts";
 import type { QuotaSettings } from "./api/quotas.ts";
@@ -107,6 +108,7 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
   const apiListener = await listen((request, response) => {
     const { method, url = "" } = request;
     if (url === BROKER_PATH) return broker(request, response);
+    if (method === "POST" && url === BATCH_PATH) return serveBatch(request, response);
     if (method === "POST" && TEST_PERMISSIONS_PATH.test(url)) return testPermissions(request, response);
     return api.handle(request, response);
   }, rejected);

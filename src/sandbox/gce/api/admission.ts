@@ -31,15 +31,16 @@ export interface ComputeCall extends LoggedCall {
 const PARAMETERS: Record<Route["kind"], readonly string[]> = {
   get: [],
   list: LIST_PARAMETERS,
-  aggregatedList: LIST_PARAMETERS,
+  aggregatedList: [...LIST_PARAMETERS, "includeAllScopes"],
   write: ["requestId"],
 };
 
 export function checkParameters(route: Route, query: URLSearchParams): void {
   const known = ["fields", "alt", "prettyPrint", ...PARAMETERS[route.kind], ...(route.parameters ?? [])];
   for (const [name, value] of query) {
-    const boolean = name === "prettyPrint" || name === "returnPartialSuccess";
-    const badValue = boolean ? value !== "true" && value !== "false" : name === "alt" && value !== "json";
+    const boolean = ["prettyPrint", "returnPartialSuccess", "includeAllScopes"].includes(name);
+    // gcloud capitalises them.
+    const badValue = boolean ? !/^([Tt]rue|[Ff]alse)$/.test(value) : name === "alt" && value !== "json";
     if (!known.includes(name) || badValue || query.getAll(name).length > 1) {
       throw new NotImplemented(`the parameter ${name}=${value} of ${route.method}`, 400);
     }

@@ -110,7 +110,9 @@ export class ComputeApi {
       const { body, items } = await this.#execute(route, request, call.region);
       dueAt += items * listPerItemMs;
       const json = renderMasked(body, mask);
-      return jsonReply(query.get("prettyPrint") === "false" ? json : `${JSON.stringify(JSON.parse(json), null, 2)}\n`);
+      return jsonReply(
+        query.get("prettyPrint")?.toLowerCase() === "false" ? json : `${JSON.stringify(JSON.parse(json), null, 2)}\n`,
+      );
     } finally {
       await pause(dueAt - performance.now());
     }

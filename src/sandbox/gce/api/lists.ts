@@ -44,7 +44,7 @@ export class Lists {
     const scopes = route.across.flatMap((kind) => project.collection(kind).items.map(({ name }) => `${kind}/${name}`));
     const unreachables = scopes.filter((scope) => outage(scope, fault));
     const [firstUnreachable] = unreachables;
-    if (firstUnreachable && query.get("returnPartialSuccess") !== "true") throw statusError(503);
+    if (firstUnreachable && query.get("returnPartialSuccess")?.toLowerCase() !== "true") throw statusError(503);
     const reachable = scopes
       .filter((scope) => !unreachables.includes(scope))
       .map((scope) => [scope, this.#items(project.collection(`${scope}/${route.collection}`), fault)] as const);

@@ -1,5 +1,5 @@
 import type { CreationError, ManagedInstance, MemberAction, Template, Version } from "./group.ts";
-import type { Vm } from "./instance.ts";
+import type { Vm, VmSpec } from "./instance.ts";
 import type { Project } from "./project.ts";
 import { parseReference, type UrlContext } from "./references.ts";
 import type { VmControl } from "./vms.ts";
@@ -119,7 +119,7 @@ export class Member {
     return this.#home.vms.getVm({ name: this.name, zone: this.zone, project: this.#home.project.id });
   }
 
-  #fromTemplate(): Parameters<VmControl["addVm"]>[0] {
+  #fromTemplate(): VmSpec {
     const home = this.#home;
     const source = parseReference(home, "instanceTemplate", this.version.instanceTemplate, "instanceTemplates");
     const path = `${source.scope}/instanceTemplates`;
