@@ -6,6 +6,8 @@ export interface Figure {
   readonly upstream?: number;
   readonly tuned?: number;
   readonly target?: number;
+  /** Left out of the report when a run has no value for it. */
+  readonly optional?: boolean;
 }
 
 export type Values = Readonly<Record<string, number>>;

@@ -7,9 +7,9 @@ import { type Sandbox, type SandboxOptions, startSandbox } from "../src/sandbox/
 export type { Vm };
 
 /** Assumed, not measured on Compute Engine. */
-const LATENCY = { getMs: 100, listMs: 150, listPerItemMs: 1, writeMs: 200, operationMs: 1000 };
+export const LATENCY = { getMs: 100, listMs: 150, listPerItemMs: 1, writeMs: 200, operationMs: 1000 };
 const ZONES = 3;
-const VM_BYTES = 10_000;
+export const VM_BYTES = 10_000;
 const AT_A_TIME = 32;
 /** Of a real kubelet's Lease. */
 export const RENEWAL_PERIOD_MS = 10_000;

@@ -6,6 +6,7 @@ import { messageOf } from "../src/runtime/text.ts";
 import { figureRow, HEADER, median, type Values } from "./figures.ts";
 import type { Workload } from "./workload.ts";
 import { burst } from "./workloads/burst.ts";
+import { groups } from "./workloads/groups.ts";
 import { handover } from "./workloads/handover.ts";
 import { reclaim } from "./workloads/reclaim.ts";
 import { routes } from "./workloads/routes.ts";
@@ -13,7 +14,16 @@ import { single } from "./workloads/single.ts";
 import { steady } from "./workloads/steady.ts";
 import { vanish } from "./workloads/vanish.ts";
 
-const WORKLOADS: Readonly<Record<string, Workload>> = { single, burst, vanish, reclaim, steady, handover, routes };
+const WORKLOADS: Readonly<Record<string, Workload>> = {
+  single,
+  burst,
+  vanish,
+  reclaim,
+  steady,
+  handover,
+  routes,
+  groups,
+};
 
 interface Options {
   readonly subject: string;
@@ -51,7 +61,10 @@ async function measure(name: string, workload: Workload, options: Options): Prom
     console.error(`${name}: run ${run} of ${options.runs}, ${nodes} Nodes`);
     runs.push(await workload.measure({ subject, nodes, durationSeconds: durationSeconds ?? 0 }));
   }
-  return Object.entries(workload.figures).map(([key, figure]) => [
+  const figures = Object.entries(workload.figures).filter(
+    ([key, { optional }]) => !optional || runs.every((values) => key in values),
+  );
+  return figures.map(([key, figure]) => [
     name,
     ...figureRow(figure, median(runs.map((values) => values[key] ?? NaN)), standard),
   ]);
