@@ -30,27 +30,44 @@ test.concurrent("the demo shows Nodes joining, stopping and vanishing, and leave
   await expectNothingLeftIn(TMPDIR);
 });
 
-test.concurrent("with --keep its exports serve kubectl until it is interrupted", async () => {
-  const TMPDIR = `${scratch()}/it's a $folder`;
-  mkdirSync(TMPDIR);
-  const lines: string[] = [];
-  const demo = new Child(process.execPath, [process.env.GCE_CCM_TEST_COMMAND!, "demo", "--keep"], {
-    env: { ...process.env, TMPDIR },
-    onLine: (line) => lines.push(line),
-  });
-  await demo.ready(() => demo.lastOutput.includes("Ctrl-C"));
-  expect(processesNaming(TMPDIR)).not.toEqual([]);
+test.concurrent(
+  "with --keep its exports serve kubectl and every command that it suggests, until it is interrupted",
+  async () => {
+    const TMPDIR = `${scratch()}/it's a $folder`;
+    mkdirSync(TMPDIR);
+    const lines: string[] = [];
+    const demo = new Child(process.execPath, [process.env.GCE_CCM_TEST_COMMAND!, "demo", "--keep"], {
+      env: { ...process.env, TMPDIR },
+      onLine: (line) => lines.push(line),
+    });
+    await demo.ready(() => demo.lastOutput.includes("Ctrl-C"));
+    expect(processesNaming(TMPDIR)).not.toEqual([]);
 
-  const script = [
-    ...lines.filter((line) => line.startsWith("export ")),
-    'grep -c api-endpoint "$GCE_CCM_CLOUD_CONFIG"',
-    "kubectl get nodes -o name",
-  ];
-  const { stdout } = await promisify(execFile)("/bin/sh", ["-ec", script.join("\n")], {
-    env: { PATH: process.env.PATH, HOME: scratch() },
-  });
-  expect(stdout).toBe("1\nnode/worker-1\nnode/worker-2\nnode/worker-4\n");
+    const suggested = lines.filter((line) => line.startsWith("  gce-ccm groups "));
+    expect(suggested).toHaveLength(14);
+    const script = [
+      ...lines.filter((line) => line.startsWith("export ")),
+      'grep -c api-endpoint "$GCE_CCM_CLOUD_CONFIG"',
+      "kubectl get nodes -o name | grep worker",
+      "kubectl get pods -o name",
+      ...suggested.map((line) => `${line.replace("gce-ccm", '"$NODE" "$COMMAND"')} >&2`),
+      "kubectl get pods -o name",
+      '"$NODE" "$COMMAND" groups rolling-update web',
+    ];
+    const { stdout } = await promisify(execFile)("/bin/sh", ["-ec", script.join("\n")], {
+      env: {
+        PATH: process.env.PATH,
+        HOME: scratch(),
+        NODE: process.execPath,
+        COMMAND: process.env.GCE_CCM_TEST_COMMAND,
+      },
+    });
+    expect(stdout).toBe(
+      "1\nnode/worker-1\nnode/worker-2\nnode/worker-4\npod/shop-1\npod/shop-2\nEvery member is current.\n",
+    );
 
-  expect(await demo.stop("SIGINT")).toEqual({ code: 0, signal: null });
-  await expectNothingLeftIn(TMPDIR);
-});
+    expect(await demo.stop("SIGINT")).toEqual({ code: 0, signal: null });
+    await expectNothingLeftIn(TMPDIR);
+  },
+  180_000,
+);

@@ -1,7 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Child } from "../child.ts";
 import { type ManagerOptions, spawnManager, STARTED_MESSAGE } from "../manager.ts";
-import { type Sandbox, startSandbox } from "../sandbox.ts";
+import { startSandbox } from "../sandbox.ts";
+import { addGroups, GROUP_COMMANDS } from "./groups.ts";
 import { nodesJoin, registerNodes, vmsGoAway } from "./nodes.ts";
 import { shellExports } from "./shell-exports.ts";
 import type { Scene, Screen, Stage } from "./stage.ts";
@@ -36,7 +37,7 @@ export async function runDemo({ keep, command, screen }: DemoOptions): Promise<v
 
     const stage = { ...screen, sandbox, until: waiter(manager, screen) };
     for (const scene of SCENES) await scene(stage);
-    if (keep) await stayUp(sandbox, manager, screen);
+    if (keep) await stayUp(stage, manager);
   } finally {
     await sandbox.close();
   }
@@ -55,14 +56,18 @@ function waiter(manager: Child, screen: Screen): Stage["until"] {
   };
 }
 
-async function stayUp(sandbox: Sandbox, manager: Child, screen: Screen): Promise<void> {
+async function stayUp(stage: Stage, manager: Child): Promise<void> {
+  const { sandbox, say } = stage;
+  const groupsFile = await addGroups(stage);
   const interrupted = new Promise<void>((resolve) => {
     process.once("SIGINT", () => resolve()).once("SIGTERM", () => resolve());
   });
   const { kubeconfig, bin } = sandbox.controlPlane;
-  screen.say("To use the sandbox, paste this into another shell:\n");
-  screen.say(shellExports({ KUBECONFIG: kubeconfig, ...sandbox.env }, bin));
-  screen.say("\nPress Ctrl-C to stop.");
+  say("\nTo use the sandbox, paste this into another shell:\n");
+  say(shellExports({ KUBECONFIG: kubeconfig, ...sandbox.env, DEMO_GROUPS: groupsFile }, bin));
+  say("\nThen try these, and watch with kubectl get nodes,pods:\n");
+  for (const command of GROUP_COMMANDS) say(`  ${command}`);
+  say("\nPress Ctrl-C to stop.");
   await Promise.race([interrupted, manager.exited]);
   if (manager.exit) throw failure(manager, "The controller manager ended");
 }
