@@ -39,6 +39,7 @@ export async function bundle(outdir: string): Promise<void> {
     outdir,
     bundle: true,
     splitting: true,
+    loader: { ".proto": "text" },
     plugins: [lazyExports, trimProtos(join(ROOT, "src/groups/gce/generated.ts"))],
     // One copy, so that the proxy exemption in src/gce/metadata.ts binds the Google libraries.
     alias: { gaxios: "./node_modules/gaxios/build/cjs/src/index.js" },

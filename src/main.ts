@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command } from "commander";
+import { autoscalerCommand } from "./cli/autoscaler.ts";
 import { demoCommand } from "./cli/demo.ts";
 import { doctorCommand } from "./cli/doctor.ts";
 import { explainCommand } from "./cli/explain.ts";
@@ -15,6 +16,7 @@ const program = new Command("gce-ccm")
   .addCommand(explainCommand())
   .addCommand(instancesCommand())
   .addCommand(groupsCommand())
+  .addCommand(autoscalerCommand())
   .addCommand(demoCommand());
 
 function usage(): string {

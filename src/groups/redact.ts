@@ -1,6 +1,6 @@
 const REDACTED = "[redacted]";
 const SECRET_FIELD =
-  /user_?data|script|password|secret|token|credential|private_?key|raw_?key|encrypted_?key|api_?key|access_?key/i;
+  /user_?data|script|password|secret|token|credential|private_?key|pem_?key|raw_?key|encrypted_?key|api_?key|access_?key/i;
 /** Its name contains "script", but it holds none. */
 const HARMLESS_FIELD = /^description$/;
 

@@ -2,24 +2,21 @@ import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import { createServer, type Server } from "node:https";
 import type { SecureContextOptions } from "node:tls";
-import { isDeepStrictEqual } from "node:util";
 import type { V1ConfigMap } from "@kubernetes/client-node";
 import type { Flags } from "../config/flags.ts";
 import { KubeClient } from "../kube/client.ts";
 import { loadKubeCredentials } from "../kube/credentials.ts";
 import { onAbort } from "../runtime/abort.ts";
-import { repeat } from "../runtime/clock.ts";
 import { Expiring } from "../runtime/expiring.ts";
 import { PrometheusMetrics } from "../runtime/prometheus.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { messageOf } from "../runtime/text.ts";
 import { DelegatedAccess } from "./access.ts";
+import { occasionalWarning, RELOAD_MS, RotatingContext } from "./rotation.ts";
 import { certificateSource, type KeyPair, protocolOptions, readAuthority } from "./tls.ts";
 
 const CLIENT_CA_PATH = "/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication";
-const RELOAD_MS = 5000;
 const CLUSTER_CA_VALID_MS = 5 * 60_000;
-const WARNING_PAUSE_MS = 5 * 60_000;
 const MAX_CONNECTIONS = 1000;
 
 export interface Served {
@@ -38,7 +35,7 @@ export class SecurePort {
   private constructor(
     private readonly flags: Flags,
     private readonly certificate: () => Promise<KeyPair>,
-    private context: SecureContextOptions,
+    private readonly context: SecureContextOptions,
   ) {}
 
   /** Checks the flags and files. Undefined when serving is turned off. */
@@ -122,36 +119,17 @@ export class SecurePort {
       const value = configMap?.data?.["client-ca-file"];
       return { value, validForMs: value ? CLUSTER_CA_VALID_MS : 2 * RELOAD_MS };
     });
-    const follow = (what: string, read: () => Promise<SecureContextOptions>): void => {
-      const warn = occasionalWarning(runtime, `The ${what} could not be read; trying again`);
-      void repeat(runtime.clock, signal, async () => {
-        try {
-          const change = await read();
-          const latest = { ...this.context, ...change };
-          if (!isDeepStrictEqual(latest, this.context)) server.setSecureContext(latest);
-          this.context = latest;
-        } catch (error) {
-          if (!signal.aborted) warn(error);
-        }
-        return RELOAD_MS;
-      });
-    };
+    const rotating = new RotatingContext(server, this.context, runtime);
     // Apart, so that a silent API server does not hold up a new serving certificate.
-    follow("serving certificate", this.certificate);
-    follow("client authority", async () => ({
-      ca: (await (clientCaFile ? readAuthority(clientCaFile) : clusterCa.get(signal))) ?? [],
-    }));
+    rotating.follow("serving certificate", this.certificate, signal);
+    rotating.follow(
+      "client authority",
+      async () => ({
+        ca: (await (clientCaFile ? readAuthority(clientCaFile) : clusterCa.get(signal))) ?? [],
+      }),
+      signal,
+    );
   }
-}
-
-/** Anyone who can reach the port can cause these, so they must not be able to fill the log. */
-function occasionalWarning({ log, clock }: Runtime, message: string): (error: unknown) => void {
-  let quietUntil = -Infinity;
-  return (error) => {
-    if (clock.now() < quietUntil) return;
-    quietUntil = clock.now() + WARNING_PAUSE_MS;
-    log.warn({ error: messageOf(error) }, message);
-  };
 }
 
 function health(name: string, checks: Readonly<Record<string, boolean>>, query: URLSearchParams): Reply {

@@ -36,7 +36,7 @@ export async function readAuthority(file: string): Promise<string> {
     return pem;
   } catch (error) {
     throw new ConfigError([
-      `${file} is not a readable PEM certificate: ${messageOf(error)}. Correct --client-ca-file.`,
+      `${file} is not a readable PEM certificate: ${messageOf(error)}. Give the client authority's.`,
     ]);
   }
 }

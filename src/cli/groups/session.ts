@@ -31,7 +31,7 @@ export interface Session extends GroupsConnection {
 }
 
 export function withProviderOptions(command: Command): Command {
-  return withCloudOptions(command)
+  return command
     .addOption(new Option("--provider <name>", "use only this provider").choices(["gce", "spotinst"]))
     .addOption(
       new Option("--spotinst-flavour <cloud>", "the cloud of the Spotinst account")
@@ -43,7 +43,7 @@ export function withProviderOptions(command: Command): Command {
 }
 
 export function groupsSubcommand(parent: Command, name: string, description: string): Command {
-  return withProviderOptions(parent.command(name).description(description))
+  return withProviderOptions(withCloudOptions(parent.command(name).description(description)))
     .option("--kubeconfig <file>", "the cluster of the groups' Nodes; the default is kubectl's")
     .option("--cluster <name>", "a kOps cluster's name, to give and list its Spotinst groups by their short names");
 }

@@ -1,5 +1,6 @@
 import type { PodNetwork } from "../../config/pod-network.ts";
-import { providerIdOf, regionOf } from "../../gce/names.ts";
+import { providerIdOf } from "../../gce/names.ts";
+import { labelsOfVm } from "../../instances/labels.ts";
 import { isUnbooted, type Vm } from "../../instances/vm.ts";
 import type { EventText } from "../../kube/events.ts";
 import type { NodePatch } from "../../kube/node-writer.ts";
@@ -27,6 +28,7 @@ export interface NodePlan {
   readonly refusal?: Refusal | undefined;
 }
 
+const TOPOLOGY_LABELS: ReadonlySet<LabelKey> = new Set([Label.zone, Label.betaZone, Label.region, Label.betaRegion]);
 const SYNCED: EventText = { type: "Normal", reason: "Synced", message: "Node synced successfully" };
 
 export function hasWrites(plan: NodePlan): boolean {
@@ -78,23 +80,11 @@ function wantedTaints(node: NodeView, podCidrStranded: boolean): Taint[] | undef
 }
 
 function labelChanges(node: NodeView, vm: Vm, initializing: boolean): Record<string, string | null> {
+  const wanted = Object.entries(labelsOfVm(vm)) as [LabelKey, string | undefined][];
   // Volumes and Pods may be bound to a running Node's topology, so it is only ever filled in.
-  const topology = (key: LabelKey, value: string): [LabelKey, string] => [
-    key,
-    initializing ? value : (node.labels[key] ?? value),
-  ];
-  const wanted: [LabelKey, string | undefined][] = [
-    [Label.instanceType, vm.machineType],
-    [Label.betaInstanceType, vm.machineType],
-    topology(Label.zone, vm.zone),
-    topology(Label.betaZone, vm.zone),
-    topology(Label.region, regionOf(vm.zone)),
-    topology(Label.betaRegion, regionOf(vm.zone)),
-    [Label.provisioningModel, vm.provisioningModel],
-  ];
-  return Object.fromEntries(
-    wanted.filter(([key, value]) => node.labels[key] !== value).map(([key, value]) => [key, value ?? null]),
-  );
+  const fixed = (key: LabelKey): boolean => !initializing && TOPOLOGY_LABELS.has(key) && node.labels[key] !== undefined;
+  const changes = wanted.filter(([key, value]) => node.labels[key] !== value && !fixed(key));
+  return Object.fromEntries(changes.map(([key, value]) => [key, value ?? null]));
 }
 
 function sameAddresses(a: readonly NodeStatusAddress[], b: readonly NodeStatusAddress[]): boolean {

@@ -1,0 +1,165 @@
+import type { Cloud } from "../gce/cloud.ts";
+import { parseResourcePath, regionOf } from "../gce/names.ts";
+import { type Group, GroupNotFoundError, type InstanceGroups, type Member } from "../groups/groups.ts";
+import { Membership } from "../groups/membership.ts";
+import { NEVER_ABORTED } from "../runtime/abort.ts";
+import type { Expiring } from "../runtime/expiring.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { messageOf } from "../runtime/text.ts";
+import type { AutoscalerSettings, Limits } from "./settings.ts";
+
+/** A settled group's members are read again this often, in case one was swapped between two loops. */
+const MEMBERS_VALID_MS = 5 * 60_000;
+
+export interface NodeGroup extends Limits {
+  readonly id: string;
+  /** The last good view, or why there is none. */
+  view: Group | Error;
+  /** When the request behind `view` started. */
+  viewedAt: number;
+}
+
+/** The groups that the autoscaler may scale, as of the last refresh and our own writes since. */
+export class Registry {
+  /** Whether the groups have been listed at least once. */
+  ready = false;
+  private readonly membership: Membership;
+  private entries = new Map<string, NodeGroup>();
+  private refreshing: Promise<void> | undefined;
+  private reported = new Set<string>();
+
+  constructor(
+    private readonly groups: InstanceGroups,
+    private readonly cloud: Expiring<Cloud>,
+    private readonly settings: Pick<AutoscalerSettings, "named" | "discovered" | "regional">,
+    private readonly runtime: Runtime,
+  ) {
+    this.membership = new Membership(groups, runtime.clock);
+    for (const [id, limits] of settings.named) {
+      this.entries.set(id, {
+        id,
+        ...limits,
+        view: new Error(`group ${id} has not been read yet`),
+        viewedAt: -Infinity,
+      });
+    }
+  }
+
+  get all(): NodeGroup[] {
+    return [...this.entries.values()];
+  }
+
+  require(id: string): NodeGroup {
+    const entry = this.entries.get(id);
+    if (entry) return entry;
+    throw new GroupNotFoundError(
+      `${JSON.stringify(id.slice(0, 300))} is not a group of --nodes or --node-group-auto-discovery`,
+    );
+  }
+
+  viewOf(id: string): Group {
+    const { view } = this.require(id);
+    if (view instanceof Error) throw view;
+    return view;
+  }
+
+  membersOf(id: string): Promise<readonly Member[]> {
+    return this.membership.membersOf(this.viewOf(id).id);
+  }
+
+  async groupOf(instanceId: string): Promise<NodeGroup | undefined> {
+    const [, , , place] = instanceId.split("/");
+    for (const entry of this.entries.values()) {
+      const { view } = entry;
+      if (view instanceof Error || view.kind !== "regional" || view.location !== place) continue;
+      if ((await this.membersOf(entry.id)).some((member) => instanceIdOf(view, member) === instanceId)) return entry;
+    }
+    return this.entries.get((await this.membership.groupOf(instanceId))?.id ?? "");
+  }
+
+  /** Takes in a group that was just read or written. */
+  update(view: Group, viewedAt: number): void {
+    const entry = this.entries.get(view.id);
+    if (entry && viewedAt >= entry.viewedAt) Object.assign(entry, { view, viewedAt });
+    this.membership.invalidate(view.id);
+  }
+
+  /** Never fails: whatever cannot be read keeps its last good view. */
+  refresh(): Promise<void> {
+    this.refreshing ??= this.reload()
+      .catch((error: unknown) => this.report([messageOf(error)]))
+      .finally(() => (this.refreshing = undefined));
+    return this.refreshing;
+  }
+
+  private async reload(): Promise<void> {
+    const startedAt = this.runtime.clock.now();
+    const { groups, failures } = await this.groups.list();
+    const views = new Map<string, Group | Error>(groups.map((group) => [group.id, group]));
+    const problems = [...failures];
+    // Those of another project are in no list. For the rest, this tells "gone" from "unreadable".
+    const unlisted = [...this.settings.named.keys()].filter((id) => !views.has(id) && failures.length === 0);
+    const gets = unlisted.map(async (id) => {
+      const view = await this.groups.get(id).catch((error: unknown) => error as Error);
+      if (view instanceof Error) problems.push(view.message);
+      if (!(view instanceof Error) || view instanceof GroupNotFoundError) views.set(id, view);
+    });
+    const [discovered] = await Promise.all([this.discover(groups), ...gets]);
+
+    const kept = failures.length > 0 ? this.all.map((entry) => [entry.id, entry] as const) : [];
+    const entries = new Map<string, NodeGroup>();
+    for (const [id, { minSize, maxSize }] of new Map<string, Limits>([
+      ...kept,
+      ...discovered,
+      ...this.settings.named,
+    ])) {
+      const entry = this.entries.get(id) ?? {
+        id,
+        minSize,
+        maxSize,
+        view: new Error("not read yet"),
+        viewedAt: -Infinity,
+      };
+      const view = views.get(id);
+      // A list from before our own write would bring the old size back.
+      if (view && startedAt >= entry.viewedAt) Object.assign(entry, { view, viewedAt: startedAt });
+      entries.set(id, entry);
+    }
+    this.entries = entries;
+    const readable = this.all.flatMap(({ view }) => (view instanceof Error ? [] : view));
+    this.report([
+      ...problems,
+      ...readable.flatMap(({ name, warnings }) => warnings.map((warning) => `${name}: ${warning}`)),
+    ]);
+    this.membership.track(readable);
+    await this.membership.load(Infinity);
+    this.ready ||= failures.length === 0 || readable.length > 0;
+    void this.membership.load(MEMBERS_VALID_MS);
+  }
+
+  private async discover(groups: readonly Group[]): Promise<(readonly [string, Limits])[]> {
+    const { discovered, regional } = this.settings;
+    if (discovered.length === 0) return [];
+    const { zone, region, config } = await this.cloud.get(NEVER_ABORTED);
+    const wholeRegion = regional || config.regional || config.multizone;
+    return groups.flatMap(({ id, provider, name, zones }) => {
+      const nearby =
+        provider === "gce" && zones.some((each) => (wholeRegion ? regionOf(each) === region : each === zone));
+      const rule = discovered.find(({ namePrefix }) => name.startsWith(namePrefix) && name !== namePrefix);
+      return nearby && rule ? [[id, rule] as const] : [];
+    });
+  }
+
+  /** Each problem is logged when it begins, and not on every loop. */
+  private report(problems: readonly string[]): void {
+    for (const problem of problems) {
+      if (!this.reported.has(problem)) this.runtime.log.warn({ problem }, "A group needs attention");
+    }
+    this.reported = new Set(problems);
+  }
+}
+
+/** A regional group's member may fail before it has a zone. The region stands in, so that the failure can be reported. */
+export function instanceIdOf(group: Group, { providerID, name }: Member): string {
+  return providerID ?? `gce://${parseResourcePath(group.id).project}/${group.location}/${name}`;
+}

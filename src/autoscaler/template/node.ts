@@ -1,0 +1,84 @@
+import { randomBytes } from "node:crypto";
+import type { InstanceTemplate, MachineType } from "../../groups/gce/catalog-types.ts";
+import { InvalidInputError } from "../../instances/instances.ts";
+import { labelsOfVm } from "../../instances/labels.ts";
+import type { Taint } from "../../kube/nodes.ts";
+import { Label } from "../../kube/well-known.ts";
+import { allocatableOf, blocksBootDisk, capacityOf, localSsdCount, type Resources, systemOf } from "./capacity.ts";
+import { formatQuantity } from "./quantity.ts";
+import { itemsOf, pairsOf, Variables } from "./variables.ts";
+
+const CONDITIONS = { Ready: "True", NetworkUnavailable: "False", DiskPressure: "False", MemoryPressure: "False" };
+/** With its suffix, the name must still fit a label's 63 characters. */
+const NAME_CHARACTERS = 34;
+
+export interface TemplateInputs {
+  readonly template: InstanceTemplate;
+  readonly machine: MachineType;
+  /** Where the group's members can be. */
+  readonly zones: readonly string[];
+  readonly kubeProxyCpus: number;
+}
+
+/** The Node that a new member will become, in the shape of the protocol's `Node` message. */
+export function templateNode({ template, machine, zones, kubeProxyCpus }: TemplateInputs): object {
+  const variables = Variables.of(template);
+  const system = systemOf(template, machine, variables);
+  const declared = pairsOf(variables.get("node_labels") ?? variables.fromKubeEnv("NODE_LABELS"));
+  const capacity = capacityOf(template, machine, system, variables, declared);
+  const name = `${template.name.slice(0, NAME_CHARACTERS)}-template-${randomBytes(8).readBigUInt64BE() >> 1n}`;
+  const labels = {
+    ...Object.fromEntries(declared),
+    "kubernetes.io/arch": system.arch,
+    "kubernetes.io/os": system.os,
+    "kubernetes.io/hostname": name,
+    ...labelsOfVm({ ...template, zone: machine.zone }),
+    "topology.gke.io/zone": machine.zone,
+    // Naming one of several zones would promise a zone that the new member may not get.
+    ...(zones.length > 1 && {
+      [Label.zone]: undefined,
+      [Label.betaZone]: undefined,
+      "topology.gke.io/zone": undefined,
+    }),
+  };
+  const bootDisk = template.disks.find(({ boot }) => boot);
+  const annotations = {
+    "cluster-autoscaler/gce/boot-disk-size": bootDisk?.sizeGiB,
+    "cluster-autoscaler/gce/boot-disk-type": bootDisk?.type,
+    "cluster-autoscaler/gce/local-ssd-count": localSsdCount(template) || undefined,
+    "cluster-autoscaler/gce/ephemeral-storage-local-ssd": blocksBootDisk(variables) || undefined,
+  };
+  const lastTransitionTime = { seconds: Math.floor(Date.now() / 1000) - 60 };
+  return {
+    metadata: { name, labels: definedTexts(labels), annotations: definedTexts(annotations) },
+    spec: { taints: parseTaints(template, variables.get("node_taints") ?? variables.fromKubeEnv("NODE_TAINTS")) },
+    status: {
+      capacity: quantities(capacity),
+      allocatable: quantities(allocatableOf(capacity, variables, kubeProxyCpus)),
+      conditions: Object.entries(CONDITIONS).map(([type, status]) => ({ type, status, lastTransitionTime })),
+    },
+  };
+}
+
+/** A taint that was dropped would have the autoscaler add Nodes that its Pods cannot use, so a bad one fails. */
+function parseTaints(template: InstanceTemplate, text: string | undefined): Taint[] {
+  const taints = itemsOf(text).map((item): [string, Taint] => {
+    const [, key, value, effect] =
+      /^([^=:\s]+)(?:=([^=:\s]*))?:(NoSchedule|PreferNoSchedule|NoExecute)$/.exec(item) ?? [];
+    if (key && effect) return [`${key}:${effect}`, { key, value, effect }];
+    throw new InvalidInputError(
+      `template ${template.name}: the taint ${JSON.stringify(item.slice(0, 100))} is not KEY[=VALUE]:EFFECT`,
+    );
+  });
+  return [...new Map(taints).values()];
+}
+
+function definedTexts(values: Readonly<Record<string, unknown>>): Record<string, string> {
+  return Object.fromEntries(
+    Object.entries(values).flatMap(([key, value]) => (value === undefined ? [] : [[key, String(value)]])),
+  );
+}
+
+function quantities(resources: Resources): Record<string, { string: string }> {
+  return Object.fromEntries([...resources].map(([name, value]) => [name, { string: formatQuantity(value) }]));
+}

@@ -1,0 +1,24 @@
+const DECIMAL: Readonly<Record<string, number>> = {
+  n: 1e-9,
+  u: 1e-6,
+  m: 1e-3,
+  "": 1,
+  k: 1e3,
+  M: 1e6,
+  G: 1e9,
+  T: 1e12,
+  P: 1e15,
+};
+
+/** A Kubernetes quantity that is not negative, in CPUs, bytes or pieces. */
+export function parseQuantity(text = ""): number | undefined {
+  const [, amount, binary, decimal = ""] =
+    /^\+?((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2}$)?)(?:([KMGTP])i|([numkMGTP]))?$/.exec(text) ?? [];
+  if (amount === undefined) return undefined;
+  return Number(amount) * (binary ? 1024 ** ("KMGTP".indexOf(binary) + 1) : (DECIMAL[decimal] ?? 1));
+}
+
+export function formatQuantity(value: number): string {
+  const millis = Math.round((value % 1) * 1000);
+  return millis % 1000 === 0 ? BigInt(Math.round(value)).toString() : `${Math.round(value * 1000)}m`;
+}

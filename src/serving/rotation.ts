@@ -1,0 +1,42 @@
+import type { SecureContextOptions, Server } from "node:tls";
+import { isDeepStrictEqual } from "node:util";
+import { repeat } from "../runtime/clock.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { messageOf } from "../runtime/text.ts";
+
+export const RELOAD_MS = 5000;
+const WARNING_PAUSE_MS = 5 * 60_000;
+
+/** Keeps a TLS server's certificates equal to their sources. One that cannot be read stays as it was. */
+export class RotatingContext {
+  constructor(
+    private readonly server: Server,
+    private context: SecureContextOptions,
+    private readonly runtime: Runtime,
+  ) {}
+
+  follow(what: string, read: () => Promise<SecureContextOptions>, signal: AbortSignal): void {
+    const warn = occasionalWarning(this.runtime, `The ${what} could not be read; trying again`);
+    void repeat(this.runtime.clock, signal, async () => {
+      try {
+        const change = await read();
+        const latest = { ...this.context, ...change };
+        if (!isDeepStrictEqual(latest, this.context)) this.server.setSecureContext(latest);
+        this.context = latest;
+      } catch (error) {
+        if (!signal.aborted) warn(error);
+      }
+      return RELOAD_MS;
+    });
+  }
+}
+
+/** Anyone who can reach the port can cause these, so they must not be able to fill the log. */
+export function occasionalWarning({ log, clock }: Runtime, message: string): (error: unknown) => void {
+  let quietUntil = -Infinity;
+  return (error) => {
+    if (clock.now() < quietUntil) return;
+    quietUntil = clock.now() + WARNING_PAUSE_MS;
+    log.warn({ error: messageOf(error) }, message);
+  };
+}
