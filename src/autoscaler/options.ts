@@ -31,15 +31,16 @@ export function optionsWith(
   overrides: ReadonlyMap<string, string>,
 ): AutoscalingOptions | undefined {
   const options = { ...defaults };
+  const texts = new Map([...overrides].map(([key, text]) => [key.toLowerCase(), text]));
   let overridden = false;
   for (const [key, field] of THRESHOLDS) {
-    const text = overrides.get(key) ?? "";
-    if (!/^(\d+\.?\d*|\.\d+)$/.test(text)) continue;
+    const text = texts.get(key) ?? "";
+    if (!/^\+?[\d.][-+\d.e]*$/i.test(text) || !Number.isFinite(Number(text))) continue;
     options[field] = Number(text);
     overridden = true;
   }
   for (const [key, oldField, newField] of DURATIONS) {
-    const overrideMs = parseDuration(overrides.get(key) ?? "") ?? -1;
+    const overrideMs = parseDuration(texts.get(key) ?? "") ?? -1;
     const given = defaults[newField];
     const nanoseconds =
       overrideMs >= 0
@@ -48,7 +49,7 @@ export function optionsWith(
           ? given.seconds * 1e9 + given.nanos
           : (defaults[oldField]?.duration ?? 0);
     options[oldField] = { duration: nanoseconds };
-    options[newField] = { seconds: Math.floor(nanoseconds / 1e9), nanos: nanoseconds % 1e9 };
+    options[newField] = { seconds: Math.trunc(nanoseconds / 1e9), nanos: nanoseconds % 1e9 };
     overridden ||= overrideMs >= 0;
   }
   return overridden ? options : undefined;

@@ -1,5 +1,6 @@
 import type { InstanceTemplate, MachineType } from "../../groups/gce/catalog-types.ts";
 import { InvalidInputError } from "../../instances/instances.ts";
+import { isQualifiedName } from "./declared.ts";
 import { parseQuantity } from "./quantity.ts";
 import { pairsOf, type Variables } from "./variables.ts";
 
@@ -25,15 +26,15 @@ export interface System {
 export type Resources = Map<string, number>;
 
 export function systemOf(template: InstanceTemplate, machine: MachineType, variables: Variables): System {
-  const os = variables.get("os") || "linux";
+  const os = variables.word("os") || "linux";
   if (os !== "linux" && os !== "windows") {
     throw new InvalidInputError(`template ${template.name}: os must be linux or windows`);
   }
   // kOps writes amd64 whatever the machine.
   const arm = machine.architecture?.match(/^(ARM64|X86_64)$/)
     ? machine.architecture === "ARM64"
-    : variables.get("arch") === "arm64";
-  const ubuntu = /^ubuntu(_containerd)?$/.test(variables.get("os_distribution") ?? "");
+    : variables.word("arch") === "arm64";
+  const ubuntu = /^ubuntu(_containerd)?$/.test(variables.word("os_distribution") ?? "");
   return { os, arch: arm ? "arm64" : "amd64", distribution: os === "windows" ? os : ubuntu ? "ubuntu" : "cos" };
 }
 
@@ -62,7 +63,7 @@ export function capacityOf(
   );
   for (const [name, text] of [...pairsOf(variables.get("extended_resources")), ...fromLabels]) {
     const quantity = parseQuantity(text);
-    if (quantity !== undefined) capacity.set(name, quantity);
+    if (quantity !== undefined && isQualifiedName(name)) capacity.set(name, quantity);
   }
   return capacity;
 }
@@ -92,7 +93,7 @@ export function localSsdCount({ disks }: InstanceTemplate): number {
 }
 
 export function blocksBootDisk(variables: Variables): boolean {
-  return variables.get("BLOCK_EPH_STORAGE_BOOT_DISK") === "true";
+  return variables.word("BLOCK_EPH_STORAGE_BOOT_DISK") === "true";
 }
 
 function kernelMemory(memory: number, { distribution, arch }: System): number {

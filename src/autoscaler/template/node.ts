@@ -1,12 +1,11 @@
 import { randomBytes } from "node:crypto";
 import type { InstanceTemplate, MachineType } from "../../groups/gce/catalog-types.ts";
-import { InvalidInputError } from "../../instances/instances.ts";
 import { labelsOfVm } from "../../instances/labels.ts";
-import type { Taint } from "../../kube/nodes.ts";
 import { Label } from "../../kube/well-known.ts";
 import { allocatableOf, blocksBootDisk, capacityOf, localSsdCount, type Resources, systemOf } from "./capacity.ts";
+import { declaredLabels, declaredTaints } from "./declared.ts";
 import { formatQuantity } from "./quantity.ts";
-import { itemsOf, pairsOf, Variables } from "./variables.ts";
+import { Variables } from "./variables.ts";
 
 const CONDITIONS = { Ready: "True", NetworkUnavailable: "False", DiskPressure: "False", MemoryPressure: "False" };
 /** With its suffix, the name must still fit a label's 63 characters. */
@@ -24,7 +23,7 @@ export interface TemplateInputs {
 export function templateNode({ template, machine, zones, kubeProxyCpus }: TemplateInputs): object {
   const variables = Variables.of(template);
   const system = systemOf(template, machine, variables);
-  const declared = pairsOf(variables.get("node_labels") ?? variables.fromKubeEnv("NODE_LABELS"));
+  const declared = declaredLabels(template, variables);
   const capacity = capacityOf(template, machine, system, variables, declared);
   const name = `${template.name.slice(0, NAME_CHARACTERS)}-template-${randomBytes(8).readBigUInt64BE() >> 1n}`;
   const labels = {
@@ -51,26 +50,13 @@ export function templateNode({ template, machine, zones, kubeProxyCpus }: Templa
   const lastTransitionTime = { seconds: Math.floor(Date.now() / 1000) - 60 };
   return {
     metadata: { name, labels: definedTexts(labels), annotations: definedTexts(annotations) },
-    spec: { taints: parseTaints(template, variables.get("node_taints") ?? variables.fromKubeEnv("NODE_TAINTS")) },
+    spec: { taints: declaredTaints(template, variables) },
     status: {
       capacity: quantities(capacity),
       allocatable: quantities(allocatableOf(capacity, variables, kubeProxyCpus)),
       conditions: Object.entries(CONDITIONS).map(([type, status]) => ({ type, status, lastTransitionTime })),
     },
   };
-}
-
-/** A taint that was dropped would have the autoscaler add Nodes that its Pods cannot use, so a bad one fails. */
-function parseTaints(template: InstanceTemplate, text: string | undefined): Taint[] {
-  const taints = itemsOf(text).map((item): [string, Taint] => {
-    const [, key, value, effect] =
-      /^([^=:\s]+)(?:=([^=:\s]*))?:(NoSchedule|PreferNoSchedule|NoExecute)$/.exec(item) ?? [];
-    if (key && effect) return [`${key}:${effect}`, { key, value, effect }];
-    throw new InvalidInputError(
-      `template ${template.name}: the taint ${JSON.stringify(item.slice(0, 100))} is not KEY[=VALUE]:EFFECT`,
-    );
-  });
-  return [...new Map(taints).values()];
 }
 
 function definedTexts(values: Readonly<Record<string, unknown>>): Record<string, string> {

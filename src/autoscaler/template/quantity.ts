@@ -8,14 +8,16 @@ const DECIMAL: Readonly<Record<string, number>> = {
   G: 1e9,
   T: 1e12,
   P: 1e15,
+  E: 1e18,
 };
 
-/** A Kubernetes quantity that is not negative, in CPUs, bytes or pieces. */
+/** A Kubernetes quantity that is not negative and fits 64 bits, in CPUs, bytes or pieces. */
 export function parseQuantity(text = ""): number | undefined {
   const [, amount, binary, decimal = ""] =
-    /^\+?((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2}$)?)(?:([KMGTP])i|([numkMGTP]))?$/.exec(text) ?? [];
+    /^\+?((?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,2}$)?)(?:([KMGTPE])i|([numkMGTPE]))?$/.exec(text) ?? [];
   if (amount === undefined) return undefined;
-  return Number(amount) * (binary ? 1024 ** ("KMGTP".indexOf(binary) + 1) : (DECIMAL[decimal] ?? 1));
+  const value = Number(amount) * (binary ? 1024 ** ("KMGTPE".indexOf(binary) + 1) : (DECIMAL[decimal] ?? 1));
+  return value < 2 ** 63 ? value : undefined;
 }
 
 export function formatQuantity(value: number): string {

@@ -1,4 +1,4 @@
-import { FAILSAFE_SCHEMA, load } from "js-yaml";
+import { FAILSAFE_SCHEMA, loadAll } from "js-yaml";
 import type { InstanceTemplate } from "../../groups/gce/catalog-types.ts";
 import { InvalidInputError } from "../../instances/instances.ts";
 
@@ -23,17 +23,26 @@ export class Variables {
   /** `node_labels` is the metadata item `gce-ccm-node-labels`, and `evictionHard` is `gce-ccm-eviction-hard`. */
   get(name: string): string | undefined {
     const item = `gce-ccm-${name.replace(/(?<=[a-z])(?=[A-Z])|_/g, "-").toLowerCase()}`;
-    return this.template.metadata[item]?.trim() ?? this.autoscalerVariables.get(name);
+    const text = this.template.metadata[item];
+    return text === undefined ? this.autoscalerVariables.get(name) : unquoted(text);
+  }
+
+  /** A variable that is one of a few words, in lower case. */
+  word(name: string): string | undefined {
+    return this.get(name)?.toLowerCase();
   }
 
   fromKubeEnv(key: string): string | undefined {
     const value = this.kubeEnv[key];
-    return typeof value === "string" ? value : undefined;
+    if (value === undefined || typeof value === "string") return value;
+    throw new InvalidInputError(
+      `${key} in the kube-env of template ${this.template.name} is a list or a map. Write it as one string.`,
+    );
   }
 }
 
 /** Items with commas or line ends between them. */
-export function itemsOf(text = "", separator: string | RegExp = /[,\n]/): string[] {
+export function itemsOf(text = "", separator: string | RegExp = /[,\r\n]/): string[] {
   return text.split(separator).map(unquoted).filter(Boolean);
 }
 
@@ -51,11 +60,17 @@ function unquoted(text: string): string {
 }
 
 function parseKubeEnv({ name, metadata }: InstanceTemplate): Record<string, unknown> {
-  const text = metadata["kube-env"] ?? "";
+  const broken = (fault: string): Error =>
+    new InvalidInputError(`the kube-env of template ${name} is ${fault}. Write one NAME: VALUE on each line.`);
+  let documents: unknown[];
   try {
-    return text.trim() === "" ? {} : { ...(load(text, { schema: FAILSAFE_SCHEMA, json: true }) as object) };
+    documents = loadAll(metadata["kube-env"] ?? "", { schema: FAILSAFE_SCHEMA, json: true }).filter(Boolean);
   } catch {
     // The parser's message quotes the text, which holds keys and tokens.
-    throw new InvalidInputError(`the kube-env of template ${name} is not valid YAML`);
+    throw broken("not valid YAML");
   }
+  const [map = {}] = documents;
+  // Read as empty, it would lose its taints.
+  if (documents.length > 1 || typeof map !== "object" || Array.isArray(map)) throw broken("not one YAML map");
+  return { ...map };
 }
