@@ -58,10 +58,6 @@ test("a template without kube-env gives a ready Linux Node, less the eviction am
     "failure-domain.beta.kubernetes.io/zone": ZONE,
     "topology.gke.io/zone": ZONE,
   });
-  expect(node.annotations).toEqual({
-    "cluster-autoscaler/gce/boot-disk-size": "100",
-    "cluster-autoscaler/gce/boot-disk-type": "pd-ssd",
-  });
   expect(node.taints).toEqual([]);
   expect(node.allocatable).toMatchObject({ memory: `${MEMORY - 100 * MIB}`, "ephemeral-storage": "91022983535" });
   expect(node.conditions.map(({ type, status }) => `${type}=${status}`).join()).toBe(
@@ -127,7 +123,6 @@ describe("capacity", () => {
   ])("with %s, %i local SSDs lose %i KiB", (system, count, overhead) => {
     const node = derive(env(`${system};ephemeral_storage_local_ssd_count=${count}`), ssds(count));
     expect(node.capacity["ephemeral-storage"]).toBe(`${count * 375 * GIB - overhead * 1024}`);
-    expect(node.annotations["cluster-autoscaler/gce/local-ssd-count"]).toBe(`${count}`);
   });
 
   test("local SSDs count only when declared, and must be attached", () => {
@@ -137,7 +132,6 @@ describe("capacity", () => {
 
   test("a boot disk that is blocked or has no size gives no storage, and a tiny one gives 0", () => {
     const blocked = derive({ "gce-ccm-block-eph-storage-boot-disk": "True" });
-    expect(blocked.annotations["cluster-autoscaler/gce/ephemeral-storage-local-ssd"]).toBe("true");
     for (const node of [blocked, derive(env("BLOCK_EPH_STORAGE_BOOT_DISK=true")), derive({}, { disks: [] })]) {
       expect({ ...node.capacity, ...node.allocatable }).not.toHaveProperty("ephemeral-storage");
     }

@@ -88,11 +88,11 @@ export function allocatableOf(capacity: Resources, variables: Variables, kubePro
   return allocatable;
 }
 
-export function localSsdCount({ disks }: InstanceTemplate): number {
+function localSsdCount({ disks }: InstanceTemplate): number {
   return disks.filter(({ kind, type }) => kind === "SCRATCH" && type === "local-ssd").length;
 }
 
-export function blocksBootDisk(variables: Variables): boolean {
+function blocksBootDisk(variables: Variables): boolean {
   return variables.word("BLOCK_EPH_STORAGE_BOOT_DISK") === "true";
 }
 

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import type { InstanceTemplate, MachineType } from "../../groups/gce/catalog-types.ts";
 import { labelsOfVm } from "../../instances/labels.ts";
 import { Label } from "../../kube/well-known.ts";
-import { allocatableOf, blocksBootDisk, capacityOf, localSsdCount, type Resources, systemOf } from "./capacity.ts";
+import { allocatableOf, capacityOf, type Resources, systemOf } from "./capacity.ts";
 import { declaredLabels, declaredTaints } from "./declared.ts";
 import { formatQuantity } from "./quantity.ts";
 import { Variables } from "./variables.ts";
@@ -40,16 +40,10 @@ export function templateNode({ template, machine, zones, kubeProxyCpus }: Templa
       "topology.gke.io/zone": undefined,
     }),
   };
-  const bootDisk = template.disks.find(({ boot }) => boot);
-  const annotations = {
-    "cluster-autoscaler/gce/boot-disk-size": bootDisk?.sizeGiB,
-    "cluster-autoscaler/gce/boot-disk-type": bootDisk?.type,
-    "cluster-autoscaler/gce/local-ssd-count": localSsdCount(template) || undefined,
-    "cluster-autoscaler/gce/ephemeral-storage-local-ssd": blocksBootDisk(variables) || undefined,
-  };
   const lastTransitionTime = { seconds: Math.floor(Date.now() / 1000) - 60 };
   return {
-    metadata: { name, labels: definedTexts(labels), annotations: definedTexts(annotations) },
+    // No `cluster-autoscaler/gce/` annotations: a key with two slashes makes the Node invalid.
+    metadata: { name, labels: definedTexts(labels) },
     spec: { taints: declaredTaints(template, variables) },
     status: {
       capacity: quantities(capacity),
