@@ -36,7 +36,7 @@ async function mutualTlsServer(
 ): Promise<Server> {
   const read = async (): Promise<SecureContextOptions> => ({
     ...(await readKeyPair(certFile, keyFile)),
-    ca: await readAuthority(clientCaFile),
+    ca: await readAuthority(clientCaFile, "--grpc-client-ca-file"),
   });
   const context = await read();
   const options = {

@@ -28,16 +28,14 @@ export async function readKeyPair(certFile: string, keyFile: string): Promise<Ke
   }
 }
 
-export async function readAuthority(file: string): Promise<string> {
+export async function readAuthority(file: string, flag = "--client-ca-file"): Promise<string> {
   try {
     const pem = await readFile(file, "utf8");
     // A secure context takes a broken authority without complaint, and then trusts nobody.
     void new X509Certificate(pem);
     return pem;
   } catch (error) {
-    throw new ConfigError([
-      `${file} is not a readable PEM certificate: ${messageOf(error)}. Give the client authority's.`,
-    ]);
+    throw new ConfigError([`${file} is not a readable PEM certificate: ${messageOf(error)}. Correct ${flag}.`]);
   }
 }
 
