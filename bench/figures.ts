@@ -20,6 +20,11 @@ export function median(values: readonly number[]): number {
   return ((sorted[Math.floor(middle)] ?? NaN) + (sorted[Math.ceil(middle)] ?? NaN)) / 2;
 }
 
+/** By nearest rank. */
+export function percentile(values: readonly number[], percent: number): number {
+  return values.toSorted((a, b) => a - b)[Math.ceil((values.length * percent) / 100) - 1] ?? NaN;
+}
+
 /** A row, less its first column. Targets hold only for a workload at its standard size. */
 export function figureRow(figure: Figure, value: number, standard: boolean): string[] {
   const { label, unit, upstream, tuned, target } = figure;

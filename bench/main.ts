@@ -5,6 +5,7 @@ import { table } from "../src/cli/output.ts";
 import { messageOf } from "../src/runtime/text.ts";
 import { figureRow, HEADER, median, type Values } from "./figures.ts";
 import type { Workload } from "./workload.ts";
+import { autoscaler } from "./workloads/autoscaler.ts";
 import { burst } from "./workloads/burst.ts";
 import { groups } from "./workloads/groups.ts";
 import { handover } from "./workloads/handover.ts";
@@ -23,6 +24,7 @@ const WORKLOADS: Readonly<Record<string, Workload>> = {
   handover,
   routes,
   groups,
+  autoscaler,
 };
 
 interface Options {
