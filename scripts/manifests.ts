@@ -26,7 +26,8 @@ export async function renderChart(...values: string[]): Promise<string> {
 
 /** Each generated file's path in manifests/, and how to make it. The chart reads the first. */
 export const GENERATED: Readonly<Record<string, () => Promise<string>>> = {
-  "chart/needs.yaml": async () => yamlFile({ acting: needsTable(false), dryRun: needsTable(true) }),
+  "chart/needs.yaml": async () =>
+    yamlFile({ acting: needsTable(false), dryRun: needsTable(true), autoscaler: securePortNeeds() }),
   "gce-ccm.yaml": async () => HEADER + (await renderChart()),
   "gce-ccm-dry-run.yaml": async () => HEADER + (await renderChart("dryRun=true")),
   ...Object.fromEntries(
@@ -40,11 +41,22 @@ function yamlFile(value: object): string {
 
 /** What the process needs whatever it runs, and what each controller adds. */
 function needsTable(dryRun: boolean): object {
-  const needsOf = (...names: ControllerName[]): KubeNeed[] =>
-    kubeNeedsOf({ flags: { ...DEFAULT_FLAGS, dryRun }, controllers: new Set(names) }).map(
-      ({ group, resource, verbs, namespace, name }) => ({ group, resource, verbs, namespace, name }),
-    );
-  const always = needsOf();
-  const isAdded = (need: KubeNeed): boolean => !always.some((other) => isDeepStrictEqual(need, other));
-  return { always, controllers: Object.fromEntries(CONTROLLERS.map((name) => [name, needsOf(name).filter(isAdded)])) };
+  const always = needsOf({ dryRun });
+  const added = CONTROLLERS.map((name) => [name, without(needsOf({ dryRun }, name), always)]);
+  return { always, controllers: Object.fromEntries(added) };
+}
+
+/** For checking who reads the metrics, which is all that the autoscaler server asks of the cluster. */
+function securePortNeeds(): KubeNeed[] {
+  return without(needsOf({}), needsOf({ securePort: 0 }));
+}
+
+function needsOf(flags: Partial<typeof DEFAULT_FLAGS>, ...names: ControllerName[]): KubeNeed[] {
+  return kubeNeedsOf({ flags: { ...DEFAULT_FLAGS, ...flags }, controllers: new Set(names) }).map(
+    ({ group, resource, verbs, namespace, name }) => ({ group, resource, verbs, namespace, name }),
+  );
+}
+
+function without(needs: readonly KubeNeed[], others: readonly KubeNeed[]): KubeNeed[] {
+  return needs.filter((need) => !others.some((other) => isDeepStrictEqual(need, other)));
 }

@@ -138,3 +138,18 @@ dryRun:
     node-ipam-controller: []
     node-route-controller: []
     service-lb-controller: []
+autoscaler:
+  - group: authentication.k8s.io
+    resource: tokenreviews
+    verbs:
+      - create
+  - group: authorization.k8s.io
+    resource: subjectaccessreviews
+    verbs:
+      - create
+  - group: ""
+    resource: configmaps
+    verbs:
+      - get
+    namespace: kube-system
+    name: extension-apiserver-authentication

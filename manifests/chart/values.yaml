@@ -45,6 +45,26 @@ metrics:
   docsUrl: docs
   massDeletionNodes: 10
 
+# A server for Cluster Autoscaler, which is installed separately. See docs/autoscaler.md.
+autoscaler:
+  enabled: false
+  tlsSecretName: ""
+  groups: [] # each { id, min, max }
+  discovery: [] # each { namePrefix, min, max }
+  spotinst:
+    secretName: ""
+    flavour: gcp
+  extraArgs: []
+  resources:
+    requests:
+      cpu: 100m
+      memory: 160Mi
+  # Not every taint: the only replica has to leave a node that has failed.
+  tolerations:
+    - key: node-role.kubernetes.io/control-plane
+      operator: Exists
+      effect: NoSchedule
+
 # No limits: throttling delays the renewal of the Lease, and memory grows with the cluster.
 resources:
   requests:

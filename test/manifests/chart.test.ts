@@ -19,6 +19,8 @@ const RANGES = "podNetwork.clusterCidrs={10.4.0.0/14}";
 const ALIASES = `podNetwork.mode=aliasRanges,${RANGES}`;
 const POOL = `podNetwork.mode=pool,${RANGES}`;
 const ROUTES = "podNetwork.routes=true,podNetwork.clusterName=blue";
+const AUTOSCALER = "autoscaler.enabled=true,autoscaler.tlsSecretName=tls";
+const GROUP = "autoscaler.groups[0].id=sig-1a,autoscaler.groups[0].max=3";
 
 async function settingsOf(objects) {
   const loaded = await loadSettings([...podOf(objects).containers[0].args, "--cloud-config="], {});
@@ -146,6 +148,48 @@ test("the Pod needs no Pod network, cluster DNS or privilege", () => {
   });
 });
 
+test("the autoscaler server is off by default", () => {
+  expect(shippedText("gce-ccm.yaml")).not.toContain("autoscaler");
+});
+
+test("the autoscaler server runs alone, as hardened as the manager, and may only check who reads its metrics", async () => {
+  const all = await render(AUTOSCALER, GROUP);
+  const objects = all.filter(({ metadata }) => metadata.name === "gce-ccm-autoscaler");
+  const [deployment, service] = ["Deployment", "Service"].map((name) => objects.find(({ kind }) => kind === name).spec);
+  expect(deployment).toMatchObject({ replicas: 1, strategy: { type: "Recreate" } });
+  expect(service.selector).toEqual(deployment.template.metadata.labels);
+  expect(service.selector).not.toEqual(all.find(({ kind }) => kind === "DaemonSet").spec.selector.matchLabels);
+  const [pod, manager] = [deployment.template.spec, podOf(all)];
+  expect(pod.hostNetwork).toBeUndefined();
+  expect(pod.securityContext).toEqual(manager.securityContext);
+  const [{ securityContext, ports, args }] = pod.containers;
+  expect(securityContext).toEqual(manager.containers[0].securityContext);
+  const portOf = (wanted) => ports.find(({ name }) => name === wanted).containerPort;
+  expect(args).toContain(`--listen=:${portOf(service.ports[0].targetPort)}`);
+  expect(args).toContain(`--secure-port=${portOf(pod.containers[0].readinessProbe.httpGet.port)}`);
+  expect([...granted(objects)].toSorted()).toEqual([
+    "create authentication.k8s.io/tokenreviews */*",
+    "create authorization.k8s.io/subjectaccessreviews */*",
+    "get /configmaps kube-system/extension-apiserver-authentication",
+  ]);
+});
+
+test("the autoscaler server follows dryRun, and takes Spotinst's credentials from a Secret", async () => {
+  const objects = await render(
+    AUTOSCALER,
+    GROUP,
+    "dryRun=true,autoscaler.spotinst.secretName=spot,autoscaler.spotinst.flavour=aws",
+  );
+  const { metadata, spec } = objects.find(({ kind }) => kind === "Deployment");
+  const [{ args, env }] = spec.template.spec.containers;
+  expect(metadata.name).toBe("gce-ccm-dry-run-autoscaler");
+  expect(args).toEqual(expect.arrayContaining(["--dry-run", "--nodes=0:3:sig-1a", "--spotinst-flavour=aws"]));
+  expect(env).toEqual([
+    { name: "SPOTINST_TOKEN", valueFrom: { secretKeyRef: { name: "spot", key: "token" } } },
+    { name: "SPOTINST_ACCOUNT", valueFrom: { secretKeyRef: { name: "spot", key: "account" } } },
+  ]);
+});
+
 test("each alert links to its troubleshooting section", async () => {
   const { rules } = (await render("metrics.alerts=true")).find(({ kind }) => kind === "PrometheusRule").spec.groups[0];
   const names = ["NoLeader", "NodesWaiting", "InventoryStale", "ComputeErrors", "CallBudgetExhausted", "MassDeletion"];
@@ -157,6 +201,12 @@ test("each alert links to its troubleshooting section", async () => {
 test.each([
   ["image=", "No image is published"],
   ["controllers={cloud-nodes}", "is unknown. Choose from cloud-node-controller"],
+  ["autoscaler.enabled=no", "must be true or false"],
+  [AUTOSCALER, "Set autoscaler.groups or autoscaler.discovery"],
+  [`autoscaler.enabled=true,${GROUP}`, "autoscaler.tlsSecretName must name a Secret"],
+  [`${AUTOSCALER},${GROUP},autoscaler.groups[0].minSize=2`, "Give id, max and optionally min"],
+  [`${AUTOSCALER},autoscaler.groups={0:3:sig-1a}`, "Give id, max and optionally min"],
+  [`${AUTOSCALER},autoscaler.discovery[0].namePrefix=pool`, "Give namePrefix, max and optionally min"],
   ["controllers=null", "controllers must be a list"],
   ["cloudConfig.secretName=a,cloudConfig.hostPath=/b", "Set only one"],
   ["controllers={node-route-controller}", "set podNetwork.mode or podNetwork.routes"],

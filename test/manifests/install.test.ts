@@ -1,15 +1,20 @@
 import { execFileSync } from "node:child_process";
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { credentials } from "@grpc/grpc-js";
 import { Agent, request } from "undici";
 import { expect, test } from "vitest";
+import { AutoscalerClient } from "../../bench/autoscaler-client.ts";
 import { renderChart } from "../../scripts/manifests.ts";
+import { Child } from "../../src/sandbox/child.ts";
+import { freePort } from "../../src/sandbox/free-port.ts";
+import { clientCertificate, createAuthority, serverCertificate } from "../../src/sandbox/kube/certificates.ts";
 import { kubernetesBin } from "../../src/sandbox/programs/kubernetes.ts";
 import { QUICK, scenes } from "../controllers/lifecycle/scenes.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";
 import { useScratchFolders } from "../support/scratch.ts";
-import { KOPS_RULES, objectsOf, podOf, shippedText } from "../support/shipped.ts";
+import { KOPS_RULES, objectsOf, permissionsOf, podOf, shippedText } from "../support/shipped.ts";
 
 const sandbox = await useSandbox({ leaseDurationSeconds: 4 });
 const { controlPlane, gce } = sandbox;
@@ -26,18 +31,18 @@ const withoutOperatorKinds = (objects: any[]) =>
   JSON.stringify({ apiVersion: "v1", kind: "List", items: objects.filter((o) => !o.apiVersion.includes("coreos")) });
 
 /** The chart's kubeconfig, with the files that a kubelet would mount for this account. */
-function mountedKubeconfig(objects: any[]) {
+function mountedKubeconfig(objects: any[], account = podOf(objects).serviceAccountName) {
   const folder = scratch();
-  writeFileSync(
-    join(folder, "token"),
-    kubectl(["create", "token", "--namespace=kube-system", podOf(objects).serviceAccountName]).trim(),
-  );
+  writeFileSync(join(folder, "token"), kubectl(["create", "token", "--namespace=kube-system", account]).trim());
   writeFileSync(join(folder, "ca.crt"), readFileSync(join(controlPlane.folder, "ca.crt")));
   const { kubeconfig } = objects.find(({ kind }) => kind === "ConfigMap").data;
   const path = join(folder, "kubeconfig");
   writeFileSync(path, kubeconfig.replaceAll("/var/run/secrets/kubernetes.io/serviceaccount", folder));
   return path;
 }
+
+const dispatcher = new Agent({ connect: { rejectUnauthorized: false } });
+sandbox.onClose(() => dispatcher.destroy());
 
 test("the plain YAML and the dry run's apply side by side", () => {
   for (const file of ["gce-ccm.yaml", "gce-ccm-dry-run.yaml"]) {
@@ -67,8 +72,6 @@ test("as installed, it leads, does its job unrefused, and serves the probes and 
   ]);
   await controlIsDeleted();
 
-  const dispatcher = new Agent({ connect: { rejectUnauthorized: false } });
-  sandbox.onClose(() => dispatcher.destroy());
   const get = (path: string, headers = {}) =>
     request(`https://127.0.0.1:${manager.port}${path}`, { dispatcher, headers });
   const { livenessProbe, readinessProbe } = podOf(objects).containers[0];
@@ -106,4 +109,65 @@ test("under the RBAC and flags of kOps, Nodes are initialised and deleted as nod
     }
   });
   expect((await manager.writes()).filter(({ resource }) => resource?.startsWith("nodes"))).toEqual([]);
+});
+
+test("the autoscaler server applies, starts with its arguments, and serves a trusted client, probes and metrics", async () => {
+  gce.project.setPermissions(["cluster", "instance-groups"].flatMap(permissionsOf));
+  const absent = `https://www.googleapis.com/compute/v1/projects/${gce.project.id}/zones/${gce.self.zone}/instanceGroups/db`;
+  const objects = objectsOf(
+    await renderChart(
+      `apiServer.port=${new URL(controlPlane.url).port},metrics.podMonitor=true`,
+      "autoscaler.enabled=true,autoscaler.tlsSecretName=tls,autoscaler.spotinst.secretName=spot",
+      `autoscaler.groups[0].id=${absent},autoscaler.groups[0].min=1,autoscaler.groups[0].max=3`,
+      "autoscaler.discovery[0].namePrefix=pool,autoscaler.discovery[0].max=5",
+    ),
+  );
+  expect(apply(withoutOperatorKinds(objects))).toMatch(
+    /service\/gce-ccm-autoscaler created[^]*deployment.apps\/gce-ccm-autoscaler created/,
+  );
+  gce.groups.addTemplate({ name: "small" });
+  gce.groups.addGroup({ name: "pool-a", zone: gce.self.zone, template: "small", size: 0 });
+
+  // What a kubelet would mount, under a folder that stands for the container's root.
+  const { serviceAccountName, containers } = objects.find(({ kind }) => kind === "Deployment").spec.template.spec;
+  const [{ args, volumeMounts, livenessProbe, readinessProbe }] = containers;
+  const [root, ca] = [scratch(), await createAuthority()];
+  const [server, caller] = [await serverCertificate(ca), await clientCertificate(ca, "cluster-autoscaler")];
+  const volumes = {
+    "grpc-tls": { "tls.crt": server.cert, "tls.key": server.key, "ca.crt": ca.cert },
+    "cloud-config": { "gce.conf": readFileSync(sandbox.cloudConfig, "utf8") },
+  };
+  for (const { name, mountPath } of volumeMounts) {
+    mkdirSync(root + mountPath, { recursive: true });
+    for (const [file, text] of Object.entries<string>(volumes[name])) writeFileSync(join(root, mountPath, file), text);
+  }
+  const [grpcPort, securePort] = [await freePort(), await freePort()];
+  const child = new Child(
+    process.execPath,
+    [
+      process.env.GCE_CCM_TEST_COMMAND!,
+      ...args.map((arg) => arg.replace("=/etc/", `=${root}/etc/`).replace("=:8086", `=127.0.0.1:${grpcPort}`)),
+      `--secure-port=${securePort}`,
+      "--bind-address=127.0.0.1",
+      `--kubeconfig=${mountedKubeconfig(objects, serviceAccountName)}`,
+    ],
+    { env: { PATH: process.env.PATH, HOME: root, ...sandbox.env } },
+  );
+  sandbox.onClose(() => child.stop());
+  const get = (path, headers = {}) => request(`https://127.0.0.1:${securePort}${path}`, { dispatcher, headers });
+  await child.ready(async () => (await get(readinessProbe.httpGet.path)).statusCode === 200);
+  expect((await get(livenessProbe.httpGet.path)).statusCode).toBe(200);
+
+  const tls = credentials.createSsl(Buffer.from(ca.cert), Buffer.from(caller.key), Buffer.from(caller.cert));
+  const client = new AutoscalerClient(grpcPort, tls, { "grpc.ssl_target_name_override": "localhost" });
+  sandbox.onClose(async () => client.close());
+  const { nodeGroups } = await client.call<any>("NodeGroups");
+  expect(nodeGroups.map(({ debug }) => debug.split("/").at(-1)).toSorted()).toEqual(["db (1:3)", "pool-a (0:5)"]);
+
+  const token = kubectl(["create", "token", "--namespace=kube-system", "gce-ccm-metrics"]).trim();
+  const metrics = await (await get("/metrics", { authorization: `Bearer ${token}` })).body.text();
+  expect(metrics).toContain('gce_ccm_autoscaler_groups{readable="true"} 1');
+  const requests = (await controlPlane.requests()).filter(({ user }) => user.endsWith(`:${serviceAccountName}`));
+  expect(requests).toContainEqual(expect.objectContaining({ resource: "subjectaccessreviews", status: 201 }));
+  expect(requests.filter(({ status }) => status === 403)).toEqual([]);
 });

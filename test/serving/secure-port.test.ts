@@ -7,6 +7,7 @@ import { expect, test } from "vitest";
 import { freePort } from "../../src/sandbox/free-port.ts";
 import { clientCertificate, createAuthority, serverCertificate } from "../../src/sandbox/kube/certificates.ts";
 import { createServiceAccount } from "../../src/sandbox/kube/service-account.ts";
+import { spawnManager } from "../../src/sandbox/manager.ts";
 import { scenes } from "../controllers/lifecycle/scenes.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";
@@ -31,6 +32,19 @@ async function start(args: string[], options = {}) {
   const port = await freePort();
   const flags = [`--secure-port=${port}`, "--bind-address=127.0.0.1", "--v=10", ...args];
   const manager = await sandbox.startManager(flags, { wait: false, ...options });
+  return { ...manager, ...(await reach(port)) };
+}
+
+async function startAutoscaler() {
+  const { port } = await spawnManager(sandbox, {
+    command: [process.execPath, process.env.GCE_CCM_TEST_COMMAND!, "autoscaler"],
+    flags: ["--listen=127.0.0.1:0", "--bind-address=127.0.0.1", "--provider=gce"],
+    args: [`--secure-port=${await freePort()}`, "--node-group-auto-discovery=mig:namePrefix=pool,max=1"],
+  });
+  return reach(port);
+}
+
+async function reach(port) {
   const get = (path, more: RequestOptions = {}) =>
     new Promise<any>((resolve, reject) => {
       const target = { host: "127.0.0.1", port, path, agent: false, rejectUnauthorized: false };
@@ -56,7 +70,7 @@ async function start(args: string[], options = {}) {
         ?.split(" ")
         .at(-1),
     );
-  return { ...manager, port, get, status, scrape, value };
+  return { port, get, status, scrape, value };
 }
 
 const leader = await start([...ELECTED, "--node-monitor-period=300ms", "--node-status-update-frequency=1s"]);
@@ -211,6 +225,7 @@ test("docs/metrics.md lists exactly the metrics that are served, with their type
     "--cluster-cidr=10.4.0.0/14",
   ]);
   await podNetwork.started();
-  const served = pairs((await leader.scrape()) + (await podNetwork.scrape()), /^# TYPE (\S+) (\w+)/gm);
+  const scrapes = await Promise.all([leader, podNetwork, await startAutoscaler()].map(({ scrape }) => scrape()));
+  const served = pairs(scrapes.join(""), /^# TYPE (\S+) (\w+)/gm);
   expect(pairs(page, /^\| `(\w+)` +\| (\w+)/gm)).toEqual([...new Set(served)]);
 });

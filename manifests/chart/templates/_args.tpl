@@ -19,3 +19,45 @@
 - {{ quote . }}
 {{- end }}
 {{- end }}
+
+{{/* The autoscaler server's command line, as a YAML list. */}}
+{{- define "gce-ccm.autoscalerArgs" -}}
+- autoscaler
+- --cloud-config=/etc/gce-ccm/cloud/gce.conf
+- --listen=:8086
+- --secure-port=10278
+- --grpc-cert-file=/etc/gce-ccm/grpc/tls.crt
+- --grpc-key-file=/etc/gce-ccm/grpc/tls.key
+- --grpc-client-ca-file=/etc/gce-ccm/grpc/ca.crt
+{{- if .Values.dryRun }}
+- --dry-run
+{{- end }}
+{{- with .Values.autoscaler }}
+{{- range .groups }}
+{{- include "gce-ccm.checkGroup" (list "groups" "id" .) }}
+- {{ printf "--nodes=%v:%v:%v" (.min | default 0) .max .id | quote }}
+{{- end }}
+{{- range .discovery }}
+{{- include "gce-ccm.checkGroup" (list "discovery" "namePrefix" .) }}
+- {{ printf "--node-group-auto-discovery=mig:namePrefix=%v,min=%v,max=%v" .namePrefix (.min | default 0) .max | quote }}
+{{- end }}
+{{- if .spotinst.secretName }}
+- {{ print "--spotinst-flavour=" .spotinst.flavour | quote }}
+{{- end }}
+{{- range .extraArgs }}
+- {{ quote . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* Takes a list's name, the key that names a group in it, and an entry. A misspelt `min` must not read as 0. */}}
+{{- define "gce-ccm.checkGroup" -}}
+{{- $key := index . 1 }}
+{{- $entry := index . 2 }}
+{{- $fault := printf "autoscaler.%s: %s is not valid. Give %s, max and optionally min, with whole numbers as limits." (first .) (toJson $entry) $key }}
+{{- if not (kindIs "map" $entry) }}{{ fail $fault }}{{ end }}
+{{- $limits := printf "%v:%v" ($entry.min | default 0) $entry.max }}
+{{- if or (omit $entry $key "min" "max") (not (get $entry $key)) (not (regexMatch "^[0-9]+:[0-9]+$" $limits)) }}
+  {{- fail $fault }}
+{{- end }}
+{{- end }}

@@ -13,6 +13,11 @@ app.kubernetes.io/name: {{ include "gce-ccm.name" . }}
 app.kubernetes.io/component: manager
 {{- end }}
 
+{{- define "gce-ccm.autoscalerLabels" -}}
+{{ include "gce-ccm.labels" . }}
+app.kubernetes.io/component: autoscaler
+{{- end }}
+
 {{- define "gce-ccm.image" -}}
 {{ required "No image is published. Build one as docs/install.md says, and pass --set image=NAME:TAG." .Values.image | quote }}
 {{- end }}

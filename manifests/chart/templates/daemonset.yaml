@@ -20,15 +20,7 @@ spec:
       # It starts before Pod networking and cluster DNS do.
       hostNetwork: true
       dnsPolicy: Default
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              {{- range .Values.nodeRoleLabels }}
-              - matchExpressions:
-                  - key: {{ quote . }}
-                    operator: Exists
-              {{- end }}
+      {{- include "gce-ccm.affinity" . | nindent 6 }}
       tolerations: {{- toYaml .Values.tolerations | nindent 8 }}
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
       {{- with .Values.imagePullSecrets }}
@@ -58,29 +50,10 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - { name: kubeconfig, mountPath: /etc/gce-ccm/kube, readOnly: true }
-            - { name: cloud-config, mountPath: /etc/gce-ccm/cloud{{ if .Values.cloudConfig.hostPath }}/gce.conf{{ end }}, readOnly: true }
-            {{- with .Values.extraVolumeMounts }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
+            {{- include "gce-ccm.sharedMounts" . | nindent 12 }}
       volumes:
         - name: kubeconfig
           configMap:
             name: {{ $name }}
             items: [{ key: kubeconfig, path: kubeconfig }]
-        - name: cloud-config
-          {{- if .Values.cloudConfig.hostPath }}
-          hostPath:
-            path: {{ quote .Values.cloudConfig.hostPath }}
-            type: File
-          {{- else if .Values.cloudConfig.secretName }}
-          secret:
-            secretName: {{ quote .Values.cloudConfig.secretName }}
-            items: [{ key: gce.conf, path: gce.conf }]
-          {{- else }}
-          configMap:
-            name: {{ $name }}
-            items: [{ key: gce.conf, path: gce.conf }]
-          {{- end }}
-        {{- with .Values.extraVolumes }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- include "gce-ccm.sharedVolumes" . | nindent 8 }}
