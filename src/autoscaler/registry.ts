@@ -1,7 +1,7 @@
 import type { Cloud } from "../gce/cloud.ts";
 import { parseResourcePath, regionOf } from "../gce/names.ts";
 import { type Group, GroupNotFoundError, type InstanceGroups, type Member } from "../groups/groups.ts";
-import { Membership } from "../groups/membership.ts";
+import { Membership, waitAtMost } from "../groups/membership.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import type { Expiring } from "../runtime/expiring.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -10,6 +10,8 @@ import type { AutoscalerSettings, Limits } from "./settings.ts";
 
 /** A settled group's members are read again this often, in case one was swapped between two loops. */
 const MEMBERS_VALID_MS = 5 * 60_000;
+/** How long a group that does not answer may hold up a refresh or a read. */
+const PATIENCE_MS = 3000;
 
 export interface NodeGroup extends Limits {
   readonly id: string;
@@ -34,7 +36,7 @@ export class Registry {
     private readonly settings: Pick<AutoscalerSettings, "named" | "discovered" | "regional">,
     private readonly runtime: Runtime,
   ) {
-    this.membership = new Membership(groups, runtime.clock);
+    this.membership = new Membership(groups, runtime.clock, PATIENCE_MS);
     for (const [id, limits] of settings.named) {
       this.entries.set(id, {
         id,
@@ -80,7 +82,7 @@ export class Registry {
   /** Takes in a group that was just read or written. */
   update(view: Group, viewedAt: number): void {
     const entry = this.entries.get(view.id);
-    if (entry && viewedAt >= entry.viewedAt) Object.assign(entry, { view, viewedAt });
+    if (entry) takeView(entry, view, viewedAt);
     this.membership.invalidate(view.id);
   }
 
@@ -98,13 +100,18 @@ export class Registry {
     const views = new Map<string, Group | Error>(groups.map((group) => [group.id, group]));
     const problems = [...failures];
     // Those of another project are in no list. For the rest, this tells "gone" from "unreadable".
-    const unlisted = [...this.settings.named.keys()].filter((id) => !views.has(id) && failures.length === 0);
+    const cloudAnswers = failures.length === 0 || groups.length > 0;
+    const unlisted = [...this.settings.named.keys()].filter((id) => !views.has(id) && cloudAnswers);
     const gets = unlisted.map(async (id) => {
       const view = await this.groups.get(id).catch((error: unknown) => error as Error);
       if (view instanceof Error) problems.push(view.message);
-      if (!(view instanceof Error) || view instanceof GroupNotFoundError) views.set(id, view);
+      // Taken in here, since the refresh may have gone on without it.
+      if (!(view instanceof Error) || view instanceof GroupNotFoundError) takeView(this.require(id), view, startedAt);
     });
-    const [discovered] = await Promise.all([this.discover(groups), ...gets]);
+    const [discovered] = await Promise.all([
+      this.discover(groups),
+      waitAtMost(this.runtime.clock, PATIENCE_MS, Promise.all(gets)),
+    ]);
 
     const kept = failures.length > 0 ? this.all.map((entry) => [entry.id, entry] as const) : [];
     const entries = new Map<string, NodeGroup>();
@@ -121,8 +128,7 @@ export class Registry {
         viewedAt: -Infinity,
       };
       const view = views.get(id);
-      // A list from before our own write would bring the old size back.
-      if (view && startedAt >= entry.viewedAt) Object.assign(entry, { view, viewedAt: startedAt });
+      if (view) takeView(entry, view, startedAt);
       entries.set(id, entry);
     }
     this.entries = entries;
@@ -157,6 +163,11 @@ export class Registry {
     }
     this.reported = new Set(problems);
   }
+}
+
+/** A read from before our own write would bring the old size back. */
+function takeView(entry: NodeGroup, view: Group | Error, viewedAt: number): void {
+  if (viewedAt >= entry.viewedAt) Object.assign(entry, { view, viewedAt });
 }
 
 /** A regional group's member may fail before it has a zone. The region stands in, so that the failure can be reported. */

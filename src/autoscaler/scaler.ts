@@ -19,8 +19,9 @@ export interface GrpcNode {
  */
 export class Scaler {
   private readonly turns = new WeakMap<NodeGroup, Semaphore>();
-  /** The VM ids of members that we removed, by instance ID. A cloud may list one for a while yet. */
-  private readonly removed = new Map<string, string | undefined>();
+  /** The removals that we sent, by group and instance ID, with the member once the cloud has confirmed it. */
+  private readonly removals = new Map<string, Member | undefined>();
+  private readonly running = new Set<Promise<void>>();
 
   constructor(
     private readonly groups: InstanceGroups,
@@ -28,6 +29,11 @@ export class Scaler {
     private readonly changes: Changes,
     private readonly clock: Clock,
   ) {}
+
+  /** Resolves when the changes under way have ended, also those whose caller has left. */
+  async idle(): Promise<void> {
+    await Promise.allSettled(this.running);
+  }
 
   increase(id: string, delta: number, signal: AbortSignal): Promise<void> {
     return this.inTurn(id, signal, async (group, { maxSize }) => {
@@ -62,8 +68,7 @@ export class Scaler {
       for (const { providerID, annotations } of nodes) {
         const member = members.get(providerID);
         const placeholder = PLACEHOLDER_ANNOTATION in annotations;
-        const removedAlready = this.removed.has(providerID) && (!member || this.removed.get(providerID) === member.id);
-        if (removedAlready || member?.state === "deleting") continue;
+        if (this.wasRemoved(group, providerID, member) || member?.state === "deleting") continue;
         if (member === undefined) {
           throw new InvalidInputError(
             `${JSON.stringify(providerID.slice(0, 300))} is not a member of ${group.name}. Nothing was deleted`,
@@ -82,11 +87,20 @@ export class Scaler {
       }
       const names = [...leaving.values()].map(({ name }) => name);
       await this.write(group, size, "Removing members", { members: names }, async () => {
+        if (this.removals.size > MAX_REMEMBERED_REMOVALS) this.removals.clear();
+        for (const instanceId of leaving.keys()) this.removals.set(`${id} ${instanceId}`, undefined);
         await this.groups.remove(group, names);
-        if (this.removed.size > MAX_REMEMBERED_REMOVALS) this.removed.clear();
-        for (const [instanceId, member] of leaving) this.removed.set(instanceId, member.id);
+        for (const [instanceId, member] of leaving) this.removals.set(`${id} ${instanceId}`, member);
       });
     });
+  }
+
+  private wasRemoved(group: Group, instanceId: string, listed: Member | undefined): boolean {
+    const key = `${group.id} ${instanceId}`;
+    if (listed === undefined) return this.removals.has(key);
+    // A cloud may list a removed member for a while yet. But GCE reuses names, and only a VM has an id.
+    const removed = this.removals.get(key);
+    return removed !== undefined && removed.id === listed.id && (group.provider !== "gce" || listed.id !== undefined);
   }
 
   private async inTurn(
@@ -97,7 +111,9 @@ export class Scaler {
     const entry = this.registry.require(id);
     const turn = this.turns.get(entry) ?? new Semaphore(1);
     this.turns.set(entry, turn);
-    await turn.run(signal, async () => change(await this.read(id), entry));
+    const done = turn.run(signal, async () => change(await this.read(id), entry));
+    this.running.add(done);
+    await done.finally(() => this.running.delete(done));
   }
 
   private async write(

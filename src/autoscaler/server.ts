@@ -82,7 +82,7 @@ export async function runAutoscaler(
     flags.kubeconfig || process.env.KUBERNETES_SERVICE_HOST ? await kubeClientOf(flags, runtime) : undefined;
   await securePort?.listen({ client, ready: () => registry.ready, runtime }, signal);
   const port = await listen(autoscaler, (socket) => injector.injectConnection(socket), runtime, signal);
-  await abortable(registry.refresh(), signal);
+  await Promise.race([registry.refresh(), aborted(signal)]);
   log.info(
     { version: VERSION, port, tls: autoscaler.tls !== undefined, groups: registry.all.length },
     "Serving the autoscaler",
@@ -94,7 +94,7 @@ export async function runAutoscaler(
     return registry.ready ? Infinity : 5000;
   });
   await aborted(signal);
-  const drained = new Promise((resolve) => server.tryShutdown(resolve));
+  const drained = new Promise((resolve) => server.tryShutdown(resolve)).then(() => scaler.idle());
   await withDeadline(SHUTDOWN_DEADLINE_MS, NEVER_ABORTED, (deadline) => abortable(drained, deadline)).catch(() =>
     server.forceShutdown(),
   );

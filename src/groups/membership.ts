@@ -14,7 +14,7 @@ interface Entry {
   loadedAt: number;
   /** A change was seen or made since then. */
   changedAt: number;
-  loading: { startedAt: number; done: Promise<void> } | undefined;
+  loading: { startedAt: number; shared: boolean; done: Promise<void> } | undefined;
 }
 
 /** Which instance belongs to which group. Each group is loaded, and fails, on its own. */
@@ -26,6 +26,8 @@ export class Membership {
   constructor(
     private readonly source: Pick<InstanceGroups, "members" | "membersOfAll">,
     private readonly clock: Clock,
+    /** After this long, a load no longer holds up those who can do with the members from before it. */
+    private readonly patienceMs = Infinity,
   ) {}
 
   /** Replaces the set of groups. One that has changed, or is changing, counts as out of date. */
@@ -65,10 +67,11 @@ export class Membership {
         this.begin(
           entry,
           results.then((all) => all.get(entry.group.id) ?? []),
+          true,
         );
       }
     }
-    await Promise.all(due.map((entry) => entry.loading?.done));
+    await waitAtMost(this.clock, this.patienceMs, Promise.all(due.map((entry) => entry.loading?.done)));
   }
 
   /** The last members that were loaded. It throws only for a group that has never been. */
@@ -100,8 +103,15 @@ export class Membership {
 
   private async refresh(entry: Entry, maxAgeMs: number): Promise<void> {
     if (!this.isDue(entry, maxAgeMs)) return;
-    if (!this.isLoading(entry)) this.begin(entry, this.source.members(entry.group));
-    await entry.loading?.done;
+    // A shared load is as slow as its slowest group.
+    const heldUp = entry.loading?.shared && this.patienceLeftMs(entry) <= 0;
+    if (heldUp || !this.isLoading(entry)) this.begin(entry, this.source.members(entry.group), false);
+    await waitAtMost(this.clock, entry.members ? this.patienceLeftMs(entry) : Infinity, entry.loading?.done);
+    if (entry.loading?.shared && this.patienceLeftMs(entry) <= 0) await this.refresh(entry, maxAgeMs);
+  }
+
+  private patienceLeftMs({ loading }: Entry): number {
+    return (loading?.startedAt ?? 0) + this.patienceMs - this.clock.now();
   }
 
   private isDue(entry: Entry, maxAgeMs: number): boolean {
@@ -113,7 +123,7 @@ export class Membership {
     return loading !== undefined && loading.startedAt > changedAt;
   }
 
-  private begin(entry: Entry, request: Promise<readonly Member[] | Error>): void {
+  private begin(entry: Entry, request: Promise<readonly Member[] | Error>, shared: boolean): void {
     const startedAt = this.clock.now();
     const done = request
       .catch((error: unknown) => error as Error)
@@ -126,7 +136,7 @@ export class Membership {
         entry.error = result instanceof Error ? result : undefined;
         if (!(result instanceof Error)) this.store(entry, result);
       });
-    entry.loading = { startedAt, done };
+    entry.loading = { startedAt, shared, done };
   }
 
   private store(entry: Entry, members: readonly Member[]): void {
@@ -139,6 +149,13 @@ export class Membership {
       if (providerID) this.index.set(providerID, (this.index.get(providerID) ?? new Set<string>()).add(entry.group.id));
     }
   }
+}
+
+/** The work goes on after the wait has ended. */
+export async function waitAtMost(clock: Clock, ms: number, work: Promise<unknown> | undefined): Promise<void> {
+  let cancel: (() => void) | undefined;
+  const late = new Promise<void>((resolve) => (cancel = ms === Infinity ? undefined : clock.after(ms, resolve)));
+  await Promise.race([work, late]).finally(cancel);
 }
 
 function hasChanged({ loadedAt, changedAt }: Entry): boolean {
