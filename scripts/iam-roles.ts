@@ -29,10 +29,21 @@ const INSTANCE_GROUPS: VerbsByResource = {
   zoneOperations: ["get"],
 };
 
+const READS = computeNeedsOf([]).map(({ permission }) => permission);
+
 /** By file name. */
 export const IAM_ROLES: Readonly<Record<string, IamRole>> = {
-  cluster: role("cluster", "Reads VMs, zones and the project that holds the cluster's VMs.", neededIn("cluster")),
-  network: role("network", "Keeps routes, in the project that owns the network.", neededIn("network")),
+  cluster: role("cluster", "Reads VMs, zones and the project that holds the cluster's VMs.", READS),
+  "load-balancers": role(
+    "load balancers",
+    "Keeps load balancers, in the project of the cluster's VMs.",
+    neededIn("cluster").filter((permission) => !READS.includes(permission)),
+  ),
+  network: role(
+    "network",
+    "Keeps routes and firewall rules, in the project that owns the network.",
+    neededIn("network"),
+  ),
   "instance-groups": role(
     "instance groups",
     "Reads and resizes managed instance groups.",

@@ -104,7 +104,32 @@ acting:
         verbs:
           - create
           - patch
-    service-lb-controller: []
+    service-lb-controller:
+      - group: ""
+        resource: services
+        verbs:
+          - list
+          - watch
+      - group: ""
+        resource: services/status
+        verbs:
+          - patch
+      - group: ""
+        resource: events
+        verbs:
+          - create
+          - patch
+      - group: ""
+        resource: configmaps
+        verbs:
+          - get
+        namespace: kube-system
+        name: ingress-uid
+      - group: ""
+        resource: configmaps
+        verbs:
+          - create
+        namespace: kube-system
 dryRun:
   always:
     - group: ""
@@ -137,7 +162,18 @@ dryRun:
         namespace: kube-node-lease
     node-ipam-controller: []
     node-route-controller: []
-    service-lb-controller: []
+    service-lb-controller:
+      - group: ""
+        resource: services
+        verbs:
+          - list
+          - watch
+      - group: ""
+        resource: configmaps
+        verbs:
+          - get
+        namespace: kube-system
+        name: ingress-uid
 autoscaler:
   - group: authentication.k8s.io
     resource: tokenreviews

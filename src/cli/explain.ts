@@ -10,26 +10,27 @@ import { print, printJson, table } from "./output.ts";
 
 export function explainCommand(): Command {
   return withManagerFlags(new Command("explain"))
-    .usage("[NODE] [options]")
-    .summary("Show what will happen to each Node, and why")
+    .usage("[NODE | service/NAMESPACE/NAME] [options]")
+    .summary("Show what will happen to each Node or to a Service, and why")
     .description(
-      "Show each Node's VM, state and pending action; for one Node, the evidence and the reasons. It changes nothing.\nWhere a verdict depends on a kubelet's silence, it watches for up to 20 seconds.",
+      "Show each Node's VM, state and pending action; for one Node, the evidence and the reasons; for a Service, its load balancer and pending steps. It changes nothing.\nWhere a verdict depends on a kubelet's silence, it watches for up to 20 seconds.",
     )
     .addOption(outputOption("json"))
     .action(async ({ output }: { output: string }, command: Command) => {
       const { settings, positionals, warnings, log } = await managerFlagsOf(command);
       for (const warning of warnings) log.warn({}, warning);
-      const name = nodeNameOf(positionals);
+      const service =
+        positionals.length === 1 ? /^(?:services?|svc)\/(.*)$/.exec(positionals[0] ?? "")?.[1] : undefined;
+      const name = service === undefined ? nodeNameOf(positionals) : undefined;
       const [{ connectReadOnly }, { explainNodes }] = await Promise.all([
         import("../manager/connect.ts"),
         import("../manager/explain-nodes.ts"),
       ]);
-      const explanations = await explainNodes(
-        settings,
-        await connectReadOnly(settings, log, NEVER_ABORTED),
-        name,
-        NEVER_ABORTED,
-      );
+      const connection = await connectReadOnly(settings, log, NEVER_ABORTED);
+      if (service !== undefined) {
+        return (await import("./explain-service.ts")).printServiceExplanation(settings, connection, service, output);
+      }
+      const explanations = await explainNodes(settings, connection, name, NEVER_ABORTED);
       if (explanations.some(({ state }) => state === "unreadable")) process.exitCode = 1;
       if (name === undefined) return output === "json" ? printJson(explanations) : print(overview(explanations));
       const [only] = explanations;
@@ -41,7 +42,7 @@ export function explainCommand(): Command {
 function nodeNameOf(positionals: readonly string[]): string | undefined {
   const name = positionals[0]?.replace(/^nodes?\//, "");
   if (positionals.length > 1 || (name !== undefined && !/^[a-z0-9][-.a-z0-9]{0,252}$/.test(name))) {
-    throw new InvalidInputError("give one Node's name, or none for all Nodes");
+    throw new InvalidInputError("give one Node's name, none for all Nodes, or service/NAMESPACE/NAME");
   }
   return name;
 }

@@ -130,6 +130,14 @@ const podNetwork = {
   },
 } as const;
 
+const loadBalancers = {
+  "load-balancer-sync-period": {
+    type: period,
+    default: "10m",
+    help: "How often load balancers are listed to find and repair changes made by others. A change to a Service or Node takes effect at once.",
+  },
+} as const;
+
 const leaderElection = {
   "leader-elect": { ...on, help: "Act only while holding the Lease, so that replicas can stand by." },
   "leader-elect-lease-duration": {
@@ -286,6 +294,7 @@ export const FLAG_GROUPS = [
   { title: "Compute API", treatment: "effective", flags: compute },
   { title: "Nodes", treatment: "effective", flags: nodes },
   { title: "Pod network", treatment: "effective", flags: podNetwork },
+  { title: "Load balancers", treatment: "effective", flags: loadBalancers },
   { title: "Leader election", treatment: "effective", flags: leaderElection },
   { title: "Secure port", treatment: "effective", flags: securePort },
   { title: "Accepted with no effect", treatment: "ignored", flags: ignored },

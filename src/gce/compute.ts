@@ -24,6 +24,7 @@ export interface ReadOptions {
 
 export interface ListOptions extends ReadOptions {
   readonly filter?: string | undefined;
+  readonly maxResults?: number | undefined;
   /** For lists that are custom methods. */
   readonly post?: { readonly body?: unknown };
 }
@@ -63,13 +64,13 @@ export class Compute {
 
   /** Ends only after the last page: a list that cannot be completed throws. */
   async *pages<T>(path: string, options: ListOptions, signal: AbortSignal): AsyncGenerator<Page<T>> {
-    const { filter, priority, post } = options;
+    const { filter, maxResults, priority, post } = options;
     // A mask drops whatever it does not name, and a page without its token looks like the last.
     const fields = options.fields && `items(${options.fields}),nextPageToken,warning/code`;
     const call = {
       method: post ? "POST" : "GET",
       path,
-      query: { filter, fields },
+      query: { filter, fields, maxResults },
       body: post?.body,
       priority,
     } as const;

@@ -50,6 +50,11 @@ export function pathOfUrl(url: string): string {
   return /(?:^|\/)(projects\/.*)$/.exec(url)?.[1] ?? url;
 }
 
+/** The URL that stands for a resource inside a body, whichever endpoint is called. */
+export function linkOf(path: string): string {
+  return `https://www.googleapis.com/compute/v1/${path}`;
+}
+
 export interface ResourcePath {
   readonly project: string;
   readonly region?: string;

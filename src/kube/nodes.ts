@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import type { V1Node } from "@kubernetes/client-node";
+import { pick } from "../runtime/collections.ts";
 import type { Query } from "../runtime/http.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { KubeClient } from "./client.ts";
@@ -92,13 +93,4 @@ export function hasTaint(node: Pick<NodeView, "taints">, key: string): boolean {
 
 export function withoutTaint(taints: readonly Taint[], key: string): Taint[] {
   return taints.filter((taint) => taint.key !== key);
-}
-
-function pick<Key extends string>(
-  source: Readonly<Record<string, string>> = {},
-  keys: readonly Key[],
-): Partial<Record<Key, string>> {
-  const picked: Partial<Record<Key, string>> = {};
-  for (const key of keys) if (source[key] !== undefined) picked[key] = source[key];
-  return picked;
 }

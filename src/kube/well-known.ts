@@ -32,5 +32,6 @@ export const TaintKey = {
   shutdown: "node.cloudprovider.kubernetes.io/shutdown",
   outOfService: "node.kubernetes.io/out-of-service",
   scheduledForUpdate: "gce-ccm.io/scheduled-for-update",
+  toBeDeleted: "ToBeDeletedByClusterAutoscaler",
   podCidrMismatch: "gce-ccm.io/pod-cidr-mismatch",
 } as const;

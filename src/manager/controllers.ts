@@ -1,6 +1,8 @@
 import type { ControllerName, Settings } from "../config/settings.ts";
 import type { ControllerParts } from "../controllers/controller.ts";
 import { LifecycleController } from "../controllers/lifecycle/controller.ts";
+import { LoadBalancerController } from "../controllers/load-balancers/controller.ts";
+import { createServiceCache } from "../controllers/load-balancers/services.ts";
 import { NodeController } from "../controllers/node/controller.ts";
 import { aliasPolicyOf } from "../controllers/pod-cidrs/aliases.ts";
 import { CloudAllocator } from "../controllers/pod-cidrs/cloud-allocator.ts";
@@ -17,7 +19,7 @@ import { serviceAccountClient } from "../kube/service-accounts.ts";
 import { Changes } from "../runtime/changes.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Progress, Worker } from "../runtime/worker.ts";
-import { SERVICE_ACCOUNTS } from "./identities.ts";
+import { PROVIDER_ACCOUNT, SERVICE_ACCOUNTS } from "./identities.ts";
 import { lifecyclePolicyOf, nodePolicyOf, routePolicyOf } from "./policies.ts";
 
 const WARM_UP_MS = 1000;
@@ -96,9 +98,19 @@ export class ControllerSet implements Progress {
       }
       case "node-route-controller":
         return [new RouteController(this.partsFor(name, "route_controller"), routePolicyOf(settings))];
-      default:
-        runtime.log.warn({ controller: name }, "This controller is not implemented, and does not run");
-        return [];
+      case "service-lb-controller": {
+        const { once, loadBalancerSyncPeriodMs } = settings.flags;
+        const parts = this.partsFor(name, "service-controller");
+        const services = createServiceCache(client, runtime);
+        return [
+          new LoadBalancerController(
+            parts,
+            services,
+            this.clientOf(PROVIDER_ACCOUNT),
+            once ? Infinity : loadBalancerSyncPeriodMs,
+          ),
+        ];
+      }
     }
   }
 

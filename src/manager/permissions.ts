@@ -1,5 +1,5 @@
 import type { ControllerName, Settings } from "../config/settings.ts";
-import { SERVICE_ACCOUNTS } from "./identities.ts";
+import { PROVIDER_ACCOUNT, SERVICE_ACCOUNTS } from "./identities.ts";
 
 export interface KubeNeed {
   /** The service account that needs it under `--use-service-account-credentials`; otherwise the main identity. */
@@ -26,6 +26,8 @@ interface ControllerNeeds {
   readonly reads: readonly KubeNeed[];
   /** Made as the controller's own account. */
   readonly writes: readonly KubeNeed[];
+  /** Reads among `writes`, which a dry run makes as the main identity. */
+  readonly dryRunReads?: readonly KubeNeed[];
   readonly compute: readonly ComputeNeed[];
 }
 
@@ -33,6 +35,14 @@ const LEASES = { group: "coordination.k8s.io", resource: "leases" };
 const EVENTS: KubeNeed = { group: "", resource: "events", verbs: ["create", "patch"] };
 const PATCH_NODES: KubeNeed = { group: "", resource: "nodes", verbs: ["get", "patch"] };
 const PATCH_NODE_STATUS: KubeNeed = { group: "", resource: "nodes/status", verbs: ["patch"] };
+
+const CLUSTER_ID: KubeNeed = {
+  group: "",
+  resource: "configmaps",
+  verbs: ["get"],
+  namespace: "kube-system",
+  name: "ingress-uid",
+};
 
 const INVENTORY: readonly ComputeNeed[] = [
   { permission: "compute.instances.get", project: "cluster" },
@@ -49,7 +59,7 @@ const INVENTORY: readonly ComputeNeed[] = [
   { permission: "compute.projects.get", project: "cluster", optional: "a project number may not be recognised" },
 ];
 
-const NEEDS: Partial<Record<ControllerName, ControllerNeeds>> = {
+const NEEDS: Readonly<Record<ControllerName, ControllerNeeds>> = {
   "cloud-node-controller": { reads: [], writes: [PATCH_NODES, PATCH_NODE_STATUS, EVENTS], compute: [] },
   "cloud-node-lifecycle-controller": {
     reads: [
@@ -77,6 +87,47 @@ const NEEDS: Partial<Record<ControllerName, ControllerNeeds>> = {
       { permission: "compute.networks.get", project: "network", optional: "doctor cannot check the network" },
     ],
   },
+  "service-lb-controller": {
+    reads: [{ group: "", resource: "services", verbs: ["list", "watch"] }],
+    writes: [
+      { group: "", resource: "services/status", verbs: ["patch"] },
+      EVENTS,
+      { ...CLUSTER_ID, account: PROVIDER_ACCOUNT },
+      { group: "", resource: "configmaps", verbs: ["create"], namespace: "kube-system", account: PROVIDER_ACCOUNT },
+    ],
+    dryRunReads: [CLUSTER_ID],
+    compute: [
+      ...permissionsIn("cluster", {
+        addresses: ["create", "createInternal", "delete", "deleteInternal", "get", "list", "use", "useInternal"],
+        forwardingRules: ["create", "delete", "get", "list"],
+        targetPools: [
+          "addHealthCheck",
+          "addInstance",
+          "create",
+          "delete",
+          "get",
+          "list",
+          "removeHealthCheck",
+          "removeInstance",
+          "use",
+        ],
+        regionBackendServices: ["create", "delete", "get", "list", "update", "use"],
+        httpHealthChecks: ["create", "delete", "get", "list", "update", "useReadOnly"],
+        healthChecks: ["create", "delete", "get", "list", "update", "useReadOnly"],
+        instanceGroups: ["create", "delete", "get", "list", "update", "use"],
+        instances: ["use"],
+        globalOperations: ["get"],
+        regionOperations: ["get"],
+        zoneOperations: ["get"],
+      }),
+      ...permissionsIn("network", {
+        firewalls: ["create", "delete", "get", "list", "update"],
+        networks: ["get", "updatePolicy", "use"],
+        subnetworks: ["get", "list", "use"],
+        globalOperations: ["get"],
+      }),
+    ],
+  },
 };
 
 function permissionsIn(
@@ -92,9 +143,9 @@ function permissionsIn(
 export function kubeNeedsOf({ flags, controllers }: Pick<Settings, "flags" | "controllers">): KubeNeed[] {
   const needs: KubeNeed[] = [{ group: "", resource: "nodes", verbs: ["list", "watch"] }];
   for (const name of controllers) {
-    needs.push(...(NEEDS[name]?.reads ?? []));
+    needs.push(...NEEDS[name].reads, ...((flags.dryRun && NEEDS[name].dryRunReads) || []));
     if (flags.dryRun) continue;
-    const writes = (NEEDS[name]?.writes ?? []).map((need) => ({
+    const writes = NEEDS[name].writes.map((need) => ({
       ...need,
       account: flags.useServiceAccountCredentials ? (need.account ?? SERVICE_ACCOUNTS[name]) : undefined,
     }));
@@ -141,5 +192,5 @@ export function kubeNeedsOf({ flags, controllers }: Pick<Settings, "flags" | "co
 
 /** Every IAM permission that these controllers use. Entries may overlap. */
 export function computeNeedsOf(controllers: Iterable<ControllerName>): ComputeNeed[] {
-  return [...INVENTORY, ...[...controllers].flatMap((name) => NEEDS[name]?.compute ?? [])];
+  return [...INVENTORY, ...[...controllers].flatMap((name) => NEEDS[name].compute)];
 }

@@ -20,7 +20,7 @@ export const grantsOf = (objects: any[]): Grant[] =>
 export const permissionsOf = (role: string): string[] => shipped(`iam/${role}.yaml`)[0].includedPermissions;
 
 /** What the simulator allows, in every project that a test gives no permissions of its own. */
-export const SHIPPED_PERMISSIONS: string[] = ["cluster", "network"].flatMap(permissionsOf);
+export const SHIPPED_PERMISSIONS: string[] = ["cluster", "network", "load-balancers"].flatMap(permissionsOf);
 
 /** The main identity's rights under kOps: it may neither delete a Node nor review access. */
 export const KOPS_RULES: V1PolicyRule[] = [

@@ -3,7 +3,7 @@ import { isComputeError } from "../../gce/errors.ts";
 import { projectPath } from "../../gce/names.ts";
 import { backoffMs, type Clock } from "../../runtime/clock.ts";
 import type { Manager } from "../gce/managers.ts";
-import { linkOf } from "../gce/names.ts";
+import { linkOf } from "../../gce/names.ts";
 import type { GceGroups } from "../gce/provider.ts";
 import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup } from "./declaration.ts";
 import { type PlannedGroup, readManager } from "./observe.ts";

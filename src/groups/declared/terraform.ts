@@ -1,5 +1,6 @@
+import { linkOf } from "../../gce/names.ts";
 import { grouped } from "../../runtime/collections.ts";
-import { linkOf, managerPath } from "../gce/names.ts";
+import { managerPath } from "../gce/names.ts";
 import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup } from "./declaration.ts";
 import { hclBlock, hclList, hclString } from "./hcl.ts";
 

@@ -1,7 +1,6 @@
 import { randomInt } from "node:crypto";
-import { isResourceName, parseResourcePath, pathOfUrl, projectPath } from "../../gce/names.ts";
+import { isResourceName, linkOf, parseResourcePath, pathOfUrl, projectPath } from "../../gce/names.ts";
 
-const LINK_BASE = "https://www.googleapis.com/compute/v1/";
 const SUFFIX_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789";
 const DRAWS = 100;
 
@@ -29,10 +28,6 @@ export function groupIdOf({ project, scope, location, name }: GroupRef): string 
 
 export function managerPath({ project, scope, location, name }: GroupRef): string {
   return projectPath(project, scope, location, "instanceGroupManagers", name);
-}
-
-export function linkOf(path: string): string {
-  return LINK_BASE + path;
 }
 
 /** Templates are the same by project, scope and name. A project number may stand for any id. */

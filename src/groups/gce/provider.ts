@@ -1,7 +1,7 @@
 import type { Cloud } from "../../gce/cloud.ts";
 import type { Compute } from "../../gce/compute.ts";
 import { ComputeError } from "../../gce/errors.ts";
-import { projectPath, vmPath } from "../../gce/names.ts";
+import { linkOf, projectPath, vmPath } from "../../gce/names.ts";
 import { InvalidInputError } from "../../instances/instances.ts";
 import { chunked } from "../../runtime/collections.ts";
 import type { Clock } from "../../runtime/clock.ts";
@@ -19,7 +19,7 @@ import { redacted } from "../redact.ts";
 import { Catalog } from "./catalog.ts";
 import { GeneratedClients } from "./clients.ts";
 import { type Manager, Managers } from "./managers.ts";
-import { type GroupRef, linkOf, managerPath, newInstanceNames, parseGroupUrl } from "./names.ts";
+import { type GroupRef, managerPath, newInstanceNames, parseGroupUrl } from "./names.ts";
 import { MANAGER_FIELDS, parseManager, parseMember } from "./parse.ts";
 import { surveyMembers } from "./survey.ts";
 

@@ -13,6 +13,10 @@ import { resourceManager, type ResourceManagerCall, TEST_PERMISSIONS_PATH } from
 import { catalogRoutes } from "./resources/catalog.ts";
 import { groupRoutes } from "./resources/groups.ts";
 import { instanceRoutes } from "./resources/instances.ts";
+import { backendRoutes, dropDeletedVm } from "./resources/load-balancers/backends.ts";
+import { firewallRoutes } from "./resources/load-balancers/firewalls.ts";
+import { frontendRoutes } from "./resources/load-balancers/frontends.ts";
+import { healthCheckRoutes } from "./resources/load-balancers/health-checks.ts";
 import { locationRoutes } from "./resources/locations.ts";
 import { networkRoutes } from "./resources/networks.ts";
 import { operationRoutes } from "./resources/operations.ts";
@@ -97,6 +101,8 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
   const api = new ComputeApi(projects, tokens, rejected, now);
   api.router.add([...instanceRoutes, ...locationRoutes, ...networkRoutes, ...projectRoutes, ...vpcRouteRoutes]);
   api.router.add([...catalogRoutes, ...groupRoutes(groups), ...operationRoutes(api.operations)]);
+  api.router.add([...frontendRoutes, ...backendRoutes, ...firewallRoutes, ...healthCheckRoutes]);
+  vms.onVmChange((change) => dropDeletedVm(projects.find(change.vm.project), change));
   api.quotas.configure(options.quotas ?? false);
   Object.assign(api.latency, options.latency);
   const metadata = new MetadataServer(() => metadataTree(selfProject, self), tokens, rejected);

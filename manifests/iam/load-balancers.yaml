@@ -1,0 +1,54 @@
+# Written by `npm run manifests`. Do not edit.
+title: gce-ccm load balancers
+description: Keeps load balancers, in the project of the cluster's VMs.
+stage: GA
+includedPermissions:
+  - compute.addresses.create
+  - compute.addresses.createInternal
+  - compute.addresses.delete
+  - compute.addresses.deleteInternal
+  - compute.addresses.get
+  - compute.addresses.list
+  - compute.addresses.use
+  - compute.addresses.useInternal
+  - compute.forwardingRules.create
+  - compute.forwardingRules.delete
+  - compute.forwardingRules.get
+  - compute.forwardingRules.list
+  - compute.globalOperations.get
+  - compute.healthChecks.create
+  - compute.healthChecks.delete
+  - compute.healthChecks.get
+  - compute.healthChecks.list
+  - compute.healthChecks.update
+  - compute.healthChecks.useReadOnly
+  - compute.httpHealthChecks.create
+  - compute.httpHealthChecks.delete
+  - compute.httpHealthChecks.get
+  - compute.httpHealthChecks.list
+  - compute.httpHealthChecks.update
+  - compute.httpHealthChecks.useReadOnly
+  - compute.instanceGroups.create
+  - compute.instanceGroups.delete
+  - compute.instanceGroups.get
+  - compute.instanceGroups.list
+  - compute.instanceGroups.update
+  - compute.instanceGroups.use
+  - compute.instances.use
+  - compute.regionBackendServices.create
+  - compute.regionBackendServices.delete
+  - compute.regionBackendServices.get
+  - compute.regionBackendServices.list
+  - compute.regionBackendServices.update
+  - compute.regionBackendServices.use
+  - compute.regionOperations.get
+  - compute.targetPools.addHealthCheck
+  - compute.targetPools.addInstance
+  - compute.targetPools.create
+  - compute.targetPools.delete
+  - compute.targetPools.get
+  - compute.targetPools.list
+  - compute.targetPools.removeHealthCheck
+  - compute.targetPools.removeInstance
+  - compute.targetPools.use
+  - compute.zoneOperations.get

@@ -1,0 +1,94 @@
+import { lastSegment, linkOf, parseResourcePath, vmPath } from "../../gce/names.ts";
+import type { ComputeCall } from "../../gce/transport.ts";
+import type { Step } from "./plan/steps.ts";
+import { type Firewall, type MemberList, sameLink } from "./resources.ts";
+
+export function callOf(step: Step): ComputeCall {
+  const { path } = step;
+  const name = lastSegment(path);
+  switch (step.kind) {
+    case "create":
+      return { method: "POST", path: path.slice(0, -name.length - 1), body: { ...step.body, name } };
+    case "patch":
+    case "update":
+      return { method: step.kind === "patch" ? "PATCH" : "PUT", path, body: { ...step.body, name } };
+    case "delete":
+      return { method: "DELETE", path };
+    case "addHealthCheck":
+    case "removeHealthCheck":
+      return {
+        method: "POST",
+        path: `${path}/${step.kind}`,
+        body: { healthChecks: [{ healthCheck: linkOf(step.check) }] },
+      };
+    case "addMembers":
+    case "removeMembers": {
+      const { project, collection } = parseResourcePath(path);
+      const verb = `${step.kind === "addMembers" ? "add" : "remove"}Instance${collection === "instanceGroups" ? "s" : ""}`;
+      const instances = step.members.map((member) => ({
+        instance: linkOf(vmPath({ project, zone: member.split("/")[0] ?? "", name: lastSegment(member) })),
+      }));
+      return { method: "POST", path: `${path}/${verb}`, body: { instances } };
+    }
+  }
+}
+
+/** The resource once the step has succeeded, or "unknown" when Compute adds something that we need. */
+export function resultOf(step: Step, before: object | undefined): object | undefined | "unknown" {
+  const { collection } = parseResourcePath(step.path);
+  const list = before as MemberList;
+  switch (step.kind) {
+    case "delete":
+      return undefined;
+    case "create":
+    case "patch":
+    case "update": {
+      const picksIp =
+        collection === "addresses" ||
+        (collection === "forwardingRules" && !(step.body as { IPAddress?: string }).IPAddress);
+      // A backend service's next update needs its new fingerprint.
+      if (picksIp || collection === "backendServices") return "unknown";
+      const empty = collection === "targetPools" || collection === "instanceGroups" ? { members: new Set() } : {};
+      return { ...empty, ...before, ...step.body };
+    }
+    case "addHealthCheck":
+      return { ...list, healthChecks: [...(list.healthChecks ?? []), linkOf(step.check)] };
+    case "removeHealthCheck":
+      return { ...list, healthChecks: list.healthChecks?.filter((check) => !sameLink(check, step.check)) };
+    case "addMembers":
+      return { ...list, members: new Set([...list.members, ...step.members]) };
+    case "removeMembers": {
+      const removed = new Set(step.members);
+      return { ...list, members: new Set([...list.members].filter((member) => !removed.has(member))) };
+    }
+  }
+}
+
+export function describeStep({ kind, path }: Step): string {
+  const { collection, name, zone } = parseResourcePath(path);
+  return `${kind} ${zone ? `${zone}/` : ""}${collection}/${name}`;
+}
+
+/** For the administrator of a Shared VPC. */
+export function firewallCommand(step: Step): string {
+  const { project, name } = parseResourcePath(step.path);
+  const verb = step.kind === "patch" ? "update" : step.kind;
+  const rule: Firewall = "body" in step ? step.body : {};
+  const list = (values: readonly string[] | null | undefined): string | undefined => values?.toSorted().join(",");
+  const options = {
+    network: step.kind === "create" ? lastSegment(rule.network ?? "") : undefined,
+    description: "body" in step ? (rule.description ?? "") : undefined,
+    allow: list(rule.allowed?.flatMap(({ IPProtocol, ports }) => (ports ?? []).map((port) => `${IPProtocol}:${port}`))),
+    "source-ranges": list(rule.sourceRanges),
+    "destination-ranges": list(rule.destinationRanges),
+    "target-tags": list(rule.targetTags),
+    priority: rule.priority?.toString(),
+    project,
+  };
+  const quote = (value: string): string =>
+    /^[\w.,:/-]+$/.test(value) ? value : `"${value.replace(/["$`\\]/g, "\\$&")}"`;
+  const flags = Object.entries(options).flatMap(([flag, value]) =>
+    value === undefined ? [] : `--${flag} ${quote(value)}`,
+  );
+  return ["gcloud compute firewall-rules", verb, name, ...flags].join(" ");
+}

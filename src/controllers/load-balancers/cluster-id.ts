@@ -1,0 +1,91 @@
+import { randomBytes } from "node:crypto";
+import type { V1ConfigMap } from "@kubernetes/client-node";
+import type { Cloud } from "../../gce/cloud.ts";
+import { projectPath } from "../../gce/names.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { isKubeError } from "../../kube/errors.ts";
+import type { Changes } from "../../runtime/changes.ts";
+import { clusterIdIn, loadBalancerName } from "./names.ts";
+import type { ServiceView } from "./services.ts";
+
+const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
+const NAME = "ingress-uid";
+
+interface Linked {
+  backendService?: string;
+  healthChecks?: string[];
+  backends?: { group?: string }[];
+}
+
+/** The ID in the names of shared resources. A new one would orphan them, so it is minted only when none can be found. */
+export class ClusterId {
+  private known: string | undefined;
+
+  constructor(
+    private readonly client: KubeClient,
+    private readonly cloud: Cloud,
+    private readonly changes: Changes,
+    private readonly services: () => Iterable<ServiceView>,
+  ) {}
+
+  async load(signal: AbortSignal): Promise<string> {
+    const stored = await this.client.get<V1ConfigMap>(`${CONFIG_MAPS}/${NAME}`, signal);
+    if (stored) return (this.known = idOf(stored));
+    const id = (this.known ??= (await this.recover(signal)) ?? randomBytes(8).toString("hex"));
+    if (
+      !this.changes.proceed({
+        object: `configmap/kube-system/${NAME}`,
+        action: "Recording the cluster ID",
+        details: { id },
+      })
+    ) {
+      return id;
+    }
+    try {
+      await this.client.request(
+        {
+          method: "POST",
+          path: CONFIG_MAPS,
+          body: { metadata: { name: NAME }, data: { uid: id, "provider-uid": id } },
+        },
+        signal,
+      );
+      return id;
+    } catch (error) {
+      if (isKubeError(error, "conflict")) return this.load(signal);
+      throw error;
+    }
+  }
+
+  /** From what this cluster's load balancers point at. */
+  private async recover(signal: AbortSignal): Promise<string | undefined> {
+    const { compute, project, region } = this.cloud;
+    const built = [...this.services()].filter(({ finalizers, statusIps }) => finalizers.length + statusIps.length > 0);
+    const paths = built.flatMap(({ uid }) =>
+      ["forwardingRules", "targetPools", "backendServices"].map((collection) =>
+        projectPath(project, "regions", region, collection, loadBalancerName(uid)),
+      ),
+    );
+    const links = paths.map(async (path) => {
+      const {
+        backendService = "",
+        healthChecks = [],
+        backends = [],
+      } = (await compute.get<Linked>(path, {}, signal)) ?? {};
+      return [backendService, ...healthChecks, ...backends.map(({ group = "" }) => group)];
+    });
+    const [id, ...others] = new Set((await Promise.all(links)).flat().flatMap((link) => clusterIdIn(link) ?? []));
+    if (others.length === 0) return id;
+    throw new Error(
+      `ConfigMap kube-system/${NAME} is missing, and the load balancers use several cluster IDs (${[id, ...others].join(", ")}). Create it with the right one as uid`,
+    );
+  }
+}
+
+function idOf({ data = {} }: V1ConfigMap): string {
+  const id = data["provider-uid"] ?? data.uid;
+  if (data.uid !== undefined && id !== undefined && /^[-a-z0-9]{0,46}$/.test(id)) return id;
+  throw new Error(
+    `ConfigMap kube-system/${NAME} has no usable uid. Set it to the ID in the name of the health check k8s-ID-node`,
+  );
+}

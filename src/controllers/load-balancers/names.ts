@@ -1,0 +1,128 @@
+import { createHash } from "node:crypto";
+import { projectPath } from "../../gce/names.ts";
+import type { Network } from "../../gce/network.ts";
+import type { LoadBalancerSpec, Scheme } from "./spec.ts";
+
+/** Matches every name below, in Compute's filter syntax. */
+export const NAME_FILTER = 'name eq "(k8s-|a[0-9a-f]{31}).*"';
+
+export interface Place {
+  readonly project: string;
+  readonly region: string;
+  readonly zones: readonly string[];
+  readonly network: Network;
+  readonly clusterId: string;
+}
+
+/** A health check, and the firewall rule that lets its probes in. */
+export interface CheckPaths {
+  readonly check: string;
+  readonly firewall: string;
+}
+
+/** Every resource that a Service can have. The names are upstream's and may never change. */
+export interface Paths {
+  readonly name: string;
+  readonly rule: string;
+  readonly address: string;
+  readonly pool: string;
+  readonly backendService: string;
+  readonly sharedBackendServices: readonly string[];
+  readonly firewall: string;
+  /** From before upstream renamed the traffic rule. */
+  readonly oldFirewall: string;
+  /** From upstream's `--enable-l4-deny-firewall`. */
+  readonly denyFirewall: string;
+  readonly checks: Readonly<Record<Scheme, { readonly own: CheckPaths; readonly shared: CheckPaths }>>;
+  /** By zone. */
+  readonly groups: ReadonlyMap<string, string>;
+}
+
+export function loadBalancerName(serviceUid: string): string {
+  return `a${serviceUid.replaceAll("-", "")}`.slice(0, 32);
+}
+
+export function pathsOf(place: Place, serviceUid: string): Paths {
+  const { project, region, zones, network, clusterId } = place;
+  const name = loadBalancerName(serviceUid);
+  const node = `k8s-${clusterId}-node`;
+  const regional = (collection: string): string => projectPath(project, "regions", region, collection, name);
+  const firewall = (rule: string): string => projectPath(network.project, "global", "firewalls", rule);
+  const check = (collection: string, own: string, rule: string): CheckPaths => ({
+    check: projectPath(project, "global", collection, own),
+    firewall: firewall(rule),
+  });
+  const group = clusterId === "" ? "k8s-ig" : `k8s-ig--${clusterId}`;
+  return {
+    name,
+    rule: regional("forwardingRules"),
+    address: regional("addresses"),
+    pool: regional("targetPools"),
+    backendService: regional("backendServices"),
+    sharedBackendServices: ["TCP", "UDP"].flatMap((protocol) =>
+      (["NONE", "CLIENT_IP"] as const).map((affinity) => sharedBackendService(place, { protocol, affinity })),
+    ),
+    firewall: firewall(`k8s-fw-${name}`),
+    oldFirewall: firewall(name),
+    denyFirewall: firewall(`k8s-fw-${name}-deny`),
+    checks: {
+      external: {
+        own: check("httpHealthChecks", name, `k8s-${name}-http-hc`),
+        shared: check("httpHealthChecks", node, `${node}-http-hc`),
+      },
+      internal: { own: check("healthChecks", name, `${name}-hc`), shared: check("healthChecks", node, `${node}-hc`) },
+    },
+    groups: new Map(zones.map((zone) => [zone, projectPath(project, "zones", zone, "instanceGroups", group)])),
+  };
+}
+
+export function allPaths(paths: Paths): string[] {
+  const { rule, address, pool, backendService, sharedBackendServices, firewall, oldFirewall, denyFirewall } = paths;
+  const checks = Object.values(paths.checks).flatMap(({ own, shared }) => [
+    own.check,
+    own.firewall,
+    shared.check,
+    shared.firewall,
+  ]);
+  return [
+    rule,
+    address,
+    pool,
+    backendService,
+    ...sharedBackendServices,
+    firewall,
+    oldFirewall,
+    denyFirewall,
+    ...checks,
+    ...paths.groups.values(),
+  ];
+}
+
+/** The cluster ID inside a shared resource's name or URL. */
+export function clusterIdIn(url: string): string | undefined {
+  const match = /(?:^|\/)k8s-(?:ig--([^/]+)|([^/]+)-node|([^/]+)-internal-(?:tcp|udp)-nmv1-[0-9a-f]{16})$/.exec(url);
+  return match?.slice(1).find(Boolean);
+}
+
+const AFFINITY_HASHES = { NONE: hashOf("None"), CLIENT_IP: hashOf("ClientIP") };
+
+export function sharedBackendService(
+  { project, region, clusterId }: Place,
+  { protocol, affinity }: Pick<LoadBalancerSpec, "protocol" | "affinity">,
+): string {
+  const name = `k8s-${clusterId}-internal-${protocol.toLowerCase()}-nmv1-${AFFINITY_HASHES[affinity]}`;
+  return projectPath(project, "regions", region, "backendServices", name);
+}
+
+/** Upstream compares descriptions byte for byte, the space in this one included. */
+export function describeService(service: string, ip?: string): string {
+  return `{"kubernetes.io/service-name":"${service}"${ip === undefined ? "" : `, "kubernetes.io/service-ip":"${ip}"`}}`;
+}
+
+export function describeCluster(clusterId: string): string {
+  return `{"kubernetes.io/cluster-id":"${clusterId}"}`;
+}
+
+function hashOf(sessionAffinity: string): string {
+  return createHash("sha1").update(sessionAffinity).digest("hex").slice(0, 16);
+}

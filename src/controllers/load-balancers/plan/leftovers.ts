@@ -1,0 +1,40 @@
+import type { ForwardingRule } from "../resources.ts";
+import { Finalizer } from "../services.ts";
+import type { Scheme } from "../spec.ts";
+import type { Situation, Stage, Step } from "./steps.ts";
+
+/**
+ * Deletes whatever the Service can have had, other than `wanted`. It goes by what exists and never
+ * by the spec, which may have changed in any way since.
+ */
+export function leftoverSteps(situation: Situation, wanted: ReadonlySet<string>, why: string): Step[] {
+  const { paths } = situation;
+  const steps: Step[] = [];
+  const remove = (path: string, stage: Stage, shared = false): boolean => {
+    if (wanted.has(path) || (shared && situation.wantedByOthers(path))) return false;
+    if (situation.existing(path) !== undefined) steps.push({ kind: "delete", stage, path, shared, why });
+    return true;
+  };
+
+  remove(paths.rule, "deleteRule");
+  for (const path of [paths.address, paths.pool, paths.backendService]) remove(path, "deleteBackends");
+  // Only once the rule is gone, since the deny rule may be what keeps traffic out.
+  for (const path of [paths.firewall, paths.oldFirewall, paths.denyFirewall]) remove(path, "deleteBackends");
+  for (const scheme of ["external", "internal"] as const) {
+    const { own, shared } = paths.checks[scheme];
+    if (remove(own.check, "deleteChecks")) remove(own.firewall, "deleteCheckFirewalls");
+    if (!hasUsed(situation, scheme)) continue;
+    if (remove(shared.check, "deleteChecks", true)) remove(shared.firewall, "deleteCheckFirewalls");
+    if (scheme === "external") continue;
+    for (const path of paths.sharedBackendServices) remove(path, "deleteBackends", true);
+    for (const path of paths.groups.values()) remove(path, "deleteChecks", true);
+  }
+  return steps;
+}
+
+/** Other controllers use some of the shared names too, so only a Service of that kind clears them away. */
+function hasUsed({ service, spec, paths, existing }: Situation, scheme: Scheme): boolean {
+  const rule = existing<ForwardingRule>(paths.rule);
+  const ruleScheme = rule && (rule.loadBalancingScheme === "INTERNAL" ? "internal" : "external");
+  return service.finalizers.includes(Finalizer[scheme]) || spec.scheme === scheme || ruleScheme === scheme;
+}

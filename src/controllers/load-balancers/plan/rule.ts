@@ -1,0 +1,55 @@
+import { lastSegment, linkOf } from "../../../gce/names.ts";
+import { describeService } from "../names.ts";
+import { type ForwardingRule, sameLink } from "../resources.ts";
+import type { Frontend } from "./frontend.ts";
+import { differences, serviceName, type Situation, type Step } from "./steps.ts";
+
+const MAX_RULE_PORTS = 5;
+
+export function wantedRule(situation: Situation, { ip, tier, subnet }: Frontend, backend: string): ForwardingRule {
+  const { spec, place } = situation;
+  const common = { description: describeService(serviceName(situation)), IPAddress: ip, IPProtocol: spec.protocol };
+  if (spec.scheme === "external") {
+    return {
+      ...common,
+      portRange: `${Math.min(...spec.ports)}-${Math.max(...spec.ports)}`,
+      target: linkOf(backend),
+      networkTier: tier,
+    };
+  }
+  return {
+    ...common,
+    loadBalancingScheme: "INTERNAL",
+    backendService: linkOf(backend),
+    network: linkOf(place.network.path),
+    subnetwork: subnet && linkOf(subnet),
+    allowGlobalAccess: (spec.globalAccess && !situation.subnet.legacyNetwork) || undefined,
+    ...(spec.ports.length > MAX_RULE_PORTS ? { allPorts: true } : { ports: spec.ports.map(String) }),
+  };
+}
+
+/** A rule cannot be edited, so any difference replaces it, as does a backend that must be replaced under it. */
+export function ruleSteps(situation: Situation, wanted: ForwardingRule, backendChange: string | undefined): Step[] {
+  const path = situation.paths.rule;
+  const rule = situation.existing<ForwardingRule>(path);
+  if (rule === undefined) return [{ kind: "create", stage: "createRule", path, body: wanted, why: "it is missing" }];
+  const link = (actual: string | null | undefined, other: string | null | undefined): [string, string] =>
+    sameLink(actual, other) ? ["", ""] : [lastSegment(actual ?? ""), lastSegment(other ?? "")];
+  const why =
+    differences({
+      scheme: [rule.loadBalancingScheme ?? "EXTERNAL", wanted.loadBalancingScheme ?? "EXTERNAL"],
+      IP: [rule.IPAddress, wanted.IPAddress ?? "a new one"],
+      protocol: [rule.IPProtocol, wanted.IPProtocol],
+      portRange: [rule.portRange, wanted.portRange],
+      ports: [rule.ports ?? [], wanted.ports ?? []],
+      allPorts: [Boolean(rule.allPorts), Boolean(wanted.allPorts)],
+      allowGlobalAccess: [Boolean(rule.allowGlobalAccess), Boolean(wanted.allowGlobalAccess)],
+      target: link(rule.target ?? rule.backendService, wanted.target ?? wanted.backendService),
+      subnetwork: link(rule.subnetwork, wanted.subnetwork),
+    }) ?? backendChange;
+  if (why === undefined) return [];
+  return [
+    { kind: "delete", stage: "deleteRule", path, why },
+    { kind: "create", stage: "createRule", path, body: wanted, why },
+  ];
+}

@@ -1,0 +1,106 @@
+import type { V1Service } from "@kubernetes/client-node";
+import type { KubeClient } from "../../kube/client.ts";
+import type { EventSubject } from "../../kube/events.ts";
+import { type ObjectView, WatchCache } from "../../kube/watch-cache.ts";
+import { pick } from "../../runtime/collections.ts";
+import type { Runtime } from "../../runtime/runtime.ts";
+
+/** Upstream's names, stored on users' Services. No finalizer may be added: upstream would never remove it. */
+export const Finalizer = {
+  cleanup: "service.kubernetes.io/load-balancer-cleanup",
+  external: "gke.networking.io/l4-netlb-v1",
+  internal: "gke.networking.io/l4-ilb-v1",
+} as const;
+
+export const ServiceAnnotation = {
+  type: "networking.gke.io/load-balancer-type",
+  oldType: "cloud.google.com/load-balancer-type",
+  tier: "cloud.google.com/network-tier",
+  globalAccess: "networking.gke.io/internal-load-balancer-allow-global-access",
+  subnet: "networking.gke.io/internal-load-balancer-subnet",
+  share: "cloud.google.com/load-balancer-backend-share",
+  alphaShare: "alpha.cloud.google.com/load-balancer-backend-share",
+  sourceRanges: "service.beta.kubernetes.io/load-balancer-source-ranges",
+  rbs: "cloud.google.com/l4-rbs",
+  addresses: "networking.gke.io/load-balancer-ip-addresses",
+  paused: "gce-ccm.io/paused",
+} as const;
+
+export const PORTS_ERROR = "LoadBalancerPortsError";
+
+type AnnotationKey = (typeof ServiceAnnotation)[keyof typeof ServiceAnnotation];
+
+/** What a user can edit that bears on the load balancer. */
+export interface ServiceWishes {
+  readonly type: string | undefined;
+  readonly loadBalancerClass: string | undefined;
+  readonly annotations: Readonly<Partial<Record<AnnotationKey, string>>>;
+  readonly ports: readonly { readonly protocol: string; readonly port: number }[];
+  readonly sourceRanges: readonly string[];
+  readonly loadBalancerIp: string | undefined;
+  readonly sessionAffinity: string;
+  /** Set exactly when `externalTrafficPolicy` is Local. */
+  readonly healthCheckNodePort: number | undefined;
+}
+
+export interface ServiceView extends ObjectView {
+  readonly namespace: string;
+  readonly name: string;
+  readonly deleting: boolean;
+  readonly finalizers: readonly string[];
+  readonly wishes: ServiceWishes;
+  readonly statusIps: readonly string[];
+  readonly hasPortsError: boolean;
+}
+
+/** By UID, since a load balancer belongs to one incarnation of a name. */
+export type ServiceCache = WatchCache<V1Service, ServiceView>;
+
+export function createServiceCache(client: KubeClient, runtime: Runtime): ServiceCache {
+  const keyOf = ({ metadata }: V1Service): string => metadata?.uid ?? "";
+  return new WatchCache(client, { path: "/api/v1/services", keyOf, project: projectService }, runtime);
+}
+
+export function projectService({ metadata = {}, spec = {}, status = {} }: V1Service): ServiceView {
+  return {
+    uid: metadata.uid ?? "",
+    resourceVersion: metadata.resourceVersion ?? "",
+    namespace: metadata.namespace ?? "",
+    name: metadata.name ?? "",
+    deleting: metadata.deletionTimestamp !== undefined,
+    finalizers: metadata.finalizers ?? [],
+    wishes: {
+      type: spec.type,
+      loadBalancerClass: spec.loadBalancerClass,
+      annotations: pick(metadata.annotations, Object.values(ServiceAnnotation)),
+      ports: (spec.ports ?? []).map(({ protocol = "TCP", port }) => ({ protocol, port })),
+      sourceRanges: spec.loadBalancerSourceRanges ?? [],
+      loadBalancerIp: spec.loadBalancerIP || undefined,
+      sessionAffinity: spec.sessionAffinity ?? "None",
+      healthCheckNodePort: spec.externalTrafficPolicy === "Local" ? spec.healthCheckNodePort : undefined,
+    },
+    statusIps: (status.loadBalancer?.ingress ?? []).map(({ ip }) => ip ?? ""),
+    hasPortsError: status.conditions?.some(({ type }) => type === PORTS_ERROR) ?? false,
+  };
+}
+
+export function serviceSubject({ namespace, name, uid }: ServiceView): EventSubject {
+  return { apiVersion: "v1", kind: "Service", namespace, name, uid };
+}
+
+export function wantsLoadBalancer({ deleting, wishes }: ServiceView): boolean {
+  return !deleting && wishes.type === "LoadBalancer" && wishes.loadBalancerClass === undefined;
+}
+
+export function needsTeardown(service: ServiceView): boolean {
+  const { finalizers, deleting, wishes } = service;
+  if (wantsLoadBalancer(service)) return false;
+  if (finalizers.includes(Finalizer.external) || finalizers.includes(Finalizer.internal)) return true;
+  // The controller of another class may be using this finalizer.
+  return finalizers.includes(Finalizer.cleanup) && (deleting || wishes.type !== "LoadBalancer");
+}
+
+/** Any value but "false" pauses: during an incident, a typo must not let the controller go on. */
+export function isPaused({ wishes }: ServiceView): boolean {
+  return (wishes.annotations[ServiceAnnotation.paused] ?? "false").toLowerCase() !== "false";
+}
