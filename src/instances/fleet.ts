@@ -108,5 +108,6 @@ export function claimsOf(node: NodeView): NodeClaims {
     zoneLabel: node.labels[Label.zone] ?? node.labels[Label.betaZone],
     nodeIps: (provided === undefined ? undefined : parseNodeIps(provided)) ?? [],
     reportedIps: node.addresses.flatMap(({ type, address }) => (type === "InternalIP" && canonicalIp(address)) || []),
+    reportedFor: node.annotations[Annotation.providerIdPending],
   };
 }

@@ -1,3 +1,4 @@
+import { providerIdOf } from "../gce/names.ts";
 import { ipsOf } from "./addresses.ts";
 import type { Found } from "./zone-reader.ts";
 
@@ -9,6 +10,8 @@ export interface NodeClaims {
   readonly nodeIps?: readonly string[];
   /** Internal IPs in the Node's status, canonical. The VM must have one of them. */
   readonly reportedIps?: readonly string[];
+  /** The providerID of the VM that we took those IPs from. A VM recreated there may have others. */
+  readonly reportedFor?: string | undefined;
 }
 
 export type Match =
@@ -49,7 +52,8 @@ export function chooseVm(claims: NodeClaims, candidates: readonly [Found, ...Fou
   const consistent = candidates.filter(({ vm }) => {
     if (!hasAddress) return true;
     const ips = ipsOf(vm.nics);
-    return nodeIps.length > 0 ? nodeIps.every((ip) => ips.includes(ip)) : reportedIps.some((ip) => ips.includes(ip));
+    if (nodeIps.length > 0) return nodeIps.every((ip) => ips.includes(ip));
+    return reportedIps.some((ip) => ips.includes(ip)) || claims.reportedFor === providerIdOf(vm);
   });
   if (consistent.length === 0) return { kind: "contradicted", candidates };
   // The label only ever decides between VMs. It may be stale, so it does not rule out a sole match.

@@ -29,8 +29,13 @@ export class NodeWriter {
     private readonly nodes: NodeCache,
   ) {}
 
-  setAddresses(node: NodeView, addresses: readonly NodeStatusAddress[], signal: AbortSignal): Promise<WriteResult> {
-    const body = { metadata: { uid: node.uid }, status: { addresses } };
+  setAddresses(
+    node: NodeView,
+    addresses: readonly NodeStatusAddress[],
+    signal: AbortSignal,
+    annotations?: NodePatch["annotations"],
+  ): Promise<WriteResult> {
+    const body = { metadata: { uid: node.uid, annotations }, status: { addresses } };
     return this.write(node, { method: "PATCH", path: `${pathOf(node)}/status`, body }, signal);
   }
 

@@ -17,6 +17,8 @@ export type LabelKey = (typeof Label)[keyof typeof Label];
 
 export const Annotation = {
   instanceId: "gce-ccm.io/instance-id",
+  /** Transient: the VM whose addresses the first write of an initialisation gave the Node. */
+  providerIdPending: "gce-ccm.io/provider-id-pending",
   /** Transient: see the pool allocator. */
   podCidrPending: "gce-ccm.io/pod-cidr-pending",
   rollingUpdate: "gce-ccm.io/rolling-update",

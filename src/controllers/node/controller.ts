@@ -6,7 +6,7 @@ import type { Found } from "../../instances/zone-reader.ts";
 import { nodeSubject } from "../../kube/events.ts";
 import { NodeWriter, type WriteResult } from "../../kube/node-writer.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
-import { Label, TaintKey } from "../../kube/well-known.ts";
+import { Annotation, Label, TaintKey } from "../../kube/well-known.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { Progress, Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
@@ -143,7 +143,8 @@ export class NodeController implements Worker {
     { purpose, addresses, patch = {} }: NodePlan,
     signal: AbortSignal,
   ): Promise<WriteResult> {
-    if (addresses) return this.writer.setAddresses(node, addresses, signal);
+    const pending = patch.spec?.providerID && { [Annotation.providerIdPending]: patch.spec.providerID };
+    if (addresses) return this.writer.setAddresses(node, addresses, signal, pending || undefined);
     const bookkeeping = purpose === "update" && !patch.spec && !patch.labels?.[Label.instanceType];
     return this.writer.patch(node, patch, bookkeeping ? "background" : "foreground", signal);
   }

@@ -51,7 +51,10 @@ export function planNode(node: NodeView, vm: Vm, policy: NodePolicy): NodePlan {
   const podCIDRs = purpose === "initialize" && node.podCidrs.length === 0 ? policy.podCidrsOf?.(vm) : undefined;
   const patch = {
     labels: nonEmpty(labelChanges(node, vm, purpose === "initialize")),
-    annotations: node.annotations[Annotation.instanceId] === vm.id ? undefined : { [Annotation.instanceId]: vm.id },
+    annotations: nonEmpty({
+      ...(node.annotations[Annotation.instanceId] !== vm.id && { [Annotation.instanceId]: vm.id }),
+      ...(node.annotations[Annotation.providerIdPending] !== undefined && { [Annotation.providerIdPending]: null }),
+    }),
     spec: nonEmpty({
       providerID: node.providerId ? undefined : providerIdOf(vm),
       taints,

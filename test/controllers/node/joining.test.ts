@@ -193,6 +193,37 @@ describe.concurrent("matching", () => {
   });
 });
 
+describe.concurrent("a VM that is recreated between the two writes", () => {
+  const PENDING = "gce-ccm.io/provider-id-pending";
+  /** Registers a Node as the first write left it, when its VM was in zone A with another IP. */
+  const halfWritten = (name: string) =>
+    admin.create("/api/v1/nodes", {
+      metadata: { name, annotations: { [PENDING]: `gce://${gce.project.id}/${A}/${name}` } },
+      spec: { taints: [{ key: UNINITIALIZED, value: "true", effect: "NoSchedule" }] },
+      status: { addresses: [internalIp("10.9.9.8")] },
+    });
+
+  test("the first write names the VM, and the second removes the note", async () => {
+    const { vm } = await join("noted");
+    await initialized("noted", vm.providerId);
+    const notes = () =>
+      versions.filter((node) => node.metadata.name === "noted").map((node) => node.metadata.annotations?.[PENDING]);
+    await eventually(() => expect(notes().slice(-2)).toEqual([vm.providerId, undefined]));
+  });
+
+  test("its successor initialises the Node", async () => {
+    const vm = gce.addVm({ name: "halfway", zone: A });
+    await halfWritten("halfway");
+    expect((await initialized("halfway", vm.providerId)).status.addresses[0]).toEqual(internalIp(vm.internalIp));
+  });
+
+  test("a namesake in another zone does not", async () => {
+    gce.addVm({ name: "namesake", zone: B });
+    await halfWritten("namesake");
+    await refused("namesake", "NodeIPMismatch");
+  });
+});
+
 describe("a change during a lookup", () => {
   /** Once a later Node has been refused, the manager has seen every earlier change. */
   async function managerCaughtUp(name: string) {
