@@ -1,5 +1,14 @@
 export type Check =
-  "configuration" | "metadata" | "compute" | "network" | "iam" | "kubernetes" | "rbac" | "nodes" | "pod-network";
+  | "configuration"
+  | "metadata"
+  | "compute"
+  | "network"
+  | "iam"
+  | "kubernetes"
+  | "rbac"
+  | "nodes"
+  | "pod-network"
+  | "orphans";
 
 /** One line of the report. Only a fault fails the run. */
 export type Diagnosis =

@@ -11,6 +11,7 @@ import { checkCompute, checkMetadata, checkToken } from "./cloud.ts";
 import { blocked, type Diagnosis, type Outcome } from "./diagnosis.ts";
 import { checkIam } from "./iam.ts";
 import { type Caller, checkKubernetes } from "./kubernetes.ts";
+import { checkOrphans } from "./load-balancers.ts";
 import { checkNetwork } from "./network.ts";
 import { checkNodes, nodesUnchecked } from "./nodes.ts";
 import { checkRbac } from "./rbac.ts";
@@ -37,7 +38,8 @@ export async function examine(examination: Examination, signal: AbortSignal): Pr
   const nodes = connection
     ? await checkNodes(examination.settings, connection, signal)
     : nodesUnchecked(examination.settings);
-  return [...google.diagnoses, ...cluster.diagnoses, ...nodes];
+  const orphans = await checkOrphans(examination.settings, connection, signal);
+  return [...google.diagnoses, ...cluster.diagnoses, ...nodes, ...orphans];
 }
 
 async function examineCloud(

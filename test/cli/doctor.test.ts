@@ -73,7 +73,8 @@ test("rights that cannot be reviewed are never reported as held", async () => {
     `--as=${operator.user}`,
     "--use-service-account-credentials",
   ]);
-  expect({ code, kinds }).toEqual({ code: 1, kinds: ["fault rbac", "unchecked rbac"] });
+  // One for each of node-controller, service-controller and cloud-provider.
+  expect({ code, kinds }).toEqual({ code: 1, kinds: ["fault rbac", ...Array(3).fill("unchecked rbac")] });
   expect(lines.filter((line) => line.startsWith("ok rbac"))).toEqual([]);
 });
 
@@ -132,7 +133,13 @@ test("a write permission is asked of the network's project, or else reported as 
 
 test("a disabled Compute API is a fault even though IAM would allow everything", async () => {
   onTestFinished(gce.inject({ fault: DISABLED }));
-  expect((await doctor()).kinds).toEqual(["fault compute", "unchecked iam", "unchecked nodes"]);
+  expect((await doctor()).kinds).toEqual([
+    "fault compute",
+    "unchecked network",
+    "unchecked iam",
+    "unchecked nodes",
+    "unchecked orphans",
+  ]);
 });
 
 test("a broken metadata server and refused Kubernetes credentials are both reported", async () => {
@@ -150,6 +157,7 @@ test("a broken metadata server is no fault of a configuration that does not need
   const path = await sandbox.writeCloudConfig({
     "project-id": "rig-project",
     "local-zone": gce.zones[0],
+    "network-name": "net",
     "token-url": "nil",
   });
   const { lines } = await doctor([`--cloud-config=${path}`], { GOOGLE_APPLICATION_CREDENTIALS: `${path}.absent` });
@@ -229,7 +237,12 @@ test("the network and its permissions are looked for in the project that its URL
 test("a network that may not be read is not checked, and routes that may not be listed are a fault", async () => {
   onTestFinished(gce.project.deny("compute.networks.get"));
   onTestFinished(gce.project.deny("compute.routes.list"));
-  expect((await doctor(ROUTES)).kinds).toEqual(["unchecked network", "fault iam", "warning iam", "fault pod-network"]);
+  expect((await doctor([...ROUTES, "--controllers=*,-service"])).kinds).toEqual([
+    "unchecked network",
+    "fault iam",
+    "warning iam",
+    "fault pod-network",
+  ]);
 });
 
 test("a pool that runs low is a warning, and a Node that finds it empty a fault", async () => {
