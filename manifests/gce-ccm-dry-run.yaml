@@ -51,6 +51,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
   - apiGroups: ["authentication.k8s.io"]
     resources: [tokenreviews]
     verbs: [create]
@@ -99,6 +102,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [extension-apiserver-authentication]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [ingress-uid]
     verbs: [get]
 ---
 # Source: gce-ccm/templates/rbac.yaml
@@ -184,7 +191,7 @@ spec:
             - --cloud-provider=gce
             - --cloud-config=/etc/gce-ccm/cloud/gce.conf
             - --kubeconfig=/etc/gce-ccm/kube/kubeconfig
-            - --controllers=cloud-node-controller,cloud-node-lifecycle-controller
+            - --controllers=cloud-node-controller,cloud-node-lifecycle-controller,service-lb-controller
             - --secure-port=10268
             - --bind-address=127.0.0.1
             - --dry-run

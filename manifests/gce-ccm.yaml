@@ -57,6 +57,12 @@ rules:
   - apiGroups: [""]
     resources: [nodes/status]
     verbs: [patch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [services/status]
+    verbs: [patch]
   - apiGroups: ["authentication.k8s.io"]
     resources: [tokenreviews]
     verbs: [create]
@@ -104,7 +110,14 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
     resourceNames: [extension-apiserver-authentication]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [ingress-uid]
     verbs: [get]
   - apiGroups: [""]
     resources: [events]
@@ -200,7 +213,7 @@ spec:
             - --cloud-provider=gce
             - --cloud-config=/etc/gce-ccm/cloud/gce.conf
             - --kubeconfig=/etc/gce-ccm/kube/kubeconfig
-            - --controllers=cloud-node-controller,cloud-node-lifecycle-controller
+            - --controllers=cloud-node-controller,cloud-node-lifecycle-controller,service-lb-controller
             - --secure-port=10258
             - --bind-address=127.0.0.1
           ports:

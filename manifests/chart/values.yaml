@@ -9,6 +9,7 @@ dryRun: false
 controllers:
   - cloud-node-controller
   - cloud-node-lifecycle-controller
+  - service-lb-controller
 outOfServiceTaint: false
 extraArgs: []
 

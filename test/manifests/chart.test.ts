@@ -19,6 +19,7 @@ const RANGES = "podNetwork.clusterCidrs={10.4.0.0/14}";
 const ALIASES = `podNetwork.mode=aliasRanges,${RANGES}`;
 const POOL = `podNetwork.mode=pool,${RANGES}`;
 const ROUTES = "podNetwork.routes=true,podNetwork.clusterName=blue";
+const NODES_ONLY = "controllers={cloud-node-controller,cloud-node-lifecycle-controller}";
 const AUTOSCALER = "autoscaler.enabled=true,autoscaler.tlsSecretName=tls";
 const GROUP = "autoscaler.groups[0].id=sig-1a,autoscaler.groups[0].max=3";
 
@@ -65,6 +66,8 @@ test.each([
   "outOfServiceTaint=true",
   "controllers={cloud-node-controller}",
   "controllers={cloud-node-lifecycle-controller}",
+  "controllers={service-lb-controller}",
+  "controllers={service-lb-controller},dryRun=true",
   ALIASES,
   `controllers={cloud-node-lifecycle-controller},${POOL}`,
   `controllers={cloud-node-lifecycle-controller},${RANGES},${ROUTES}`,
@@ -105,15 +108,27 @@ test("the cluster's name, ranges and mask sizes reach the manager", async () => 
 });
 
 test.each([
-  ["podNetwork.mode=none", ["cluster"]],
-  [ALIASES, ["cluster"]],
-  [`${POOL},${ROUTES}`, ["cluster", "network"]],
+  [NODES_ONLY, ["cluster"]],
+  [`${NODES_ONLY},${ALIASES}`, ["cluster"]],
+  [`${POOL},${ROUTES}`, ["cluster", "load-balancers", "network"]],
 ])("with %s, the IAM roles %j are what the controllers need, no more and no less", async (value, roles) => {
   const { controllers } = await settingsOf(await render(value));
   expect(new Set(roles.flatMap(permissionsOf))).toEqual(
     new Set(computeNeedsOf(controllers).map((need) => need.permission)),
   );
 });
+
+test.each(["gce-ccm.yaml", "gce-ccm-dry-run.yaml"])(
+  "%s runs service-lb-controller, which the IAM roles cover",
+  async (file) => {
+    const { controllers } = await settingsOf(shipped(file));
+    expect(controllers).toContain("service-lb-controller");
+    const held = { cluster: ["cluster", "load-balancers"].flatMap(permissionsOf), network: permissionsOf("network") };
+    expect(
+      computeNeedsOf(controllers).filter(({ permission, project }) => !held[project].includes(permission)),
+    ).toEqual([]);
+  },
+);
 
 test.each(Object.keys(GENERATED).filter((path) => path.startsWith("iam/")))("%s cannot change metadata", (path) => {
   const [{ includedPermissions }] = shipped(path);
