@@ -1,5 +1,6 @@
 import { expect } from "vitest";
 import { loadBalancerName } from "../../../src/controllers/load-balancers/names.ts";
+import { newResource } from "../../../src/sandbox/gce/state/resource.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { useSandbox } from "../../support/sandbox.ts";
 
@@ -56,5 +57,68 @@ export function scenes({ admin, gce, join, events }: Awaited<ReturnType<typeof u
       gce.calls
         .filter(({ write }) => write)
         .map(({ method, name, body }) => `${method} ${name ?? JSON.parse(body).name}`),
+  };
+}
+
+export const LOCAL = { externalTrafficPolicy: "Local" };
+export const ports = (numbers: number[], protocol = "TCP") => ({
+  ports: numbers.map((port) => ({ name: `p${port}`, port, protocol })),
+});
+
+/** `scenes`, with steps for editing Services and for changing their resources behind the controller's back. */
+export function editingScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>) {
+  const scene = scenes(sandbox);
+  const { gce, admin } = sandbox;
+  const stored = (collection: string) =>
+    gce.project.collection<any>(
+      collection.includes("/")
+        ? collection
+        : `${/firewalls|Checks/.test(collection) ? "global" : `regions/${gce.region}`}/${collection}`,
+    );
+  const ensured = async (name: string) =>
+    (await scene.eventsOf(name)).filter(({ reason }) => reason === "EnsuredLoadBalancer").length;
+  /** Waits for the end of the pass that `action` causes. */
+  async function settle<T>(name: string, action: () => Promise<T>) {
+    const before = await ensured(name);
+    const result = await action();
+    await eventually(async () => expect(await ensured(name)).toBeGreaterThan(before));
+    return result;
+  }
+
+  return {
+    ...scene,
+    settle,
+    async build(name: string, spec = {}, annotations = {}) {
+      const lb = await settle(name, () => scene.create(name, spec, annotations));
+      return { lb, ip: await scene.ipOf(name) };
+    },
+    change: (name: string, spec: object, annotations = {}) =>
+      settle(name, () => scene.edit(name, { spec, metadata: { annotations } })),
+    annotate: (name: string, annotations: object) => scene.edit(name, { metadata: { annotations } }),
+    patchStatus: (name: string, patch: object) => admin.patch(`${SERVICES}/${name}/status`, patch),
+    /** Adds a resource, or changes some of its fields. */
+    put(collection: string, name: string, fields: object) {
+      const items = stored(collection);
+      return items.put({ ...(items.get(name) ?? newResource("resource", `${items.path}/${name}`)), ...fields });
+    },
+    drop: (collection: string, name: string) => stored(collection).delete(name),
+    ownedBy: (lb: string) => scene.resources().filter(({ name }) => name.includes(lb)),
+    writesTo: (lb: string) => scene.writes().flatMap((line) => (line.includes(lb) ? line.split(" ")[0] : [])),
+    /** The names of the VMs in a pool, or in every group of that name. */
+    members: (name: string): string[] =>
+      scene
+        .resources()
+        .flatMap((resource) => (resource.name === name && resource.instances) || [])
+        .map((link) => link.split("/").at(-1))
+        .sort(),
+    told: (name: string, reason: string, text = "") =>
+      eventually(async () =>
+        expect((await scene.eventsOf(name)).map((event) => `${event.reason}: ${event.message}`)).toContainEqual(
+          expect.toSatisfy(
+            (line: string) => line.startsWith(`${reason}: `) && line.includes(text),
+            `${reason} ${text}`,
+          ),
+        ),
+      ),
   };
 }
