@@ -31,7 +31,7 @@ const lazyExports: Plugin = {
  * Bundles the command and the library into `outdir`. Dependencies are bundled because npm ignores
  * a package's `overrides`, without which the Kubernetes client does not load on Node 20.
  */
-export async function bundle(outdir: string): Promise<void> {
+export async function bundle(outdir: string, extraPlugins: readonly Plugin[] = []): Promise<void> {
   await rm(outdir, { recursive: true, force: true });
   const { metafile } = await build({
     absWorkingDir: ROOT,
@@ -40,7 +40,7 @@ export async function bundle(outdir: string): Promise<void> {
     bundle: true,
     splitting: true,
     loader: { ".proto": "text" },
-    plugins: [lazyExports, trimProtos(join(ROOT, "src/groups/gce/generated.ts"))],
+    plugins: [...extraPlugins, lazyExports, trimProtos(join(ROOT, "src/groups/gce/generated.ts"))],
     // One copy, so that the proxy exemption in src/gce/metadata.ts binds the Google libraries.
     alias: { gaxios: "./node_modules/gaxios/build/cjs/src/index.js" },
     format: "esm",

@@ -1,0 +1,112 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Vm } from "../src/sandbox/gce/simulator.ts";
+import { Kubelet } from "../src/sandbox/kube/kubelet.ts";
+import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import type { Dice } from "./dice.ts";
+
+export const NODE_TAG = "soak";
+const LEASE_SECONDS = 4;
+/** Longer than a kubelet takes to count as silent, as in a real cluster. */
+const MARKED_UNKNOWN_AFTER_MS = 4000;
+const MOST_VMS = 14;
+
+export interface Machine {
+  readonly name: string;
+  readonly zone: string;
+  readonly kubelet: Kubelet;
+  /** Changes each time that the kubelet stops or starts, which cancels what was pending for it. */
+  turn: number;
+  /** Whether a change to it is still under way. */
+  busy: boolean;
+}
+
+/** VMs that join, pause, stop, vanish and are recreated, with the kubelets that run on them. */
+export class Machines {
+  readonly all: Machine[] = [];
+
+  constructor(
+    private readonly sandbox: Sandbox,
+    private readonly dice: Dice,
+  ) {}
+
+  vmOf({ name, zone }: Machine): Vm | undefined {
+    return this.sandbox.gce.getVm({ name, zone });
+  }
+
+  join(): Promise<void> {
+    const { gce, admin } = this.sandbox;
+    const name = `${NODE_TAG}-${this.all.length}`;
+    const kubelet = new Kubelet(admin, { name, leaseDurationSeconds: LEASE_SECONDS });
+    const machine = { name, zone: this.dice.pick(gce.zones), kubelet, turn: 0, busy: false };
+    this.all.push(machine);
+    gce.addVm({ name, zone: machine.zone, tags: [NODE_TAG] });
+    return this.during(machine, () => this.boot(machine));
+  }
+
+  /** The first two are only ever paused, so that load balancers always have a backend. */
+  change(): Promise<void> {
+    const { dice } = this;
+    const machine = dice.pick(this.all);
+    const kind = dice.pick(["join", "pause", "pause", "stop", "vanish", "recreate", "recreate"] as const);
+    const [gapMs, bootMs] = [dice.between(0, 4000), dice.between(0, 4000)];
+    if (kind === "join") return this.all.length < MOST_VMS ? this.join() : Promise.resolve();
+    if (machine.busy) return Promise.resolve();
+    const { gce } = this.sandbox;
+    const vm = this.vmOf(machine);
+    return this.during(machine, async () => {
+      if (vm?.status === "TERMINATED" && kind !== "vanish") {
+        gce.startVm(vm);
+        return this.boot(machine);
+      }
+      if (vm && (kind === "pause" || this.all.indexOf(machine) < 2)) return this.pause(machine, 2500 + gapMs);
+      if (vm) await this.halt(machine);
+      if (vm && kind === "stop") return void gce.stopVm(vm);
+      if (vm) gce.deleteVm(vm);
+      if (kind === "vanish") return;
+      await sleep(gapMs);
+      const successor = gce.addVm({ name: machine.name, zone: machine.zone, tags: [NODE_TAG], status: "STAGING" });
+      await sleep(bootMs);
+      gce.updateVm(successor, { status: "RUNNING" });
+      await this.boot(machine);
+    });
+  }
+
+  private async pause(machine: Machine, ms: number): Promise<void> {
+    await this.halt(machine);
+    await sleep(ms);
+    machine.turn++;
+    await persist(() => machine.kubelet.resume());
+  }
+
+  private async boot(machine: Machine): Promise<void> {
+    machine.turn++;
+    await persist(() => machine.kubelet.start());
+  }
+
+  /** Also plays kube-controller-manager, which marks a silent Node. */
+  private async halt(machine: Machine): Promise<void> {
+    const turn = ++machine.turn;
+    await machine.kubelet.silence();
+    const mark = async (): Promise<void> => (machine.turn === turn ? machine.kubelet.setReady("Unknown") : undefined);
+    void sleep(MARKED_UNKNOWN_AFTER_MS)
+      .then(() => persist(mark))
+      .catch(() => {});
+  }
+
+  private async during(machine: Machine, change: () => Promise<void>): Promise<void> {
+    machine.busy = true;
+    await change().finally(() => (machine.busy = false));
+  }
+}
+
+/** Outlasts a restart of the API server. */
+export async function persist<T>(attempt: () => Promise<T>): Promise<T> {
+  for (let failures = 0; ; failures++) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (failures === 200) throw error;
+      await sleep(300);
+    }
+  }
+}

@@ -1,0 +1,68 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Child } from "../src/sandbox/child.ts";
+import { spawnManager } from "../src/sandbox/manager.ts";
+import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import { persist } from "./machines.ts";
+
+export const CLUSTER_NAME = "blue";
+/** Small, so that blocks are reused. */
+export const CLUSTER_CIDR = "10.64.0.0/20";
+
+const FLAGS = [
+  "--cloud-provider=gce",
+  `--cluster-name=${CLUSTER_NAME}`,
+  `--cluster-cidr=${CLUSTER_CIDR}`,
+  "--allocate-node-cidrs",
+  "--node-cidr-mask-size=25",
+  "--delete-unmatched-nodes-after=3s",
+  // Every period is shortened, so that seconds hold what would take an hour.
+  "--leader-elect-lease-duration=4s",
+  "--leader-elect-renew-deadline=3s",
+  "--leader-elect-retry-period=500ms",
+  "--node-monitor-period=500ms",
+  "--node-status-update-frequency=2s",
+  "--route-reconciliation-period=3s",
+  "--load-balancer-sync-period=3s",
+  "--gce-api-timeout=1500ms",
+  "--gce-api-qps=300",
+];
+
+/** Two controller managers, each started again whenever it ends, as a kubelet would. */
+export class Replicas {
+  /** Ends that no fault explains. */
+  readonly crashes: string[] = [];
+  private leader: Child | undefined;
+
+  constructor(
+    private readonly sandbox: Sandbox,
+    private readonly program: string,
+    private readonly note: (text: string) => void,
+  ) {}
+
+  start(signal: AbortSignal): void {
+    for (const name of ["first", "second"]) void this.supervise(name, signal).catch(() => {});
+  }
+
+  async upsetLeader(how: "SIGKILL" | "SIGTERM" | "SIGSTOP"): Promise<void> {
+    const { leader } = this;
+    this.note(`leader: ${how}`);
+    leader?.signal(how);
+    if (how !== "SIGSTOP") return;
+    await sleep(5000);
+    leader?.signal("SIGCONT");
+  }
+
+  private async supervise(name: string, signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      const onLine = (line: string): void => {
+        if (line.includes("Became the leader")) this.leader = child;
+        this.note(`${name}: ${line}`);
+      };
+      const { process: child } = await persist(() =>
+        spawnManager(this.sandbox, { command: [process.execPath, this.program], flags: FLAGS, onLine }),
+      );
+      const { code } = await child.exited;
+      if (code && !/leaderelection lost/.test(child.lastOutput)) this.crashes.push(child.lastOutput.slice(-1500));
+    }
+  }
+}
