@@ -44,10 +44,14 @@ export class Subnets {
     ]);
     if (usual.legacyNetwork) return usual;
     const path = projectPath(network.project, "regions", region, "subnetworks", name);
-    const found = await compute.get<{ network?: string }>(path, { fields: "network" }, NEVER_ABORTED);
+    const found = await compute.get<{ network?: string; ipCidrRange?: string }>(
+      path,
+      { fields: "network,ipCidrRange" },
+      NEVER_ABORTED,
+    );
     const problem = `${ServiceAnnotation.subnet} names ${name}, which is not a subnetwork of ${network.name} in ${region}. Correct it.`;
     return lastSegment(found?.network ?? "") === network.name
-      ? { legacyNetwork: false, path }
+      ? { legacyNetwork: false, path, range: found?.ipCidrRange }
       : { legacyNetwork: false, path: undefined, problem };
   }
 
@@ -81,7 +85,9 @@ export class Subnets {
         (!found?.autoCreateSubnetworks || (range && AUTO_MODE_RANGE && contains(AUTO_MODE_RANGE, range)))
       );
     });
-    if (only && others.length === 0) return { legacyNetwork: false, path: `${collection}/${only.name}` };
+    if (only && others.length === 0) {
+      return { legacyNetwork: false, path: `${collection}/${only.name}`, range: only.ipCidrRange };
+    }
     const problem = `Network ${network.name} has no single subnetwork in ${region} to use. Set subnetwork-name in gce.conf, or ${ServiceAnnotation.subnet} on the Service.`;
     return { legacyNetwork: false, path: undefined, problem };
   }

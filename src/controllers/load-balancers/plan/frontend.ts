@@ -1,3 +1,4 @@
+import { contains, parseRange } from "../../../config/ip-range.ts";
 import { lastSegment, linkOf, pathOfUrl } from "../../../gce/names.ts";
 import { describeService } from "../names.ts";
 import { type Address, type ForwardingRule, sameLink } from "../resources.ts";
@@ -64,6 +65,10 @@ export function planFrontend(situation: Situation): Frontend | string {
     const reserved = reservedAt(requested);
     if (current.includes(requested)) return frontend(requested);
     if (reserved) return objectionTo(reserved, fits(reserved), situation) ?? frontend(requested);
+    const [range, host] = [situation.subnet.range ?? "", `${requested}/32`].map(parseRange);
+    if (internal && range && host && !contains(range, host)) {
+      return `loadBalancerIP ${requested} is outside the subnetwork's range, ${situation.subnet.range}. Give an IP inside it, or remove the field.`;
+    }
     if (internal) return frontend(requested);
     return `loadBalancerIP ${requested} is neither reserved in ${situation.place.region} nor this load balancer's own in the ${tier} tier. Reserve an address and give that, or remove the field.`;
   }

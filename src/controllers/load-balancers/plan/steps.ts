@@ -47,7 +47,12 @@ export interface Situation {
   readonly paths: Paths;
   readonly backends: Backends;
   /** For an internal load balancer. `path` is undefined when nothing says which subnetwork to use. */
-  readonly subnet: { readonly legacyNetwork: boolean; readonly path: string | undefined; readonly problem?: string };
+  readonly subnet: {
+    readonly legacyNetwork: boolean;
+    readonly path: string | undefined;
+    readonly range?: string | undefined;
+    readonly problem?: string;
+  };
   readonly managesFirewalls: boolean;
   /** The region's reserved addresses. */
   readonly addresses: readonly Address[];
