@@ -10,6 +10,7 @@ export const Label = {
   unmanaged: "gce-ccm.io/unmanaged",
   controlPlane: "node-role.kubernetes.io/control-plane",
   excludeFromLoadBalancers: "node.kubernetes.io/exclude-from-external-load-balancers",
+  gkeNodePoolSubnet: "cloud.google.com/gke-node-pool-subnet",
   gkeUnmanaged: "components.gke.io/gke-unmanaged-node",
 } as const;
 

@@ -1,4 +1,4 @@
-import { regionOf } from "../../gce/names.ts";
+import { lastSegment, regionOf } from "../../gce/names.ts";
 import type { Fleet } from "../../instances/fleet.ts";
 import { parseNodeName } from "../../instances/match.ts";
 import type { Vm } from "../../instances/vm.ts";
@@ -12,6 +12,8 @@ export interface Backends {
   readonly members: ReadonlyMap<string, string>;
   /** Names of VMs that are neither added nor removed: their Node is not ours, or their VM has not been read. */
   readonly leftAlone: ReadonlySet<string>;
+  /** Members that are labelled as outside the cluster's subnetwork. A group's VMs must all be in one. */
+  readonly otherSubnet?: ReadonlySet<string>;
   /** Whether some Node's VM is yet to be read. */
   readonly unread: boolean;
   /** Firewall targets. */
@@ -26,6 +28,7 @@ export function backendsOf(fleet: Fleet): Backends {
   const { project, region, config } = fleet.cloud;
   const vms: Vm[] = [];
   const leftAlone = new Set<string>();
+  const otherSubnet = new Set<string>();
   let unread = false;
   for (const node of fleet.nodes.values()) {
     if (!isEligible(node)) continue;
@@ -36,12 +39,17 @@ export function backendsOf(fleet: Fleet): Backends {
       unread ||= ownership.kind === "ours" && reading === undefined;
     } else if (reading.kind === "found" && reading.vm.project === project && regionOf(reading.vm.zone) === region) {
       vms.push(reading.vm);
+      const subnet = node.labels[Label.gkeNodePoolSubnet];
+      if (subnet && config.subnetworkName && subnet !== lastSegment(config.subnetworkName)) {
+        otherSubnet.add(memberKey(reading.vm));
+      }
     }
   }
   const derived = config.nodeTags.length === 0;
   return {
     members: new Map(vms.map((vm) => [memberKey(vm), vm.id] as const).sort(([a], [b]) => (a < b ? -1 : 1))),
     leftAlone,
+    otherSubnet,
     unread,
     tags: derived ? [...new Set(vms.flatMap((vm) => tagOf(vm) ?? []))].sort() : config.nodeTags,
     derivedTags: derived,

@@ -49,13 +49,25 @@ export function poolMemberSteps(situation: Situation, pool: MemberList | undefin
   return [...additions, ...removals];
 }
 
+/** Whether Compute keeps some VM of this group's zone out of our own group there. */
+export function hasRefusedMembers({ backends, paths, isUnusable }: Situation, group: string): boolean {
+  const [, zone = ""] = /zones\/([^/]+)\//.exec(group) ?? [];
+  const ours = paths.groups.get(zone);
+  return (
+    ours !== undefined &&
+    [...backends.members.keys()].some((member) => member.startsWith(`${zone}/`) && isUnusable(ours, member))
+  );
+}
+
 /** The instance groups that internal load balancers need, and the steps to get them. */
 export function planGroups(situation: Situation): { wanted: string[]; steps: Step[]; fullZones: string[] } {
   const { backends, paths } = situation;
   const plan = { wanted: [] as string[], steps: [] as Step[], fullZones: [] as string[] };
   for (const [zone, path] of paths.groups) {
     const group = situation.existing<MemberList>(path);
-    const inZone = [...backends.members.keys()].filter((member) => member.startsWith(`${zone}/`));
+    const inZone = [...backends.members.keys()].filter(
+      (member) => member.startsWith(`${zone}/`) && !backends.otherSubnet?.has(member),
+    );
     const stays =
       group &&
       (backends.members.size === 0 || [...group.members].some((member) => backends.leftAlone.has(lastSegment(member))));
