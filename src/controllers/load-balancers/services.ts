@@ -28,6 +28,9 @@ export const ServiceAnnotation = {
 
 export const PORTS_ERROR = "LoadBalancerPortsError";
 
+/** Upstream's gke-service-lb-controller builds for these, under our names and finalizers. */
+const GKE_CLASS = /^networking\.gke\.io\/l4-regional-(external|internal)-legacy$/;
+
 type AnnotationKey = (typeof ServiceAnnotation)[keyof typeof ServiceAnnotation];
 
 /** What a user can edit that bears on the load balancer. */
@@ -95,6 +98,7 @@ export function wantsLoadBalancer({ deleting, wishes }: ServiceView): boolean {
 export function needsTeardown(service: ServiceView): boolean {
   const { finalizers, deleting, wishes } = service;
   if (wantsLoadBalancer(service)) return false;
+  if (!deleting && GKE_CLASS.test(wishes.loadBalancerClass ?? "")) return false;
   if (finalizers.includes(Finalizer.external) || finalizers.includes(Finalizer.internal)) return true;
   // The controller of another class may be using this finalizer.
   return finalizers.includes(Finalizer.cleanup) && (deleting || wishes.type !== "LoadBalancer");

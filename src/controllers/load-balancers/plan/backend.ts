@@ -1,7 +1,7 @@
 import { lastSegment, linkOf, pathOfUrl } from "../../../gce/names.ts";
 import { describeService } from "../names.ts";
 import { type BackendService, type MemberList, sameLink } from "../resources.ts";
-import { poolMemberSteps } from "./members.ts";
+import { hasRefusedMembers, poolMemberSteps } from "./members.ts";
 import { differences, serviceName, type Situation, type Step } from "./steps.ts";
 
 export interface BackendPlan {
@@ -61,10 +61,15 @@ export function planBackendService(
   situation: Situation,
   path: string,
   check: string,
-  groups: readonly string[],
+  ourGroups: readonly string[],
 ): BackendPlan {
   const { spec } = situation;
   const actual = situation.existing<BackendService>(path);
+  // A VM can be in one load-balanced group, so another's group may be the only way to reach it.
+  const theirs = (actual?.backends ?? [])
+    .map(({ group }) => pathOfUrl(group ?? ""))
+    .filter((group) => !ourGroups.some((ours) => sameLink(ours, group)) && hasRefusedMembers(situation, group));
+  const groups = [...ourGroups, ...theirs];
   const wanted: BackendService = {
     description: spec.sharesBackend ? undefined : describeService(serviceName(situation)),
     loadBalancingScheme: "INTERNAL",

@@ -43,7 +43,30 @@ export function firewallSteps(situation: Situation, ip: string | undefined, chec
     // The shared rule serves every Service's IP, so it names none.
     ...(spec.scheme === "external" && (spec.local ? forService : { description: describeCluster(place.clusterId) })),
   };
-  return [...stepsFor(situation, paths.firewall, traffic), ...stepsFor(situation, check.firewall, health)];
+  return [
+    ...stepsFor(situation, paths.firewall, traffic),
+    ...stepsFor(situation, check.firewall, health),
+    ...denySteps(situation, forService),
+  ];
+}
+
+/** We make no deny rule, but one that upstream made goes on guarding the Service's external IP. */
+function denySteps(situation: Situation, forService: Firewall): Step[] {
+  const path = situation.paths.denyFirewall;
+  const actual = situation.existing<Firewall>(path);
+  if (actual === undefined) return [];
+  if (situation.spec.scheme === "internal") {
+    return [{ kind: "delete", stage: "deleteBackends", path, why: "the load balancer is no longer external" }];
+  }
+  const targetTags = [...targetTagsOf(situation, path)];
+  const why = differences({
+    destinationRanges: [hostRanges(actual.destinationRanges), forService.destinationRanges],
+    targetTags: [actual.targetTags ?? [], targetTags],
+  });
+  // After the allow rules, or it would block what they do not cover yet.
+  return why === undefined
+    ? []
+    : [{ kind: "patch", stage: "rebuildBackend", path, body: { ...forService, targetTags }, why }];
 }
 
 function stepsFor(situation: Situation, path: string, fields: Firewall): Step[] {
