@@ -81,21 +81,24 @@ test.each([
   ["--leader-elect-resource-lock=endpoints", /Give leases/],
   ['--controllers=a"b', /comma-separated/],
   ["--enable-l4-deny-firewall", /not supported.*Remove the flag/],
-  ["--enable-rbs-default-l4-netlb", /not supported/],
+  ["--enable-rbs-default-l4-netlb", /not supported.*both would then build.*Remove the flag/],
+  ["--cloud-provider-gce-lb-src-cidrs=10.0.0.0/8", /not supported.*health check ranges.*Remove the flag/],
   ["--enable-leader-migration", /not supported/],
 ])("%s is one fault", (line, fault) => {
   expect(parse(line)).toMatchObject({ faults: [expect.stringMatching(fault)], positionals: [] });
 });
 
-test.each(["--enable-l4-lb-annotations", "--requestheader-allowed-names=proxy"])(
-  "%s is ignored with a warning",
-  (line) => {
-    expect(parse(line)).toMatchObject({
-      faults: [],
-      warnings: [expect.stringContaining(`${line.split("=")[0]} is ignored`)],
-    });
-  },
-);
+test.each([
+  "--enable-l4-lb-annotations",
+  "--enable-l4-ilb-fine-grained-lock",
+  "--enable-l4-deny-firewall-rollback-cleanup",
+  "--requestheader-allowed-names=proxy",
+])("%s is ignored with a warning", (line) => {
+  expect(parse(line)).toMatchObject({
+    faults: [],
+    warnings: [expect.stringContaining(`${line.split("=")[0]} is ignored`)],
+  });
+});
 
 test.each(
   [

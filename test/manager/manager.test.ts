@@ -95,7 +95,7 @@ test.for(INSTALLERS)("$name's command line and gce.conf initialise a Node", asyn
   expect(new Set(gce.calls.map(({ tokenSource }) => tokenSource))).toEqual(new Set([installer.tokenSource]));
   expect(gce.metadata.countCalls() === 0).toBe(installer.name === "Gardener");
   // Every installer asks for the service controller.
-  expect(lines.join("\n")).toMatch(/"level":"warn".*service-lb-controller.*not implemented/);
+  expect(lines.find((line) => line.includes("Controllers started"))).toContain("service-lb-controller");
   expect(await child.stop("SIGTERM")).toEqual({ code: 0, signal: null });
   expect(gce.rejected).toEqual([]);
 });
