@@ -220,7 +220,7 @@ test("docs/metrics.md lists exactly the metrics that are served, with their type
   const pairs = (text, pattern) => [...text.matchAll(pattern)].map(([, name, type]) => `${name} ${type}`).toSorted();
   const podNetwork = await start([
     "--dry-run",
-    "--controllers=nodeipam,route",
+    "--controllers=nodeipam,route,service",
     "--allocate-node-cidrs",
     "--cluster-cidr=10.4.0.0/14",
   ]);
