@@ -11,8 +11,14 @@ import { allPaths, type Place, pathsOf } from "./names.ts";
 import { planGroups } from "./plan/members.ts";
 import { wantsShared } from "./plan/plan.ts";
 import type { Situation } from "./plan/steps.ts";
-import { type ServiceCache, type ServiceView, type ServiceWishes, wantsLoadBalancer } from "./services.ts";
-import { type LoadBalancerSpec, parseSpec } from "./spec.ts";
+import {
+  needsTeardown,
+  type ServiceCache,
+  type ServiceView,
+  type ServiceWishes,
+  wantsLoadBalancer,
+} from "./services.ts";
+import { isHandedOff, type LoadBalancerSpec, parseSpec } from "./spec.ts";
 import { ResourceStore } from "./store.ts";
 import { Subnets } from "./subnets.ts";
 
@@ -119,6 +125,7 @@ export class Observer {
             (other) =>
               other.uid !== service.uid &&
               wantsLoadBalancer(other) &&
+              this.willTearDown(other) &&
               wantsShared(this.specOf(other), path, place, paths, groups),
           );
         },
@@ -131,6 +138,11 @@ export class Observer {
       managed.filter((path) => path.includes(paths.name)),
     );
     return { paths: managed, situation };
+  }
+
+  /** Whatever is kept for a Service that we never built would be left behind when that one goes. */
+  private willTearDown(service: ServiceView): boolean {
+    return needsTeardown({ ...service, deleting: true }) && !isHandedOff(service, this.specOf(service).scheme);
   }
 
   private unusableKey(path: string, member: string): string {

@@ -26,7 +26,8 @@ export function leftoverSteps(situation: Situation, wanted: ReadonlySet<string>,
     if (!hasUsed(situation, scheme)) continue;
     if (remove(shared.check, "deleteChecks", true)) remove(shared.firewall, "deleteCheckFirewalls");
     if (scheme === "external") continue;
-    for (const path of paths.sharedBackendServices) remove(path, "deleteBackends", true);
+    // Asking who wants one goes through every Service.
+    for (const path of paths.sharedBackendServices.filter(situation.existing)) remove(path, "deleteBackends", true);
     for (const path of paths.groups.values()) remove(path, "deleteChecks", true);
   }
   return steps;
