@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Annotation, Label } from "../src/kube/well-known.ts";
 import type { Vm } from "../src/sandbox/gce/simulator.ts";
 import { NODES } from "../src/sandbox/kube/admin.ts";
@@ -11,6 +12,9 @@ export const LATENCY = { getMs: 100, listMs: 150, listPerItemMs: 1, writeMs: 200
 const ZONES = 3;
 export const VM_BYTES = 10_000;
 const AT_A_TIME = 32;
+const QUIET_MS = 3000;
+/** In the status of a heartbeating Node. */
+export const IMAGES = 30;
 /** Of a real kubelet's Lease. */
 export const RENEWAL_PERIOD_MS = 10_000;
 
@@ -24,17 +28,26 @@ export async function inSandbox<T>(options: SandboxOptions, work: (sandbox: Sand
   }
 }
 
-export function addVms({ gce }: Sandbox, prefix: string, count: number): Vm[] {
-  const { zones } = gce;
-  const paddingBytes = VM_BYTES - JSON.stringify(gce.self.instance).length;
-  return Array.from({ length: count }, (_, index) =>
-    gce.addVm({ name: `${prefix}-${index}`, zone: zones[index % ZONES], paddingBytes }),
-  );
+export function addVm({ gce }: Sandbox, name: string, zone: string | undefined): Vm {
+  return gce.addVm({ name, zone, paddingBytes: VM_BYTES - JSON.stringify(gce.self.instance).length });
+}
+
+export function addVms(sandbox: Sandbox, prefix: string, count: number): Vm[] {
+  const { zones } = sandbox.gce;
+  return Array.from({ length: count }, (_, index) => addVm(sandbox, `${prefix}-${index}`, zones[index % ZONES]));
+}
+
+/** Waits for a few seconds in which Compute gets no call. */
+export async function quiet({ gce }: Sandbox): Promise<void> {
+  for (let calls = -1; calls !== gce.calls.length;) {
+    calls = gce.calls.length;
+    await sleep(QUIET_MS, undefined, { ref: false });
+  }
 }
 
 /** A kubelet's first request, and no more. */
-export async function register({ admin }: Sandbox, vm: Vm): Promise<void> {
-  await admin.create(NODES, nodeManifest({ name: vm.name }));
+export async function register({ admin }: Sandbox, vm: Vm, labels?: NodeOptions["labels"]): Promise<void> {
+  await admin.create(NODES, nodeManifest({ name: vm.name, labels }));
 }
 
 /** A Node that has been initialised already. */

@@ -29,7 +29,7 @@ export async function withGroups<T>(vms: number, work: (fleet: GroupFleet) => Pr
 }
 
 /** Every tenth group is outdated. Returns their number. */
-function addGroups(gce: GceSimulator, vms: number): number {
+export function addGroups(gce: GceSimulator, vms: number): number {
   const value = "x".repeat(VM_BYTES - JSON.stringify(gce.self.instance).length);
   const properties = { metadata: { items: [{ key: "startup-script", value }] } };
   for (const name of ["v1", "v2"]) gce.groups.addTemplate({ name, properties });

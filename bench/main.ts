@@ -6,11 +6,14 @@ import { messageOf } from "../src/runtime/text.ts";
 import { figureRow, HEADER, median, type Values } from "./figures.ts";
 import type { Workload } from "./workload.ts";
 import { autoscaler } from "./workloads/autoscaler.ts";
+import { balancers } from "./workloads/balancers.ts";
 import { burst } from "./workloads/burst.ts";
 import { groups } from "./workloads/groups.ts";
 import { handover } from "./workloads/handover.ts";
+import { preempt } from "./workloads/preempt.ts";
 import { reclaim } from "./workloads/reclaim.ts";
 import { routes } from "./workloads/routes.ts";
+import { scale } from "./workloads/scale.ts";
 import { single } from "./workloads/single.ts";
 import { steady } from "./workloads/steady.ts";
 import { vanish } from "./workloads/vanish.ts";
@@ -23,6 +26,9 @@ const WORKLOADS: Readonly<Record<string, Workload>> = {
   steady,
   handover,
   routes,
+  balancers,
+  scale,
+  preempt,
   groups,
   autoscaler,
 };
@@ -84,6 +90,6 @@ await new Command("npm run bench --")
   .option("--flag <flag>", "a flag for it; repeatable", (flag, all: string[] = []) => [...all, flag])
   .option("--runs <count>", "report the median of this many runs", count, 1)
   .option("--nodes <count>", "instead of each workload's own size", count)
-  .option("--duration <seconds>", "instead of steady's 300", count)
+  .option("--duration <seconds>", "instead of steady's 300 and scale's 900", count)
   .action(benchmark)
   .parseAsync();

@@ -1,6 +1,6 @@
 import type { V1Node } from "@kubernetes/client-node";
 import { type ObjectView, WatchCache } from "../src/kube/watch-cache.ts";
-import { TaintKey } from "../src/kube/well-known.ts";
+import { Annotation, TaintKey } from "../src/kube/well-known.ts";
 import { createRuntime } from "../src/runtime/runtime.ts";
 import { NODES } from "../src/sandbox/kube/admin.ts";
 import type { Sandbox } from "../src/sandbox/sandbox.ts";
@@ -12,12 +12,14 @@ interface Named {
 interface View extends ObjectView, Named {
   readonly initialised: boolean;
   readonly routed: boolean;
+  readonly instanceId: string | undefined;
 }
 
 /** Notes when something first happens to each Node. It ends with the sandbox. */
 export interface NodeWatch {
   /** When it happened to the last of these, on the clock of `performance.now()`. */
   all(nodes: readonly Named[]): Promise<number>;
+  has(node: Named): boolean;
   /** Fails if it happened to any other Node. */
   expectOnly(nodes: readonly Named[]): void;
 }
@@ -29,6 +31,15 @@ export function isInitialised(node: V1Node | undefined): boolean {
 
 export function watchInitialised(sandbox: Sandbox): Promise<NodeWatch> {
   return watchNodes(sandbox, "initialised", (current) => current?.initialised === true);
+}
+
+/** `ids` holds VM ids by Node name, and may be filled later. */
+export function watchInitialisedAs(sandbox: Sandbox, ids: ReadonlyMap<string, string>): Promise<NodeWatch> {
+  return watchNodes(
+    sandbox,
+    "initialised",
+    (current) => current?.initialised === true && ids.has(current.name) && current.instanceId === ids.get(current.name),
+  );
 }
 
 export function watchRouted(sandbox: Sandbox): Promise<NodeWatch> {
@@ -64,6 +75,7 @@ async function watchNodes(
       );
       return Math.max(...(await Promise.all(each)));
     },
+    has: ({ name }) => times.has(name),
     expectOnly(nodes) {
       const expected = new Set(nodes.map(({ name }) => name));
       const wrong = [...times.keys()].find((name) => !expected.has(name));
@@ -75,5 +87,13 @@ async function watchNodes(
 function project(node: V1Node): View {
   const { name = "", uid = "", resourceVersion = "" } = node.metadata ?? {};
   const network = node.status?.conditions?.find(({ type }) => type === "NetworkUnavailable");
-  return { name, uid, resourceVersion, initialised: isInitialised(node), routed: network?.status === "False" };
+  const instanceId = node.metadata?.annotations?.[Annotation.instanceId];
+  return {
+    name,
+    uid,
+    resourceVersion,
+    instanceId,
+    initialised: isInitialised(node),
+    routed: network?.status === "False",
+  };
 }

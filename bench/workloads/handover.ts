@@ -4,10 +4,9 @@ import type { Child } from "../../src/sandbox/child.ts";
 import { spawnManager } from "../../src/sandbox/manager.ts";
 import { addVms, inSandbox, register } from "../fleet.ts";
 import { watchInitialised } from "../node-watch.ts";
-import { startSubject } from "../subject.ts";
+import { LEADER_LEASE, startSubject } from "../subject.ts";
 import type { Workload } from "../workload.ts";
 
-const LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cloud-controller-manager";
 const POLL_MS = 10;
 
 /** The leader gets SIGTERM while one replica stands by, at the default timings. */
@@ -20,7 +19,7 @@ export const handover: Workload = {
   measure: ({ subject: { path, flags }, nodes }) =>
     inSandbox({ audit: true }, async (sandbox) => {
       const holder = async (): Promise<string | undefined> =>
-        (await sandbox.admin.get<V1Lease>(LEASE))?.spec?.holderIdentity;
+        (await sandbox.admin.get<V1Lease>(LEADER_LEASE))?.spec?.holderIdentity;
       const args = ["--leader-elect=true", ...flags];
       const leader: Child = (await spawnManager(sandbox, { command: [path], args })).process;
       await leader.ready(async () => Boolean(await holder()));
@@ -29,7 +28,9 @@ export const handover: Workload = {
       const standby = await startSubject(sandbox, { path, flags: args });
       await leader.ready(async () => {
         const requests = await sandbox.controlPlane.requests();
-        return requests.some(({ verb, uri, status }) => verb === "get" && uri.startsWith(LEASE) && status === 200);
+        return requests.some(
+          ({ verb, uri, status }) => verb === "get" && uri.startsWith(LEADER_LEASE) && status === 200,
+        );
       });
       const initialised = await watchInitialised(sandbox);
       const vms = addVms(sandbox, "node", nodes);

@@ -1,15 +1,12 @@
 import type { Resource } from "../../src/sandbox/gce/state/resource.ts";
 import { addVms, inParallel, inSandbox, register } from "../fleet.ts";
 import { watchRouted } from "../node-watch.ts";
-import { startSubject } from "../subject.ts";
+import { POD_NETWORK_FLAGS, startSubject } from "../subject.ts";
 import type { Workload } from "../workload.ts";
 
 const FLAGS = [
   "--controllers=cloud-node-controller,cloud-node-lifecycle-controller,node-ipam-controller,node-route-controller",
-  "--allocate-node-cidrs=true",
-  "--cidr-allocator-type=RangeAllocator",
-  "--configure-cloud-routes=true",
-  "--cluster-cidr=10.64.0.0/10",
+  ...POD_NETWORK_FLAGS,
 ];
 
 /** Nodes join 32 at a time, and each needs a pod CIDR and a route. */

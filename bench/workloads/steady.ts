@@ -1,11 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Kubelet } from "../../src/sandbox/kube/kubelet.ts";
-import { addVms, inParallel, inSandbox, RENEWAL_PERIOD_MS, settled } from "../fleet.ts";
+import { addVms, IMAGES, inParallel, inSandbox, RENEWAL_PERIOD_MS, settled } from "../fleet.ts";
 import { watchDeleted } from "../node-watch.ts";
 import { startSubject } from "../subject.ts";
 import type { Workload } from "../workload.ts";
-
-const IMAGES = 30;
 
 /** The subject starts in a large cluster where nothing happens but heartbeats. */
 export const steady: Workload = {

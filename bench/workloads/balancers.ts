@@ -1,0 +1,37 @@
+import { NODES } from "../../src/sandbox/kube/admin.ts";
+import { nodeManifest } from "../../src/sandbox/kube/node-manifest.ts";
+import { addVms, inParallel, inSandbox, quiet, settled } from "../fleet.ts";
+import { createService, poolsHold, whenServed, WITH_NODE_TAGS } from "../services.ts";
+import { startSubject } from "../subject.ts";
+import type { Workload } from "../workload.ts";
+
+const SERVICES = 20;
+const CONTROLLERS = "--controllers=cloud-node-controller,cloud-node-lifecycle-controller,service-lb-controller";
+
+/** External Services are created at once in a cluster that has none. */
+export const balancers: Workload = {
+  nodes: 300,
+  figures: {
+    seconds: { label: "time to the last IP", unit: "s", upstream: 197, tuned: 46, target: 15 },
+    calls: { label: "Compute calls", unit: "", upstream: 505, tuned: 505, target: 350 },
+  },
+  measure: ({ subject: { path, flags }, nodes }) =>
+    inSandbox(WITH_NODE_TAGS, async (sandbox) => {
+      const { gce, admin } = sandbox;
+      const vms = addVms(sandbox, "node", nodes);
+      await inParallel(vms, (vm) => admin.create(NODES, nodeManifest(settled(sandbox, vm))));
+      const served = whenServed(sandbox, SERVICES);
+      const subject = await startSubject(sandbox, { path, flags: [CONTROLLERS, ...flags] });
+
+      const callsBefore = gce.calls.length;
+      const startedAt = performance.now();
+      const names = await Promise.all(
+        Array.from({ length: SERVICES }, (_, index) => createService(sandbox, `service-${index}`)),
+      );
+      const endedAt = await subject.during(served);
+      if (!poolsHold(sandbox, names, vms)) throw new Error("A Service has an IP, but its pool lacks some Nodes.");
+      // Calls that follow the last IP, such as releasing addresses, count too.
+      await subject.during(quiet(sandbox));
+      return { seconds: (endedAt - startedAt) / 1000, calls: gce.calls.length - callsBefore };
+    }),
+};
