@@ -6,7 +6,7 @@ import { persist } from "./machines.ts";
 
 export const CLUSTER_NAME = "blue";
 /** Small, so that blocks are reused. */
-export const CLUSTER_CIDR = "10.64.0.0/20";
+const CLUSTER_CIDR = "10.64.0.0/20";
 
 const FLAGS = [
   "--cloud-provider=gce",

@@ -1,7 +1,8 @@
 import type { Cloud } from "../gce/cloud.ts";
 import { parseResourcePath, regionOf } from "../gce/names.ts";
 import { type Group, GroupNotFoundError, type InstanceGroups, type Member } from "../groups/groups.ts";
-import { Membership, waitAtMost } from "../groups/membership.ts";
+import { Membership } from "../groups/membership.ts";
+import { waitAtMost } from "../runtime/clock.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import type { Expiring } from "../runtime/expiring.ts";
 import type { Runtime } from "../runtime/runtime.ts";

@@ -53,7 +53,7 @@ export interface Refusal {
 /** POST methods that change nothing. */
 const READING_VERB = /^(wait|list\w+|get\w+)$/;
 
-export function isWrite({ method, path }: Pick<ComputeCall, "method" | "path">): boolean {
+function isWrite({ method, path }: Pick<ComputeCall, "method" | "path">): boolean {
   if (path.endsWith(":testIamPermissions")) return false;
   return method !== "GET" && !READING_VERB.test(parseResourcePath(path).verb ?? "");
 }

@@ -1,5 +1,5 @@
 import { abortable, NEVER_ABORTED } from "../runtime/abort.ts";
-import type { Clock } from "../runtime/clock.ts";
+import { type Clock, waitAtMost } from "../runtime/clock.ts";
 import { type Group, GroupNotFoundError, type InstanceGroups, type Member } from "./groups.ts";
 
 /** A group is not listed again for a stranger's sake more often than this. */
@@ -149,13 +149,6 @@ export class Membership {
       if (providerID) this.index.set(providerID, (this.index.get(providerID) ?? new Set<string>()).add(entry.group.id));
     }
   }
-}
-
-/** The work goes on after the wait has ended. */
-export async function waitAtMost(clock: Clock, ms: number, work: Promise<unknown> | undefined): Promise<void> {
-  let cancel: (() => void) | undefined;
-  const late = new Promise<void>((resolve) => (cancel = ms === Infinity ? undefined : clock.after(ms, resolve)));
-  await Promise.race([work, late]).finally(cancel);
 }
 
 function hasChanged({ loadedAt, changedAt }: Entry): boolean {

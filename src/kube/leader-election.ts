@@ -33,7 +33,7 @@ interface Lease {
   };
 }
 
-export class LeadershipLostError extends Error {
+class LeadershipLostError extends Error {
   constructor(why: string) {
     super(`leaderelection lost: ${why}`);
   }
@@ -254,6 +254,6 @@ export class LeaderElection {
 }
 
 /** The API server takes exactly six fraction digits. */
-export function microTime(): string {
+function microTime(): string {
   return new Date().toISOString().replace("Z", "000Z");
 }

@@ -44,3 +44,10 @@ export async function repeat(clock: Clock, signal: AbortSignal, step: () => numb
     if (!signal.aborted) throw error;
   }
 }
+
+/** The work goes on after the wait has ended. */
+export async function waitAtMost(clock: Clock, ms: number, work: Promise<unknown> | undefined): Promise<void> {
+  let cancel: (() => void) | undefined;
+  const late = new Promise<void>((resolve) => (cancel = ms === Infinity ? undefined : clock.after(ms, resolve)));
+  await Promise.race([work, late]).finally(cancel);
+}

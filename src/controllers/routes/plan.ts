@@ -103,7 +103,7 @@ export function planRoutes(nodes: readonly RoutedNode[], routes: readonly Route[
 }
 
 /** By VM and never by Node name, which may be an FQDN. A project number that we cannot look up matches any id. */
-export function sameVm(a: VmRef, b: VmRef): boolean {
+function sameVm(a: VmRef, b: VmRef): boolean {
   return (
     a.name === b.name &&
     a.zone === b.zone &&

@@ -7,7 +7,7 @@ const MEMBERS_PER_CALL = 1000;
 export const MAX_GROUP_MEMBERS = 1000;
 
 /** `wanted` is empty for a zone without Nodes. With no Node anywhere, the last backends are kept. */
-export function memberSteps(
+function memberSteps(
   situation: Situation,
   path: string,
   actual: ReadonlySet<string>,

@@ -15,7 +15,7 @@ export const OPERATION_FIELDS =
 
 const UUID = /^(?![0-]+$)[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 
-export function operationsIn({ project, scope }: ApiRequest): Collection {
+function operationsIn({ project, scope }: ApiRequest): Collection {
   return project.collection(`${scope}/operations`);
 }
 

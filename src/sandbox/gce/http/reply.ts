@@ -6,7 +6,7 @@ export interface Reply {
   body: string;
 }
 
-export const JSON_TYPE = "application/json; charset=UTF-8";
+const JSON_TYPE = "application/json; charset=UTF-8";
 
 export function jsonReply(body: string, status = 200): Reply {
   return { status, headers: { "content-type": JSON_TYPE }, body };

@@ -23,7 +23,7 @@ export interface VmControl {
   onVmChange(listener: (change: VmChange) => void): () => void;
 }
 
-export function instancesIn(project: Project, zone: string): Collection<Instance> {
+function instancesIn(project: Project, zone: string): Collection<Instance> {
   return project.collection(`zones/${zone}/instances`);
 }
 
