@@ -8,6 +8,7 @@ import type { Workload } from "./workload.ts";
 import { autoscaler } from "./workloads/autoscaler.ts";
 import { balancers } from "./workloads/balancers.ts";
 import { burst } from "./workloads/burst.ts";
+import { commands } from "./workloads/commands.ts";
 import { groups } from "./workloads/groups.ts";
 import { handover } from "./workloads/handover.ts";
 import { preempt } from "./workloads/preempt.ts";
@@ -31,6 +32,7 @@ const WORKLOADS: Readonly<Record<string, Workload>> = {
   preempt,
   groups,
   autoscaler,
+  commands,
 };
 
 interface Options {
