@@ -43,24 +43,19 @@ test.concurrent(
     await demo.ready(() => demo.lastOutput.includes("Ctrl-C"));
     expect(processesNaming(TMPDIR)).not.toEqual([]);
 
-    const suggested = lines.filter((line) => line.startsWith("  gce-ccm groups "));
-    expect(suggested).toHaveLength(14);
+    const suggested = lines.filter((line) => /^ {2}(gce-ccm|kubectl) /.test(line));
+    expect(suggested).toHaveLength(22);
     const script = [
       ...lines.filter((line) => line.startsWith("export ")),
       'grep -c api-endpoint "$GCE_CCM_CLOUD_CONFIG"',
       "kubectl get nodes -o name | grep worker",
       "kubectl get pods -o name",
-      ...suggested.map((line) => `${line.replace("gce-ccm", '"$NODE" "$COMMAND"')} >&2`),
+      ...suggested.map((line) => `${line} >&2`),
       "kubectl get pods -o name",
-      '"$NODE" "$COMMAND" groups rolling-update web',
+      "gce-ccm groups rolling-update web",
     ];
     const { stdout } = await promisify(execFile)("/bin/sh", ["-ec", script.join("\n")], {
-      env: {
-        PATH: process.env.PATH,
-        HOME: scratch(),
-        NODE: process.execPath,
-        COMMAND: process.env.GCE_CCM_TEST_COMMAND,
-      },
+      env: { PATH: process.env.PATH, HOME: scratch() },
     });
     expect(stdout).toBe(
       "1\nnode/worker-1\nnode/worker-2\nnode/worker-4\npod/shop-1\npod/shop-2\nEvery member is current.\n",

@@ -3,6 +3,7 @@ import type { Child } from "../child.ts";
 import { type ManagerOptions, spawnManager, STARTED_MESSAGE } from "../manager.ts";
 import { startSandbox } from "../sandbox.ts";
 import { addGroups, GROUP_COMMANDS } from "./groups.ts";
+import { writeLauncher } from "./launcher.ts";
 import { nodesJoin, registerNodes, vmsGoAway } from "./nodes.ts";
 import { shellExports } from "./shell-exports.ts";
 import type { Scene, Screen, Stage } from "./stage.ts";
@@ -19,11 +20,32 @@ const SCENES: readonly Scene[] = [nodesJoin, vmsGoAway];
 // A tenth of a real kubelet's, so that silence shows quickly.
 const LEASE_DURATION_SECONDS = 4;
 const OUTCOME_TIMEOUT_MS = 45_000;
+const CONTROLLERS = "cloud-node-controller,cloud-node-lifecycle-controller,service-lb-controller";
+/** What to try after `--keep`, by topic. They work in this order. */
+const SUGGESTIONS: Readonly<Record<string, readonly string[]>> = {
+  "Nodes and VMs": [
+    "gce-ccm explain",
+    "gce-ccm explain worker-1",
+    "gce-ccm instances get worker-1 worker-2",
+    "gce-ccm doctor",
+  ],
+  "A load balancer": [
+    "kubectl create service loadbalancer shop --tcp=80",
+    "kubectl wait service/shop --for=jsonpath='{.status.loadBalancer.ingress}'",
+    "gce-ccm explain service/default/shop",
+    "kubectl delete service shop",
+  ],
+  "Instance groups": GROUP_COMMANDS,
+};
 
 export async function runDemo({ keep, command, screen }: DemoOptions): Promise<void> {
   screen.say("Starting etcd, kube-apiserver and a simulated Compute Engine on loopback.");
   screen.say("The first run downloads the programs.");
-  const sandbox = await startSandbox({ leaseDurationSeconds: LEASE_DURATION_SECONDS });
+  const sandbox = await startSandbox({
+    leaseDurationSeconds: LEASE_DURATION_SECONDS,
+    // A load balancer's firewall rules need a target.
+    cloudConfig: { "node-tags": "node" },
+  });
   try {
     await registerNodes({ ...screen, sandbox });
 
@@ -31,13 +53,15 @@ export async function runDemo({ keep, command, screen }: DemoOptions): Promise<v
     let started = false;
     const { process: manager } = await spawnManager(sandbox, {
       command,
+      args: [`--controllers=${CONTROLLERS}`],
       onLine: (line) => (started ||= line.includes(STARTED_MESSAGE)),
     });
     await manager.ready(() => started);
 
     const stage = { ...screen, sandbox, until: waiter(manager, screen) };
     for (const scene of SCENES) await scene(stage);
-    if (keep) await stayUp(stage, manager);
+    if (keep) await stayUp(stage, manager, command);
+    else screen.say("To try commands on this sandbox, run gce-ccm demo --keep, or in a clone: npm run demo -- --keep");
   } finally {
     await sandbox.close();
   }
@@ -56,17 +80,21 @@ function waiter(manager: Child, screen: Screen): Stage["until"] {
   };
 }
 
-async function stayUp(stage: Stage, manager: Child): Promise<void> {
+async function stayUp(stage: Stage, manager: Child, command: DemoOptions["command"]): Promise<void> {
   const { sandbox, say } = stage;
   const groupsFile = await addGroups(stage);
   const interrupted = new Promise<void>((resolve) => {
     process.once("SIGINT", () => resolve()).once("SIGTERM", () => resolve());
   });
-  const { kubeconfig, bin } = sandbox.controlPlane;
+  const { kubeconfig, bin, folder } = sandbox.controlPlane;
+  const bins = [await writeLauncher(folder, command), bin];
   say("\nTo use the sandbox, paste this into another shell:\n");
-  say(shellExports({ KUBECONFIG: kubeconfig, ...sandbox.env, DEMO_GROUPS: groupsFile }, bin));
-  say("\nThen try these, and watch with kubectl get nodes,pods:\n");
-  for (const command of GROUP_COMMANDS) say(`  ${command}`);
+  say(shellExports({ KUBECONFIG: kubeconfig, ...sandbox.env, DEMO_GROUPS: groupsFile }, bins));
+  say("\nThen try these, and watch with kubectl get nodes,pods,services:");
+  for (const [topic, lines] of Object.entries(SUGGESTIONS)) {
+    say(`\n${topic}:`);
+    for (const line of lines) say(`  ${line}`);
+  }
   say("\nPress Ctrl-C to stop.");
   await Promise.race([interrupted, manager.exited]);
   if (manager.exit) throw failure(manager, "The controller manager ended");

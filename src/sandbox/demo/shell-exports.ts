@@ -1,11 +1,11 @@
-/** Lines for a POSIX shell that set `variables` and put `bin` first on the PATH. */
-export function shellExports(variables: Readonly<Record<string, string>>, bin: string): string {
+/** Lines for a POSIX shell that set `variables` and put `bins` first on the PATH. */
+export function shellExports(variables: Readonly<Record<string, string>>, bins: readonly string[]): string {
   return [
     ...Object.entries(variables).map(([name, value]) => `export ${name}=${quote(value)}`),
-    `export PATH=${quote(bin)}:"$PATH"`,
+    `export PATH=${quote(bins.join(":"))}:"$PATH"`,
   ].join("\n");
 }
 
-function quote(text: string): string {
+export function quote(text: string): string {
   return `'${text.replaceAll("'", String.raw`'\''`)}'`;
 }
