@@ -160,7 +160,14 @@ export class Compute {
     if (!started.selfLink) throw new ComputeError("transient", "the reply is not an operation");
     const call = { method: "POST", path: `${pathOfUrl(started.selfLink)}/wait`, timeoutMs: WAIT_TIMEOUT_MS } as const;
     for (let round = 1; ; round++) {
-      const result = await this.transport.trySend<Operation>(call, signal);
+      // A held wait looks just like a dead connection, so the first ones are given up early.
+      const patienceMs = Math.min(this.transport.limits.timeoutMs * 2 ** round, WAIT_TIMEOUT_MS);
+      const result = await withDeadline(patienceMs, signal, (deadline) =>
+        this.transport.trySend<Operation>(call, deadline),
+      ).catch((error: unknown) => {
+        if (signal.aborted || !(error instanceof DeadlineError)) throw error;
+      });
+      if (result === undefined) continue;
       if (!("error" in result) && result.body.status === "DONE") return result.body;
       if ("error" in result && !isComputeError(result.error, "transient", "rateLimited")) throw result.error;
       // Under load a wait returns at once, unfinished.

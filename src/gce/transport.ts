@@ -68,7 +68,7 @@ export class ComputeTransport {
   constructor(
     endpoint: string,
     private readonly tokens: Expiring<AuthHeaders>,
-    private readonly limits: CallLimits,
+    readonly limits: CallLimits,
     private readonly runtime: Runtime,
   ) {
     this.http = new HttpClient(endpoint);

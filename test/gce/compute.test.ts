@@ -57,6 +57,13 @@ test("a write is awaited through early and failed waits", async () => {
   expect(gce.project.getMetadata()).toEqual({ k: "v" });
 });
 
+test("a wait that is never answered is sent again", async () => {
+  const { gce, write } = await startWriter({ latency: { operationMs: 100 }, limits: { timeoutMs: 500 } });
+  gce.inject({ match: { write: false }, fault: { kind: "hang" }, times: 1 });
+  expect((await write()).status).toBe("DONE");
+  expect(gce.calls.filter(({ write }) => !write)).toHaveLength(2);
+});
+
 test.each([
   ["QUOTA_EXCEEDED", 403, "quota"],
   ["CONDITION_NOT_MET", 412, "staleFingerprint"],
