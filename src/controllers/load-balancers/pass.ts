@@ -45,6 +45,20 @@ export class Pass {
 
   /** `before` sees each plan first, and can end the pass by returning false. Undefined when it did. */
   async converge(before: (plan: Plan) => Promise<boolean>): Promise<Plan | undefined> {
+    let last: Plan | undefined;
+    try {
+      return (last = await this.runStages(before));
+    } finally {
+      // Cut short, it may have let go of a shared resource, and the next pass would not know that.
+      if (last === undefined) this.parts.kept.clear();
+    }
+  }
+
+  record(event: EventText): void {
+    this.parts.events.record(serviceSubject(this.service), event, this.signal);
+  }
+
+  private async runStages(before: (plan: Plan) => Promise<boolean>): Promise<Plan | undefined> {
     const { changes } = this.parts;
     const object = `service/${this.service.namespace}/${this.service.name}`;
     const announce = (step: Step): boolean =>
@@ -65,10 +79,6 @@ export class Pass {
       if (failure) throw failure.reason;
     }
     throw new Error("its resources keep changing; check that no other controller manages them");
-  }
-
-  record(event: EventText): void {
-    this.parts.events.record(serviceSubject(this.service), event, this.signal);
   }
 
   private note(step: Step, result: StepResult): void {

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
-import { BALANCING, CLUSTER_ID, INTERNAL, scenes } from "./scenes.ts";
+import { BALANCING, CLUSTER_ID, editingScenes, INTERNAL, LOCAL, scenes } from "./scenes.ts";
 
 const sandbox = await useSandbox();
 const { gce } = sandbox;
@@ -21,6 +21,23 @@ test("a Service that was never built does not keep shared resources from being d
   await Promise.all(["bad-external", "bad-internal", "handed-off"].map(remove));
   await manager.stop();
   expect(resources().map(({ name }) => name)).toEqual([]);
+});
+
+test("a shared health check that was in use is deleted later, though the first attempt then fails", async () => {
+  const manager = await sandbox.startManager(BALANCING);
+  const { build, change, put, drop } = editingScenes(sandbox);
+  const name = `k8s-${CLUSTER_ID}-node`;
+  await build("last");
+  put("targetPools", "borrower", { healthChecks: [resource("httpHealthChecks", name).selfLink] });
+  await change("last", LOCAL);
+  drop("targetPools", "borrower");
+  expect(resource("httpHealthChecks", name)).toBeDefined();
+
+  gce.inject({ match: { write: true, name }, fault: { kind: "operationFails" }, times: 1 });
+  await scene.edit("last", { spec: { loadBalancerSourceRanges: ["10.0.0.0/8"] } });
+  await eventually(() => expect(resource("httpHealthChecks", name)).toBeUndefined());
+  await remove("last");
+  await manager.stop();
 });
 
 const QUIET_MS = 1000;
