@@ -50,7 +50,7 @@ async function deleteInstances(reference: string, instances: string[], flags: Gr
   checkSize(group, Math.max(0, size));
   confirm(
     flags,
-    `These VMs will be deleted without a drain, and ${labelOf(group)} will shrink to ${size}:\n\n${await victims(session, members, flags)}\n`,
+    `${labelOf(group)} will shrink to ${size}. These VMs will be deleted without a drain:\n\n${await victims(session, members, flags)}\n`,
   );
   await session.groups.remove(
     group,

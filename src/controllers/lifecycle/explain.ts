@@ -24,6 +24,7 @@ const OUTCOMES: Readonly<Record<Verdict["action"], { action?: string; outcome: s
   keep: { outcome: "It will be neither deleted nor tainted" },
 };
 
+const STAYS_TAINTED = { action: undefined, outcome: "It is kept, and its shutdown taint stays" };
 const BOTH_TAINTS = {
   action: "taint, mark out of service",
   outcome: "It will be kept, with the shutdown and out-of-service taints",
@@ -42,7 +43,9 @@ export function explainLifecycle(
   if (reading === undefined) return { topic, why: `${OUTCOMES.keep.outcome}: its VM could not be read.` };
   const evidence = { node, kubelet, reading, vmSeen: false };
   const verdict = judge(evidence, policy);
-  const { action, outcome } = verdictAfterTaint(evidence, policy) ? BOTH_TAINTS : OUTCOMES[verdict.action];
+  const usual =
+    verdict.action === "keep" && hasTaint(node, TaintKey.shutdown) ? STAYS_TAINTED : OUTCOMES[verdict.action];
+  const { action, outcome } = verdictAfterTaint(evidence, policy) ? BOTH_TAINTS : usual;
   const details = hingesOnKubelet(node, reading, policy) ? describeEvidence(node, kubelet, reading) : undefined;
   return { topic, action, why: `${outcome}: ${verdict.why}.`, details };
 }

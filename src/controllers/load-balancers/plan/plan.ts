@@ -124,7 +124,7 @@ function warningsOf(situation: Situation, fullZones: readonly string[]): EventTe
     ],
     [
       "NodesWithoutTag",
-      managesFirewalls && backends.untagged.length > 0,
+      managesFirewalls && backends.untagged.length > 0 && targetTagsOf(situation).length > 0,
       `The firewall rules do not cover every Node. ${tagAdvice(situation)}`,
     ],
     [
