@@ -151,8 +151,9 @@ export class LoadBalancerController implements Worker {
     try {
       if (wanted) {
         this.tornDown.delete(uid);
-        if (await this.reconciler.ensure(service, cause, signal)) this.built.set(uid, service.wishes);
-        return "done";
+        const outcome = await this.reconciler.ensure(service, cause, signal);
+        if (outcome) this.built.set(uid, service.wishes);
+        return outcome ?? "done";
       }
       if (!(await this.reconciler.tearDown(service, signal))) return "done";
       if (this.services.get(uid)) this.tornDown.add(uid);

@@ -81,11 +81,21 @@ export class Observer {
     this.ownPaths.delete(serviceUid);
   }
 
-  /** It is tried again after a while, or as soon as the VM is replaced. */
-  markUnusable(path: string, member: string): void {
+  /** It is tried again after a while, or as soon as the VM that `planned` knew is replaced. */
+  markUnusable(path: string, member: string, planned: Backends): void {
     const now = this.clock.now();
     for (const [key, until] of this.unusable) if (until < now) this.unusable.delete(key);
-    this.unusable.set(this.unusableKey(path, member), now + UNUSABLE_FOR_MS);
+    this.unusable.set(unusableKey(path, member, planned), now + UNUSABLE_FOR_MS);
+  }
+
+  /** Those that Compute does not list just now. */
+  async absentOf(members: readonly string[], signal: AbortSignal): Promise<string[]> {
+    const { inventory, cloud } = this.fleet;
+    const lookups = members.map(async (member) => {
+      const [zone = "", name = ""] = member.split("/");
+      return (await inventory.lookup({ project: cloud.project, zone, name }, signal)).kind === "found" ? [] : [member];
+    });
+    return (await Promise.all(lookups)).flat();
   }
 
   /** Reads no load balancer resource: the caller has the store do that. */
@@ -118,7 +128,8 @@ export class Observer {
         addresses: store.addresses,
         existing: (path) => store.peek(path),
         isUnusable: (path, member) =>
-          this.unusable.size > 0 && (this.unusable.get(this.unusableKey(path, member)) ?? 0) > this.clock.now(),
+          this.unusable.size > 0 &&
+          (this.unusable.get(unusableKey(path, member, this.backends)) ?? 0) > this.clock.now(),
         wantedByOthers: (path) => {
           const groups = (groupsInUse ??= new Set(planGroups(now).wanted));
           return [...this.services.values()].some(
@@ -144,8 +155,8 @@ export class Observer {
   private willTearDown(service: ServiceView): boolean {
     return needsTeardown({ ...service, deleting: true }) && !isHandedOff(service, this.specOf(service).scheme);
   }
+}
 
-  private unusableKey(path: string, member: string): string {
-    return `${parseResourcePath(path).collection} ${member} ${this.backends.members.get(member)}`;
-  }
+function unusableKey(path: string, member: string, { members }: Backends): string {
+  return `${parseResourcePath(path).collection} ${member} ${members.get(member)}`;
 }

@@ -1,6 +1,8 @@
+import { isComputeError } from "../../gce/errors.ts";
 import { lastSegment, parseResourcePath } from "../../gce/names.ts";
 import type { EventText } from "../../kube/events.ts";
 import type { ControllerParts } from "../controller.ts";
+import type { Backends } from "./backends.ts";
 import { describeStep, firewallCommand } from "./calls.ts";
 import type { Executor, StepResult } from "./executor.ts";
 import type { Observation, Observer } from "./observer.ts";
@@ -23,6 +25,8 @@ export interface PassParts extends Pick<ControllerParts, "changes" | "events" | 
 export class Pass {
   /** The steps that were carried out. */
   readonly done: Step[] = [];
+  /** Members whose VMs Compute could not find. A later pass tries them again. */
+  readonly absent = new Set<string>();
   private readonly givenUp = new Set<string>();
   private readonly keptNow = new Set<string>();
   private lostIp: string | undefined;
@@ -39,7 +43,9 @@ export class Pass {
   plan(): Plan {
     const situation = this.observation.situation(this.lostIp);
     const wantedByOthers = (path: string): boolean => this.isKept(path) || situation.wantedByOthers(path);
-    const plan = this.planner({ ...situation, wantedByOthers });
+    const isUnusable = (path: string, member: string): boolean =>
+      this.absent.has(member) || situation.isUnusable(path, member);
+    const plan = this.planner({ ...situation, wantedByOthers, isUnusable });
     return { ...plan, steps: plan.steps.filter((step) => !this.givenUp.has(signatureOf(step))) };
   }
 
@@ -70,9 +76,10 @@ export class Pass {
       if (changes.dryRun) plan.steps.forEach(announce);
       if (plan.steps.length === 0 || changes.dryRun) return plan;
       const stage = plan.steps.filter((step) => step.stage === plan.steps[0]?.stage);
+      const { backends } = this.parts.observer;
       const results = await Promise.allSettled(
         stage.map(async (step) =>
-          this.note(step, await this.parts.executor.run(step, () => announce(step), this.signal)),
+          this.note(step, await this.parts.executor.run(step, () => announce(step), this.signal), backends),
         ),
       );
       const failure = results.find((result) => result.status === "rejected");
@@ -81,7 +88,7 @@ export class Pass {
     throw new Error("its resources keep changing; check that no other controller manages them");
   }
 
-  private note(step: Step, result: StepResult): void {
+  private async note(step: Step, result: StepResult, planned: Backends): Promise<void> {
     const { observer, kept, runtime } = this.parts;
     switch (result.kind) {
       case "overtaken":
@@ -115,7 +122,13 @@ export class Pass {
         });
       case "refused": {
         if (step.kind === "removeMembers") return void this.givenUp.add(signatureOf(step));
-        for (const member of result.members) observer.markUnusable(step.path, member);
+        if (step.kind === "addMembers" && isComputeError(result.error, "notFound", "unresolved")) {
+          // Compute names only the first, and after a wave of preemptions there are hundreds.
+          const absent = await observer.absentOf(step.members, this.signal);
+          for (const member of [...result.members, ...absent]) this.absent.add(member);
+          return;
+        }
+        for (const member of result.members) observer.markUnusable(step.path, member, planned);
         const message = `${result.members.slice(0, 10).map(lastSegment).join(", ")} cannot be in ${parseResourcePath(step.path).collection}, and will get no traffic: ${result.error.message}`;
         return this.record({ type: "Warning", reason: "UnusableBackend", message });
       }

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import type { Outcome } from "../../runtime/work-queue.ts";
 import { describeStep } from "./calls.ts";
 import { Pass, type PassParts } from "./pass.ts";
 import { planLoadBalancer, planTeardown } from "./plan/plan.ts";
@@ -20,8 +21,8 @@ export class Reconciler {
     private readonly writer: ServiceWriter,
   ) {}
 
-  /** False when the Service changed under the pass, which has queued another. */
-  async ensure(service: ServiceView, cause: Cause, signal: AbortSignal): Promise<boolean> {
+  /** Undefined when the Service changed under the pass, which has queued another. */
+  async ensure(service: ServiceView, cause: Cause, signal: AbortSignal): Promise<Outcome | undefined> {
     const { observer, runtime } = this.parts;
     const { store } = observer;
     const { scheme, mixedProtocols } = observer.specOf(service);
@@ -37,7 +38,9 @@ export class Reconciler {
     if (!untouched && !onlyMembers()) await store.confirm(observation.paths, startedAt, signal);
 
     const first = pass.plan();
-    if (first.handedOff) return this.writer.addFinalizers(service, [Finalizer.cleanup], signal);
+    if (first.handedOff) {
+      return (await this.writer.addFinalizers(service, [Finalizer.cleanup], signal)) ? "done" : undefined;
+    }
     for (const warning of first.warnings) pass.record(warning);
     if (mixedProtocols) {
       pass.record({
@@ -64,12 +67,12 @@ export class Reconciler {
         return true;
       })
       .finally(() => this.report(pass, cause));
-    if (last === undefined) return false;
+    if (last === undefined) return undefined;
     if (last.problem !== undefined) throw new InvalidServiceError(last.problem);
     if (last.ip !== undefined) await this.writer.setIp(service, last.ip, signal);
     await this.writer.removeFinalizers(service, [Finalizer[scheme === "internal" ? "external" : "internal"]], signal);
     if (building) pass.record({ type: "Normal", reason: "EnsuredLoadBalancer", message: "Ensured load balancer" });
-    return true;
+    return pass.absent.size > 0 ? "retry" : "done";
   }
 
   /** The finalizers stay until a get of each resource shows that it is gone. */

@@ -90,6 +90,24 @@ test("a VM that is recreated under its name is put back", async () => {
   await balanced("rig-node-again");
 });
 
+test("VMs that went unnoticed cost one refusal between them, and their successors are put back", async () => {
+  const names = ["a", "b", "c", "d"].map((letter) => `rig-node-lost-${letter}`);
+  const joined = await Promise.all(names.map((name) => join(name, {}, { followVm: false })));
+  await Promise.all(names.map((name) => balanced(name)));
+  for (const name of names) gce.deleteVm(name);
+  gce.clearCalls();
+  const fresh = await build("fresh");
+  expect(members(fresh.lb)).toContain("rig-node-0000");
+  expect(gce.countCalls({ method: "targetPools.addInstance", status: 404 })).toBeLessThan(names.length);
+  expect((await scene.eventsOf("fresh")).map(({ reason }) => reason)).not.toContain("UnusableBackend");
+
+  for (const name of names) gce.addVm({ name, tags: ["rig-node"] });
+  await Promise.all(joined.map(({ kubelet }) => kubelet.start()));
+  await eventually(() => expect(members(fresh.lb)).toEqual(expect.arrayContaining(names)));
+  await Promise.all(names.map((name) => balanced(name)));
+  await scene.remove("fresh");
+});
+
 test("an edit and a Node change wait for the Service's pass that is running", async () => {
   const { reached, release } = gce.hold({ match: { method: "targetPools.addInstance" }, times: 1 });
   await join("rig-node-early");

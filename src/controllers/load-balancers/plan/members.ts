@@ -84,8 +84,9 @@ export function planGroups(situation: Situation): { wanted: string[]; steps: Ste
       new Set(inZone.slice(0, MAX_GROUP_MEMBERS)),
       "build",
     );
-    // Removals first, as the group may be full.
-    plan.steps.push(...removals, ...additions);
+    const added = additions.flatMap((step) => ("members" in step ? step.members : [])).length;
+    const fits = (group?.members.size ?? 0) + added <= MAX_GROUP_MEMBERS;
+    plan.steps.push(...(fits ? [...additions, ...removals] : [...removals, ...additions]));
   }
   return plan;
 }
