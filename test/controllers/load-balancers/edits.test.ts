@@ -11,6 +11,7 @@ gce.project.addNetwork({ name: "net", autoCreateSubnetworks: true });
 gce.project.addSubnetwork({ name: "other", region: gce.region, ipCidrRange: "10.9.0.0/16" });
 await Promise.all([scene.setClusterId(), scene.joinNodes(3)]);
 await sandbox.startManager(BALANCING);
+await scene.warmUp();
 
 const TIER = "cloud.google.com/network-tier";
 const TYPE = "networking.gke.io/load-balancer-type";

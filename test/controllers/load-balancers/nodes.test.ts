@@ -9,6 +9,7 @@ const { gce, admin } = sandbox;
 const { build, members, put, resource, told, writes, ...scene } = editingScenes(sandbox);
 const [, first] = await Promise.all([scene.setClusterId(), scene.joinNodes(2)]);
 await sandbox.startManager(BALANCING);
+await scene.warmUp();
 const [outer, inner, second] = await Promise.all([
   build("outer"),
   build("inner", {}, INTERNAL),

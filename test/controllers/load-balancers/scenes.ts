@@ -92,6 +92,12 @@ export function editingScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>) {
       const lb = await settle(name, () => scene.create(name, spec, annotations));
       return { lb, ip: await scene.ipOf(name) };
     },
+    /** Waits until the Nodes are backends. A Service that comes sooner gets a warning. */
+    async warmUp() {
+      await scene.create("warm-up");
+      await scene.ipOf("warm-up");
+      await scene.remove("warm-up");
+    },
     change: (name: string, spec: object, annotations = {}) =>
       settle(name, () => scene.edit(name, { spec, metadata: { annotations } })),
     annotate: (name: string, annotations: object) => scene.edit(name, { metadata: { annotations } }),
