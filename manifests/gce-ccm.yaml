@@ -230,7 +230,7 @@ spec:
           resources:
             requests:
               cpu: 100m
-              memory: 160Mi
+              memory: 200Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -70,7 +70,7 @@ autoscaler:
 resources:
   requests:
     cpu: 100m
-    memory: 160Mi
+    memory: 200Mi
 
 podSecurityContext:
   runAsNonRoot: true
