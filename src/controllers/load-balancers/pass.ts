@@ -102,6 +102,8 @@ export class Pass {
             `${describeStep(step)} does not last (${step.why}); check that no other controller manages it`,
           );
         }
+        // What kept a shared resource in use may have been this, which a list had left out.
+        if (step.kind === "delete" && !step.shared) this.keptNow.clear();
         return void this.done.push(step);
       case "kept":
         kept.set(step.path, runtime.clock.now());
