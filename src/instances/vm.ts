@@ -1,5 +1,5 @@
 import type { protos } from "@google-cloud/compute";
-import { lastSegment, type VmRef } from "../gce/names.ts";
+import { lastSegment, pathOfUrl, type VmRef } from "../gce/names.ts";
 
 type ApiInstance = protos.google.cloud.compute.v1.IInstance;
 type ApiNic = protos.google.cloud.compute.v1.INetworkInterface;
@@ -12,6 +12,9 @@ export interface AliasRange {
 
 export interface Nic {
   readonly name: string;
+  /** Paths that start with `projects/`. The metadata server gives neither, and a legacy network has no subnetwork. */
+  readonly network?: string | undefined;
+  readonly subnetwork?: string | undefined;
   readonly internalIpv4: string | undefined;
   readonly externalIpv4s: readonly string[];
   readonly ipv6: string | undefined;
@@ -34,7 +37,7 @@ export interface Vm extends VmRef {
 /** A whole VM can be 100 kB, most of it metadata that may hold secrets. */
 export const VM_FIELDS: string =
   "id,name,status,machineType,hostname,tags/items,scheduling(preemptible,provisioningModel)," +
-  "networkInterfaces(name,networkIP,ipv6Address,ipv6AccessType,accessConfigs/natIP,ipv6AccessConfigs/externalIpv6,aliasIpRanges)";
+  "networkInterfaces(name,network,subnetwork,networkIP,ipv6Address,ipv6AccessType,accessConfigs/natIP,ipv6AccessConfigs/externalIpv6,aliasIpRanges)";
 
 const NONE: readonly never[] = [];
 const UNBOOTED = new Set(["PENDING", "PROVISIONING", "STAGING"]);
@@ -66,10 +69,17 @@ export function parseVm(project: string, zone: string, reply: unknown): Vm | und
   }
 }
 
-function holdsOnlyText({ name, internalIpv4 = "", ipv6 = "", externalIpv4s, aliasRanges }: Nic): boolean {
-  return [name, internalIpv4, ipv6, ...externalIpv4s, ...aliasRanges.map(({ cidr }) => cidr)].every(
-    (value) => typeof value === "string",
-  );
+function holdsOnlyText(nic: Nic): boolean {
+  const { name, network = "", subnetwork = "", internalIpv4 = "", ipv6 = "", externalIpv4s, aliasRanges } = nic;
+  return [
+    name,
+    network,
+    subnetwork,
+    internalIpv4,
+    ipv6,
+    ...externalIpv4s,
+    ...aliasRanges.map(({ cidr }) => cidr),
+  ].every((value) => typeof value === "string");
 }
 
 function projectVm(project: string, zone: string, reply: unknown): Vm | undefined {
@@ -99,6 +109,8 @@ function parseNic(nic: ApiNic, index: number): Nic {
   const external = nic.ipv6AccessType === "INTERNAL" ? undefined : nic.ipv6AccessConfigs?.at(-1);
   return {
     name: nic.name ?? `nic${index}`,
+    network: nic.network ? pathOfUrl(nic.network) : undefined,
+    subnetwork: nic.subnetwork ? pathOfUrl(nic.subnetwork) : undefined,
     internalIpv4: nic.networkIP || undefined,
     externalIpv4s: nic.accessConfigs?.flatMap(({ natIP }) => natIP || []) ?? NONE,
     ipv6: nic.ipv6Address || external?.externalIpv6 || undefined,
