@@ -1,5 +1,7 @@
 import type { Instance, NetworkInterface, VmChanges, VmSpec, VmStatus } from "./instance.ts";
+import { resourceAt } from "./links.ts";
 import { type Project, regionOf, type Subnetwork } from "./project.ts";
+import type { Projects } from "./projects.ts";
 import { type MetadataItem, metadataItems, newFingerprint, newMetadata, newResource, unlessEmpty } from "./resource.ts";
 
 const PADDING_KEY = "simulated-padding";
@@ -16,8 +18,15 @@ const STANDARD_SCHEDULING = {
 export class InstanceBuilder {
   /** Shared between VMs, so that padding costs no memory however many there are. */
   readonly #paddedMetadata = new Map<number, Instance["metadata"]>();
+  /** How many addresses each chosen subnetwork has handed out. The default ones share `#internalIps`. */
+  readonly #ipsBySubnetwork = new Map<string, number>();
+  readonly #projects: Projects;
   #internalIps = 0;
   #externalIps = 0;
+
+  constructor(projects: Projects) {
+    this.#projects = projects;
+  }
 
   create(project: Project, zone: string, spec: VmSpec): Instance {
     const { status = "RUNNING", machineType = "e2-standard-4" } = spec;
@@ -71,9 +80,9 @@ export class InstanceBuilder {
   }
 
   #nic(project: Project, zone: string, given: NetworkInterface, index: number): NetworkInterface {
-    const subnetwork = project
-      .collection<Subnetwork>(`regions/${regionOf(zone)}/subnetworks`)
-      .require(project.subnetwork);
+    const subnetwork =
+      resourceAt<Subnetwork>(this.#projects, given.subnetwork) ??
+      project.collection<Subnetwork>(`regions/${regionOf(zone)}/subnetworks`).require(project.subnetwork);
     const needsIp = !("networkIP" in given) && given.stackType !== "IPV6_ONLY";
     return {
       kind: "compute#networkInterface",
@@ -103,8 +112,14 @@ export class InstanceBuilder {
     return metadata;
   }
 
-  #internalIp(subnetwork: Subnetwork): string {
-    return addressAt(subnetwork.ipCidrRange, 2 + this.#internalIps++);
+  #internalIp({ name, selfLink, ipCidrRange }: Subnetwork): string {
+    // Every project's default subnetworks have the same ranges, so one counter keeps their VMs' addresses distinct.
+    if ([...this.#projects.all].some(({ subnetwork }) => subnetwork === name)) {
+      return addressAt(ipCidrRange, 2 + this.#internalIps++);
+    }
+    const used = this.#ipsBySubnetwork.get(selfLink) ?? 0;
+    this.#ipsBySubnetwork.set(selfLink, used + 1);
+    return addressAt(ipCidrRange, 2 + used);
   }
 
   /** From a range reserved for benchmarks: large, and nobody's real address. */

@@ -77,6 +77,7 @@ export interface VmChanges {
   /**
    * In the API's shape. Name, network, subnetwork and `networkIP` (unless `IPV6_ONLY`) are filled
    * in where the key is absent. The default is one NIC with an ephemeral external IP.
+   * A `subnetwork` alone, as the link of one in any project, also decides the network and the IP.
    */
   networkInterfaces?: readonly NetworkInterface[];
   scheduling?: Scheduling;

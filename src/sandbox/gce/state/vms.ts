@@ -28,7 +28,7 @@ function instancesIn(project: Project, zone: string): Collection<Instance> {
 }
 
 export function createVmControl(projects: Projects): VmControl {
-  const builder = new InstanceBuilder();
+  const builder = new InstanceBuilder(projects);
   const listeners = new Set<(change: VmChange) => void>();
   const withStaticIp = new Set<string>();
 
