@@ -2,6 +2,7 @@ import type { ComputeCall } from "./api/admission.ts";
 import { BATCH_PATH, serveBatch } from "./api/batch.ts";
 import { ComputeApi } from "./api/compute-api.ts";
 import type { Latency } from "./api/latency.ts";
+import type { AppliedWrite } from "./api/operations.ts";
 import type { QuotaSettings } from "./api/quotas.ts";
 import type { Route } from "./api/route.ts";
 import type { ComputeFault, WireFault } from "./http/faults.ts";
@@ -9,6 +10,8 @@ import { listen } from "./http/listen.ts";
 import { Traffic, type TrafficControl } from "./http/traffic.ts";
 import { type MetadataControl, MetadataServer } from "./metadata/server.ts";
 import { metadataTree } from "./metadata/tree.ts";
+import type { Packet } from "./packets/firewall.ts";
+import { reach } from "./packets/reach.ts";
 import { resourceManager, type ResourceManagerCall, TEST_PERMISSIONS_PATH } from "./resource-manager.ts";
 import { catalogRoutes } from "./resources/catalog.ts";
 import { groupRoutes } from "./resources/groups.ts";
@@ -30,7 +33,7 @@ import { Tokens } from "./state/tokens.ts";
 import { createVmControl, type VmControl } from "./state/vms.ts";
 import { BROKER_PATH, type BrokerCall, tokenBroker } from "./token-broker.ts";
 
-export type { ComputeCall, ComputeFault, Latency, Project, QuotaSettings, Route, WireFault };
+export type { AppliedWrite, ComputeCall, ComputeFault, Latency, Packet, Project, QuotaSettings, Route, WireFault };
 export type * from "./state/group.ts";
 export type * from "./state/instance.ts";
 
@@ -72,6 +75,13 @@ export interface GceSimulator extends VmControl, TrafficControl<ComputeCall, Com
   addProject(spec: ProjectSpec): Project;
   getProject(idOrNumber: string): Project | undefined;
   deleteProject(idOrNumber: string): void;
+  /** The sorted names of the VMs that a packet to a load balancer's IP can arrive at, as things are now. */
+  reach(packet: Packet): string[];
+  /**
+   * The listener runs as each write takes effect, before any other can. What it throws goes to `rejected`.
+   * Returns a function that unsubscribes it.
+   */
+  afterWrite(listener: (write: AppliedWrite) => void): () => void;
   /** Changes the times given, for calls that arrive from now on. */
   setLatency(latency: Partial<Latency>): void;
   /** Also forgets what has been used of them. */
@@ -152,6 +162,8 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
     addProject: (spec) => projects.add(spec),
     getProject: (idOrNumber) => projects.find(idOrNumber),
     deleteProject: (idOrNumber) => void projects.all.delete(projects.require(idOrNumber)),
+    reach: (packet) => reach(projects, packet),
+    afterWrite: (listener) => api.operations.afterWrite(listener),
     setLatency: (latency) => void Object.assign(api.latency, latency),
     setQuotas: (quotas) => api.quotas.configure(quotas),
     addRoutes: (routes) => api.router.add(routes),

@@ -18,7 +18,7 @@ import type { ApiRequest, Route } from "./route.ts";
 import { parsePath, Router } from "./router.ts";
 
 const LIST_FAULTS = ["omit", "staleList", "shortPages", "emptyPages", "unreachable"];
-const WRITE_FAULTS = ["lostWrite", "operationFails"];
+const WRITE_FAULTS = ["lostWrite", "operationFails", "slowOperation"];
 
 /** Everything that Compute's methods have in common. A resource adds only its routes. */
 export class ComputeApi {
@@ -121,7 +121,7 @@ export class ComputeApi {
   async #execute(route: Route, request: ApiRequest, region?: string): Promise<{ body: object; items: number }> {
     if (route.kind === "get") return { body: await route.handle(request), items: 0 };
     if (route.kind === "write") {
-      const body = this.operations.start(request, () => route.handle(request));
+      const body = this.operations.start(route.method, request, () => route.handle(request));
       if (request.fault?.kind === "lostWrite") throw statusError(request.fault.status ?? 503);
       return { body, items: 0 };
     }

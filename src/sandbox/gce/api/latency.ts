@@ -1,3 +1,6 @@
+/** When in an operation's time its change becomes visible. Compute promises neither. */
+export type EffectAt = "start" | "end";
+
 /** Service times. A call reads or changes the state halfway through its base time. */
 export interface Latency {
   getMs: number;
@@ -6,6 +9,7 @@ export interface Latency {
   writeMs: number;
   /** From the acceptance of a write until its operation is `DONE`. */
   operationMs: number;
+  effectAt: EffectAt;
   /** How long `operations.wait` blocks at most. */
   longestWaitMs: number;
 }
@@ -16,5 +20,6 @@ export const NO_LATENCY: Readonly<Latency> = {
   listPerItemMs: 0,
   writeMs: 0,
   operationMs: 0,
+  effectAt: "end",
   longestWaitMs: 120_000,
 };

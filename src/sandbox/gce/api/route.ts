@@ -68,7 +68,7 @@ export interface Write {
   operationType: string;
   targetLink: string;
   targetId?: string;
-  /** Runs when the operation finishes. An ApiError thrown here fails the operation. */
+  /** Runs when the operation takes effect. An ApiError thrown here fails the operation. */
   apply(): void;
   /** Runs when the operation finishes, whatever its outcome. */
   settle?(): void;

@@ -1,3 +1,5 @@
+import type { EffectAt } from "../api/latency.ts";
+
 /** Faults that every endpoint can play. */
 export type WireFault =
   /** Compute's error body. Without `reason`, the usual one: 403 is `forbidden`. */
@@ -30,6 +32,8 @@ export type ListFault =
 export type WriteFault =
   /** The write is carried out, but the reply is this status (503 by default). */
   | { kind: "lostWrite"; status?: number }
+  /** The operation takes this long, whatever the latency says. */
+  | { kind: "slowOperation"; ms: number; effectAt?: EffectAt }
   /** Nothing changes, and the operation ends `DONE` with this error. */
   | { kind: "operationFails"; code?: string; status?: number; message?: string };
 

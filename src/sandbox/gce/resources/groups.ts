@@ -36,7 +36,11 @@ export function groupRoutes(groups: Groups): Route[] {
     ...types.flatMap(inBothScopes).flatMap(readRoutes),
     ...types.map((type) => aggregatedRoute(type, ["regions", "zones"])),
     ...inBothScopes(MANAGERS).flatMap((type) => [
-      insertRoute(type, { build, store: (request, config) => void groups.add(request, config as GroupConfig) }),
+      insertRoute(type, {
+        quota: "INSTANCE_GROUPS",
+        build,
+        store: (request, config) => void groups.add(request, config as GroupConfig),
+      }),
       membersRoute(type, groups),
       ...groupWriteRoutes(type, groups),
     ]),

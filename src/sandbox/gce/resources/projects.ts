@@ -1,6 +1,7 @@
 import type { ApiRequest, Route, Write } from "../api/route.ts";
 import { invalidField, NotImplemented, statusError } from "../http/errors.ts";
-import { LINK_BASE, type MetadataItem, newMetadata } from "../state/resource.ts";
+import { quotaReports } from "../state/resource-quotas.ts";
+import { LINK_BASE, type MetadataItem, newMetadata, unlessEmpty } from "../state/resource.ts";
 
 export const projectRoutes: Route[] = [
   {
@@ -17,6 +18,7 @@ export const projectRoutes: Route[] = [
       name: project.id,
       selfLink: LINK_BASE + project.path,
       commonInstanceMetadata: project.commonInstanceMetadata,
+      quotas: unlessEmpty(quotaReports(project)),
       vmDnsSetting: project.dns === "zonal" ? "ZONAL_ONLY" : "GLOBAL_DEFAULT",
     }),
   },

@@ -1,6 +1,7 @@
 import type { ApiRequest, WriteRoute } from "../api/route.ts";
 import { invalidField, NotImplemented, statusError } from "../http/errors.ts";
 import type { Collection } from "../state/collection.ts";
+import { checkResourceQuota, type ResourceQuota } from "../state/resource-quotas.ts";
 import { NAME_PATTERN, newResource, type Resource } from "../state/resource.ts";
 import { methodName, type StoredType } from "./stored.ts";
 
@@ -22,10 +23,10 @@ export { referenced } from "../state/references.ts";
 export interface InsertRules {
   /** Beyond `create` on the resource itself. */
   permissions?: readonly string[];
-  /** Checks the request, and returns the resource's own fields. It runs again as the operation ends. */
+  /** Checks the request, and returns the resource's own fields. It runs again as the operation takes effect. */
   build(request: ApiRequest): object;
   /** The resource quota that each one counts against. */
-  quota?: string;
+  quota?: ResourceQuota;
   /** Takes the place of putting the new resource in its collection. */
   store?(request: ApiRequest, resource: Resource): void;
 }
@@ -44,9 +45,8 @@ export function insertRoute(type: StoredType, { permissions = [], build, quota, 
         throw invalidField("resource.name", name, `Must be a match of regex '${NAME_PATTERN.source}'`);
       }
       const path = `${collection.path}/${name}`;
-      if (collection.get(name) || collection.arriving.has(name)) {
-        throw statusError(409, undefined, `The resource '${path}' already exists`);
-      }
+      const taken = (): Error => statusError(409, undefined, `The resource '${path}' already exists`);
+      if (collection.get(name) || collection.arriving.has(name)) throw taken();
       build(request);
       const base = newResource(type.kind, path);
       collection.arriving.add(name);
@@ -56,10 +56,8 @@ export function insertRoute(type: StoredType, { permissions = [], build, quota, 
         targetId: base.id,
         settle: () => void collection.arriving.delete(name),
         apply() {
-          const limit = request.project.resourceQuotas.get(quota ?? "") ?? Infinity;
-          if (collection.items.length >= limit) {
-            throw statusError(403, "quotaExceeded", `Quota '${quota}' exceeded. Limit: ${limit}.0 globally.`);
-          }
+          if (collection.get(name)) throw taken();
+          if (quota) checkResourceQuota(request.project, quota);
           const resource = { ...build(request), ...base };
           if (store) store(request, resource);
           else collection.put(resource);

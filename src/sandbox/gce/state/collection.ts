@@ -11,9 +11,12 @@ export class Collection<Item extends Resource = Resource> {
   /** Names whose insert is still running. They are taken, but cannot be read yet. */
   readonly arriving = new Set<string>();
   readonly #items: Item[] = [];
+  readonly #complete: (item: Resource) => Resource;
 
-  constructor(path: string) {
+  /** `complete` fills in the fields that Compute derives, however the resource comes to be stored. */
+  constructor(path: string, complete: (item: Resource) => Resource = (item) => item) {
     this.path = path;
+    this.#complete = complete;
   }
 
   get items(): readonly Item[] {
@@ -33,7 +36,8 @@ export class Collection<Item extends Resource = Resource> {
   }
 
   /** Adds the resource, or replaces the one of its name. */
-  put(item: Item): Item {
+  put(given: Item): Item {
+    const item = this.#complete(given) as Item;
     freezeDeeply(item);
     const after = this.#indexAfter(item.name);
     if (this.#items[after - 1]?.name === item.name) this.#items[after - 1] = item;

@@ -10,6 +10,7 @@ import {
   newResource,
   type Resource,
 } from "./resource.ts";
+import { fixedByFirstVm } from "./unmanaged-group.ts";
 
 export interface ProjectSpec {
   /** May be domain-scoped, like `example.com:proj`. */
@@ -36,6 +37,7 @@ export interface Subnetwork extends Resource {
   readonly network: string;
   readonly region: string;
   readonly ipCidrRange: string;
+  readonly purpose?: string;
 }
 
 export interface Network extends Resource {
@@ -52,6 +54,8 @@ export interface SubnetworkSpec {
   network?: string;
   secondaryIpRanges?: readonly { rangeName: string; ipCidrRange: string }[];
   stackType?: string;
+  /** `PRIVATE` by default. Others, such as `REGIONAL_MANAGED_PROXY`, cannot hold an address or a forwarding rule. */
+  purpose?: string;
 }
 
 const DEFAULT_ZONES = ["us-central1-a", "us-central1-b", "us-central1-c", "europe-west1-b", "europe-west1-c"];
@@ -96,9 +100,14 @@ export class Project {
 
   /** The resources under a path such as `global/networks`; empty until something is put there. */
   collection<Item extends Resource = Resource>(path: string): Collection<Item> {
-    const collection = this.collections.get(path) ?? new Collection(`${this.path}/${path}`);
+    const collection = this.collections.get(path) ?? this.#newCollection(path);
     this.collections.set(path, collection);
     return collection as Collection<Item>;
+  }
+
+  /** The resources of one kind, such as `addresses`, in every zone and region. */
+  everywhere<Item extends Resource = Resource>(kind: string): Item[] {
+    return [...this.collections].flatMap(([path, { items }]) => (path.endsWith(`/${kind}`) ? (items as Item[]) : []));
   }
 
   link(path: string): string {
@@ -138,13 +147,14 @@ export class Project {
   }
 
   /** Adds a subnetwork, or replaces the one of that name. */
-  addSubnetwork({ region, network = this.network, ...spec }: SubnetworkSpec): Subnetwork {
+  addSubnetwork({ region, network = this.network, purpose = "PRIVATE", ...spec }: SubnetworkSpec): Subnetwork {
     const networks = this.collection<Network>("global/networks");
     const parent = networks.require(network);
     const subnetworks = this.collection<Subnetwork>(`regions/${region}/subnetworks`);
     const subnetwork = subnetworks.put({
       ...newResource("subnetwork", `${subnetworks.path}/${spec.name}`),
       ...structuredClone(spec),
+      purpose,
       network: parent.selfLink,
       region: this.link(`regions/${region}`),
     });
@@ -174,5 +184,10 @@ export class Project {
   allows(permission: string): boolean {
     if (this.#denied.has(permission)) return false;
     return this.#permissions === "all" || this.#permissions.includes(permission);
+  }
+
+  #newCollection(path: string): Collection {
+    if (!path.endsWith("/instanceGroups")) return new Collection(`${this.path}/${path}`);
+    return new Collection(`${this.path}/${path}`, (group) => fixedByFirstVm(this, group));
   }
 }

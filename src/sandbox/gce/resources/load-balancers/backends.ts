@@ -4,18 +4,20 @@ import type { Instance, VmChange } from "../../state/instance.ts";
 import type { Project } from "../../state/project.ts";
 import { parseReference } from "../../state/references.ts";
 import { newFingerprint, type Resource, unlessEmpty } from "../../state/resource.ts";
+import type { UnmanagedGroup } from "../../state/unmanaged-group.ts";
 import { readRoutes, type StoredType } from "../stored.ts";
 import { collectionOf, insertRoute, onlyFields, referenced } from "../writable.ts";
 import {
   changeRoute,
+  checkedInOperation,
   COMMON_FIELDS,
-  everywhere,
   guardedDeleteRoute,
   OUTPUT_FIELDS,
   pathOf,
   userOf,
   withoutEmpty,
 } from "./common.ts";
+import { checkAttachable, checkBalancedOnce, joined } from "./group-rules.ts";
 
 /** A target pool or an unmanaged group. The real API shows a group's `instances` only through `listInstances`. */
 interface MemberList extends Resource {
@@ -23,7 +25,6 @@ interface MemberList extends Resource {
   readonly healthChecks?: readonly string[] | undefined;
 }
 
-const MAX_GROUP_MEMBERS = 1000;
 const SERVICE_FIELDS = [
   "loadBalancingScheme",
   "protocol",
@@ -52,13 +53,17 @@ const GROUPS: StoredType = {
   service: "instanceGroups",
   kind: "instanceGroup",
   scope: "zones/{zone}",
-  fields: `${COMMON_FIELDS},zone,size,fingerprint`,
+  fields: `${COMMON_FIELDS},zone,size,fingerprint,network,subnetwork`,
 };
 const USE_VMS = "compute.instances.use";
 
 export const backendRoutes: Route[] = [
   ...readRoutes(POOLS),
-  insertRoute(POOLS, { permissions: ["compute.httpHealthChecks.useReadOnly"], build: buildPool }),
+  insertRoute(POOLS, {
+    permissions: ["compute.httpHealthChecks.useReadOnly"],
+    quota: "TARGET_POOLS",
+    build: buildPool,
+  }),
   changeRoute(POOLS, "addInstance", ["compute.targetPools.addInstance", USE_VMS], withAdded),
   changeRoute(POOLS, "removeInstance", ["compute.targetPools.removeInstance"], withRemoved),
   changeRoute<MemberList>(POOLS, "addHealthCheck", ["compute.targetPools.addHealthCheck"], (pool, request) => ({
@@ -72,36 +77,29 @@ export const backendRoutes: Route[] = [
   guardedDeleteRoute(POOLS),
 
   ...readRoutes(SERVICES),
-  insertRoute(SERVICES, {
-    permissions: ["compute.healthChecks.useReadOnly", "compute.instanceGroups.use"],
-    build: buildService,
-  }),
-  changeRoute<Resource & { fingerprint: string; protocol: string }>(
-    SERVICES,
-    "update",
-    ["compute.regionBackendServices.update"],
-    (service, request) => {
-      if (request.body.fingerprint !== service.fingerprint) throw statusError(412);
-      if (request.body.protocol !== service.protocol && userOf(request.project, service.selfLink)) {
-        throw invalidField(
-          "resource.protocol",
-          String(request.body.protocol),
-          "Must match the protocol of its forwarding rules.",
-        );
-      }
-      return buildService(request);
-    },
+  ...[
+    insertRoute(SERVICES, {
+      permissions: ["compute.healthChecks.useReadOnly", "compute.instanceGroups.use"],
+      quota: "BACKEND_SERVICES",
+      build: buildService,
+    }),
+    changeRoute(SERVICES, "update", ["compute.regionBackendServices.update"], updatedService),
+  ].map((route) =>
+    checkedInOperation(route, (request, link) => checkBalancedOnce(request.project, link, groupsIn(request))),
   ),
   guardedDeleteRoute(SERVICES),
 
   // Reading a group is served with the managed ones.
   insertRoute(GROUPS, {
+    quota: "INSTANCE_GROUPS",
     build: ({ body, project, scope }) => (
       onlyFields(body, ["name", "description"]),
       { ...body, zone: project.link(scope) }
     ),
   }),
-  changeRoute(GROUPS, "addInstances", ["compute.instanceGroups.update", USE_VMS], withAddedToGroup),
+  changeRoute(GROUPS, "addInstances", ["compute.instanceGroups.update", USE_VMS], (group, request) =>
+    joined(request, group, vmsIn(request)),
+  ),
   changeRoute(GROUPS, "removeInstances", ["compute.instanceGroups.update"], withRemoved),
   guardedDeleteRoute(GROUPS),
   {
@@ -181,49 +179,6 @@ function withAdded(list: MemberList, request: ApiRequest): MemberList {
   };
 }
 
-function withAddedToGroup(group: MemberList, request: ApiRequest): MemberList {
-  const balanced = everywhere<MemberList>(request.project, "instanceGroups").filter(
-    ({ selfLink }) => selfLink !== group.selfLink && userOf(request.project, selfLink),
-  );
-  const vms = vmsIn(request);
-  const first = group.instances?.[0]
-    ? referenced<Instance>(request, "instances", group.instances[0], "instances")
-    : vms[0];
-  const subnetOf = (vm: Instance | undefined): unknown => vm?.networkInterfaces?.[0]?.subnetwork;
-  for (const vm of vms) {
-    const path = pathOf(vm.selfLink);
-    if (!path.includes(`/${request.scope}/`)) {
-      throw invalidField("resource.instances", path, "Must be in the group's zone.");
-    }
-    if (group.instances?.includes(vm.selfLink)) {
-      throw statusError(
-        400,
-        "memberAlreadyExists",
-        `Resource '${path}' is already a member of '${pathOf(group.selfLink)}'.`,
-      );
-    }
-    if (subnetOf(vm) !== subnetOf(first)) {
-      throw statusError(
-        400,
-        "wrongSubnetwork",
-        `Resource '${path}' is expected to be in the subnetwork of the group's other VMs.`,
-      );
-    }
-    if (balanced.some(({ instances }) => instances?.includes(vm.selfLink))) {
-      throw statusError(
-        400,
-        "instanceInMultipleLoadBalancedIgs",
-        `Validation failed for instance '${path}': instance may belong to at most one load-balanced instance group.`,
-      );
-    }
-  }
-  const added = withAdded(group, request);
-  if ((added.instances?.length ?? 0) > MAX_GROUP_MEMBERS) {
-    throw invalidField("resource.instances", "", `A group holds at most ${MAX_GROUP_MEMBERS} instances.`);
-  }
-  return added;
-}
-
 function withRemoved(list: MemberList, request: ApiRequest): MemberList {
   const links = urlsIn(request)
     .map((url) => parseReference(request, "instances", url, "instances"))
@@ -240,6 +195,20 @@ function withRemoved(list: MemberList, request: ApiRequest): MemberList {
   return { ...list, instances: unlessEmpty([...members]) };
 }
 
+function groupsIn(request: ApiRequest): UnmanagedGroup[] {
+  const backends = (request.body.backends ?? []) as { group: string }[];
+  return backends.map(({ group }) => referenced(request, "backends.group", group, "instanceGroups"));
+}
+
+function updatedService(service: Resource & { fingerprint: string; protocol: string }, request: ApiRequest): object {
+  const { fingerprint, protocol } = request.body;
+  if (fingerprint !== service.fingerprint) throw statusError(412);
+  if (protocol !== service.protocol && userOf(request.project, service.selfLink)) {
+    throw invalidField("resource.protocol", String(protocol), "Must match the protocol of its forwarding rules.");
+  }
+  return buildService(request);
+}
+
 function buildService(request: ApiRequest): object {
   const { body, project, scope } = request;
   onlyFields(body, ["name", "description", ...OUTPUT_FIELDS, ...SERVICE_FIELDS]);
@@ -249,10 +218,10 @@ function buildService(request: ApiRequest): object {
   if (healthChecks.length !== 1) {
     throw invalidField("resource.healthChecks", healthChecks.join(), "Exactly one health check is required.");
   }
-  const backends = ((body.backends ?? []) as { group: string }[]).map((backend) => ({
-    ...backend,
-    group: referenced(request, "backends.group", backend.group, "instanceGroups").selfLink,
-  }));
+  const backends = groupsIn(request).map((group, index) => {
+    checkAttachable(project, group, index);
+    return { ...(body.backends as object[])[index], group: group.selfLink };
+  });
   return withoutEmpty({
     sessionAffinity: "NONE",
     ...body,

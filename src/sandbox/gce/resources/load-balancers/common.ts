@@ -1,7 +1,7 @@
 import type { ApiRequest, WriteRoute } from "../../api/route.ts";
-import { statusError } from "../../http/errors.ts";
+import { type ApiError, statusError } from "../../http/errors.ts";
 import type { Project } from "../../state/project.ts";
-import { LINK_BASE, type Resource } from "../../state/resource.ts";
+import type { Resource } from "../../state/resource.ts";
 import { methodName, type StoredType } from "../stored.ts";
 import { collectionOf, deleteRoute } from "../writable.ts";
 
@@ -17,39 +17,28 @@ interface Referrer extends Resource {
 }
 
 export function pathOf(link: string): string {
-  return link.replace(LINK_BASE, "");
-}
-
-export function everywhere<Item extends Resource>(project: Project, collection: string): Item[] {
-  return [...project.collections].flatMap(([path, { items }]) =>
-    path.endsWith(`/${collection}`) ? (items as Item[]) : [],
-  );
+  return link.replace(/^https?:\/\/.*?\/(?=projects\/)/, "");
 }
 
 export function userOf(project: Project, link: string): Resource | undefined {
   return ["forwardingRules", "targetPools", "backendServices"]
-    .flatMap((collection) => everywhere<Referrer>(project, collection))
+    .flatMap((collection) => project.everywhere<Referrer>(collection))
     .find(({ target, backendService, healthChecks = [], backends = [] }) =>
       [target, backendService, ...healthChecks, ...backends.map(({ group }) => group)].includes(link),
     );
 }
 
-/** "In use" arrives inside the operation, as it can from the real API. */
-export function guardedDeleteRoute(type: StoredType): WriteRoute {
-  const route = deleteRoute(type);
+/** Adds a check that Compute makes only inside the operation, after it has accepted the write. */
+export function checkedInOperation(
+  route: WriteRoute,
+  check: (request: ApiRequest, targetLink: string) => void,
+): WriteRoute {
   return {
     ...route,
     handle(request) {
       const write = route.handle(request);
       const apply = (): void => {
-        const user = userOf(request.project, write.targetLink);
-        if (user) {
-          throw statusError(
-            400,
-            "resourceInUseByAnotherResource",
-            `The ${type.kind} resource '${pathOf(write.targetLink)}' is already being used by '${pathOf(user.selfLink)}'`,
-          );
-        }
+        check(request, write.targetLink);
         write.apply();
       };
       return { ...write, apply };
@@ -57,9 +46,25 @@ export function guardedDeleteRoute(type: StoredType): WriteRoute {
   };
 }
 
+export function inUse(type: StoredType, link: string, user: Resource): ApiError {
+  return statusError(
+    400,
+    "resourceInUseByAnotherResource",
+    `The ${type.kind} resource '${pathOf(link)}' is already being used by '${pathOf(user.selfLink)}'`,
+  );
+}
+
+/** "In use" arrives inside the operation, as it can from the real API. */
+export function guardedDeleteRoute(type: StoredType): WriteRoute {
+  return checkedInOperation(deleteRoute(type), ({ project }, link) => {
+    const user = userOf(project, link);
+    if (user) throw inUse(type, link, user);
+  });
+}
+
 const VERBS: Readonly<Record<string, WriteRoute["verb"]>> = { patch: "PATCH", update: "PUT" };
 
-/** `change` checks the request and returns the resource's new fields. It runs again as the operation ends. */
+/** `change` checks the request and returns the resource's new fields. It runs again as the operation takes effect. */
 export function changeRoute<Item extends Resource>(
   type: StoredType,
   method: string,

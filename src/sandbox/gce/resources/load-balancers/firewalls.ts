@@ -1,4 +1,4 @@
-import { parseCidr } from "../../../../config/cidr.ts";
+import { ipFamily, parseCidr } from "../../../../config/cidr.ts";
 import type { ApiRequest, Route } from "../../api/route.ts";
 import { invalidField } from "../../http/errors.ts";
 import { readRoutes, type StoredType } from "../stored.ts";
@@ -24,6 +24,9 @@ const FIREWALLS: StoredType = {
   fields: `${COMMON_FIELDS},${SETTABLE.join()},logConfig`,
 };
 const POLICY = "compute.networks.updatePolicy";
+const MAX_TARGET_TAGS = 70;
+const MAX_SOURCE_RANGES = 5000;
+const MAX_PORT_ENTRIES = 100;
 
 export const firewallRoutes: Route[] = [
   ...readRoutes(FIREWALLS),
@@ -39,16 +42,35 @@ export const firewallRoutes: Route[] = [
 function build(before: object, request: ApiRequest): object {
   onlyFields(request.body, ["name", "description", ...SETTABLE]);
   const rule = withoutEmpty({ ...before, ...request.body });
-  for (const field of ["sourceRanges", "destinationRanges"]) {
-    const bad = ((rule[field] ?? []) as string[]).find(
-      (range) => !parseCidr(range.includes("/") ? range : `${range}/32`),
-    );
-    if (bad) throw invalidField(`resource.${field}`, bad, "Must be a CIDR address range.");
-  }
   if (!rule.allowed === !rule.denied) {
     throw invalidField("resource.allowed", "", "Exactly one of allowed and denied must be given.");
   }
   // With no source, a rule lets everyone in.
   const sourceRanges = rule.sourceRanges ?? (rule.sourceTags ? undefined : ["0.0.0.0/0"]);
+  checkRanges({ sourceRanges, destinationRanges: rule.destinationRanges });
+  checkCount("targetTags", rule.targetTags, MAX_TARGET_TAGS);
+  checkCount("sourceRanges", sourceRanges, MAX_SOURCE_RANGES);
+  const action = rule.allowed ? "allowed" : "denied";
+  const ports = (rule[action] as { ports?: string[] }[]).flatMap((entry) => entry.ports ?? []);
+  checkCount(`${action}.ports`, ports, MAX_PORT_ENTRIES);
   return { ...rule, sourceRanges, network: referenced(request, "network", rule.network, "networks").selfLink };
+}
+
+function checkRanges(rangesByField: Record<string, unknown>): void {
+  const families = new Set<number>();
+  for (const [field, ranges = []] of Object.entries(rangesByField)) {
+    for (const range of ranges as string[]) {
+      const family = parseCidr(range)?.family ?? ipFamily(range);
+      if (!family) throw invalidField(`resource.${field}`, range, "Must be a CIDR address range.");
+      if (families.add(family).size > 1) {
+        throw invalidField(`resource.${field}`, range, "Mixture of IPv4 and IPv6 in the same rule is not allowed.");
+      }
+    }
+  }
+}
+
+function checkCount(field: string, entries: unknown, most: number): void {
+  if (Array.isArray(entries) && entries.length > most) {
+    throw invalidField(`resource.${field}`, String(entries[most]), `Too many entries specified. Maximum is ${most}.`);
+  }
 }

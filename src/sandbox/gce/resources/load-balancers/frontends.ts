@@ -1,24 +1,19 @@
 import { contains, formatRange, parseRange } from "../../../../config/ip-range.ts";
 import type { ApiRequest, GetRoute, ListRoute, Route } from "../../api/route.ts";
 import { invalidField } from "../../http/errors.ts";
+import type { ForwardingRule } from "../../state/forwarding-rule.ts";
 import type { Network, Subnetwork } from "../../state/project.ts";
 import type { Resource } from "../../state/resource.ts";
 import { readRoutes, type StoredType } from "../stored.ts";
 import { collectionOf, deleteRoute, insertRoute, onlyFields, referenced } from "../writable.ts";
-import { COMMON_FIELDS } from "./common.ts";
+import { checkedInOperation, COMMON_FIELDS, inUse } from "./common.ts";
+import { checkSharing, internalIpInUse, SHARED_PURPOSE } from "./ip-sharing.ts";
 
 interface Address extends Resource {
   readonly address: string;
   readonly addressType: string;
   readonly networkTier: string;
   readonly purpose?: string;
-}
-
-interface Rule extends Resource {
-  readonly IPAddress: string;
-  readonly IPProtocol: string;
-  readonly networkTier: string;
-  readonly portRange?: string;
 }
 
 const ADDRESSES: StoredType = {
@@ -51,8 +46,7 @@ export const frontendRoutes: Route[] = [
     handle: (request) => addressesIn(request).items.map((address) => withUsers(request, address)),
   } satisfies ListRoute,
   insertRoute(ADDRESSES, { quota: "STATIC_ADDRESSES", build: buildAddress }),
-  // Upstream relies on this leaving the IP on its rule.
-  deleteRoute(ADDRESSES),
+  checkedInOperation(deleteRoute(ADDRESSES), checkReleasable),
   ...readRoutes(RULES),
   insertRoute(RULES, { quota: "FORWARDING_RULES", permissions: ["compute.addresses.use"], build: buildRule }),
   deleteRoute(RULES),
@@ -62,8 +56,9 @@ function addressesIn(request: ApiRequest): ReturnType<typeof collectionOf<Addres
   return collectionOf<Address>(ADDRESSES, request);
 }
 
-function rulesAt(request: ApiRequest, ip: unknown): Rule[] {
-  return collectionOf<Rule>(RULES, request).items.filter(({ IPAddress }) => IPAddress === ip);
+function rulesAt(request: ApiRequest, ip: unknown): ForwardingRule[] {
+  if (ip === undefined) return [];
+  return collectionOf<ForwardingRule>(RULES, request).items.filter(({ IPAddress }) => IPAddress === ip);
 }
 
 function withUsers(request: ApiRequest, address: Address): Address & { status: string; users?: string[] } {
@@ -71,17 +66,36 @@ function withUsers(request: ApiRequest, address: Address): Address & { status: s
   return { ...(users.length > 0 ? { status: "IN_USE", users } : { status: "RESERVED" }), ...address };
 }
 
+/**
+ * Upstream relies on an address's deletion leaving the IP on its one rule. Rules can share only a reserved IP,
+ * and nothing says that the reservation can go while they do, so that is refused.
+ */
+function checkReleasable(request: ApiRequest, link: string): void {
+  const [, second] = rulesAt(request, addressesIn(request).require(request.name).address);
+  if (second) throw inUse(ADDRESSES, link, second);
+}
+
+/** Proxy-only, Private Service Connect and NAT subnetworks are listed with the others, but are not for general use. */
+function ordinarySubnetwork(request: ApiRequest): Subnetwork {
+  const subnetwork = referenced<Subnetwork>(request, "subnetwork", request.body.subnetwork, "subnetworks");
+  const { purpose = "PRIVATE", selfLink } = subnetwork;
+  if (purpose === "PRIVATE" || purpose === "PRIVATE_RFC_1918") return subnetwork;
+  throw invalidField("resource.subnetwork", selfLink, `A subnetwork with purpose ${purpose} cannot be used here.`);
+}
+
 function buildAddress(request: ApiRequest): object {
   const { body, project, scope } = request;
   onlyFields(body, ["name", "description", "address", "addressType", "networkTier", "subnetwork", "purpose"]);
   const { address: ip, networkTier = "PREMIUM" } = body;
   const refuse = (why: string): Error => invalidField("resource.address", String(ip), why);
+  // An IP that already serves cannot be made shareable afterwards.
+  if (body.purpose === SHARED_PURPOSE && rulesAt(request, ip).length > 0) throw internalIpInUse(String(ip));
   if (addressesIn(request).items.some(({ address }) => address === ip)) {
     throw refuse("Specified IP address is already reserved.");
   }
   const common = { ...body, networkTier, region: project.link(scope) };
   if (body.addressType === "INTERNAL") {
-    const subnetwork = referenced<Subnetwork>(request, "subnetwork", body.subnetwork, "subnetworks");
+    const subnetwork = ordinarySubnetwork(request);
     return { ...common, address: internalIp(subnetwork.ipCidrRange, ip, "address"), subnetwork: subnetwork.selfLink };
   }
   // Only an ephemeral IP that is in use can be promoted.
@@ -106,23 +120,15 @@ function buildRule(request: ApiRequest): object {
 }
 
 function externalRule(request: ApiRequest): object {
-  const { IPAddress: ip, IPProtocol, portRange, networkTier = "PREMIUM", target } = request.body;
+  const { IPAddress: ip, networkTier = "PREMIUM", target } = request.body;
   const refuse = (why: string): Error => invalidField("resource.IPAddress", String(ip), why);
   const address = addressesIn(request).items.find((each) => each.address === ip && each.addressType === "EXTERNAL");
+  checkSharing(request.body, rulesAt(request, ip), address);
   if (ip !== undefined && !address) {
     throw refuse(`The specified external IP address '${ip}' was not found in this region.`);
   }
   if (address && address.networkTier !== networkTier) {
     throw refuse("The network tier of the address and the rule must be the same.");
-  }
-  const bounds = (range: unknown): number[] => String(range).split("-").map(Number);
-  const [first = 0, last = 0] = bounds(portRange);
-  const clashes = (rule: Rule): boolean =>
-    rule.IPProtocol === IPProtocol &&
-    first <= (bounds(rule.portRange)[1] ?? 0) &&
-    (bounds(rule.portRange)[0] ?? 0) <= last;
-  if (rulesAt(request, ip).some(clashes)) {
-    throw refuse("Specified IP address is in-use and would result in a conflict.");
   }
   return {
     IPAddress: ip ?? nextIp(EXTERNAL_POOL),
@@ -133,8 +139,12 @@ function externalRule(request: ApiRequest): object {
 function internalRule(request: ApiRequest): object {
   const { body } = request;
   const ports = (body.ports ?? []) as string[];
-  if (ports.length > MAX_RULE_PORTS || ports.length > 0 === Boolean(body.allPorts)) {
-    throw invalidField("resource.ports", ports.join(), "Give at most 5 ports, or allPorts.");
+  if (ports.length > MAX_RULE_PORTS) {
+    const why = `Too many ports specified. Maximum is ${MAX_RULE_PORTS}.`;
+    throw invalidField(`resource.ports[${MAX_RULE_PORTS}]`, String(ports[MAX_RULE_PORTS]), why);
+  }
+  if (ports.length > 0 === Boolean(body.allPorts)) {
+    throw invalidField("resource.ports", ports.join(), "Give either ports or allPorts.");
   }
   const service = referenced<Resource & { protocol: string }>(
     request,
@@ -146,15 +156,9 @@ function internalRule(request: ApiRequest): object {
     throw invalidField("resource.IPProtocol", String(body.IPProtocol), "Must match the backend service's protocol.");
   }
   const network = referenced<Network>(request, "network", body.network, "networks");
-  const subnetwork = network.IPv4Range
-    ? undefined
-    : referenced<Subnetwork>(request, "subnetwork", body.subnetwork, "subnetworks");
-  const shared = addressesIn(request).items.some(
-    ({ address, purpose }) => address === body.IPAddress && purpose === "SHARED_LOADBALANCER_VIP",
-  );
-  if (rulesAt(request, body.IPAddress).length > 0 && !shared) {
-    throw invalidField("resource.IPAddress", String(body.IPAddress), "IP is already being used by another resource.");
-  }
+  const subnetwork = network.IPv4Range ? undefined : ordinarySubnetwork(request);
+  const address = addressesIn(request).items.find((each) => each.address === body.IPAddress);
+  checkSharing(body, rulesAt(request, body.IPAddress), address);
   const IPAddress = internalIp(subnetwork?.ipCidrRange ?? network.IPv4Range ?? "", body.IPAddress, "IPAddress");
   return { IPAddress, backendService: service.selfLink, network: network.selfLink, subnetwork: subnetwork?.selfLink };
 }

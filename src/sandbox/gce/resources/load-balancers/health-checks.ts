@@ -24,7 +24,7 @@ function routesOf(kind: string, own: readonly string[]): Route[] {
   };
   return [
     ...readRoutes(type),
-    insertRoute(type, { build }),
+    insertRoute(type, { quota: "HEALTH_CHECKS", build }),
     // A PUT replaces everything, so a field that it leaves out is lost.
     changeRoute(type, "update", [`compute.${type.service}.update`], (_, request) => build(request)),
     guardedDeleteRoute(type),

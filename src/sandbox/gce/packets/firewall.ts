@@ -1,0 +1,94 @@
+import ipaddr from "ipaddr.js";
+import type { Instance } from "../state/instance.ts";
+import type { Projects } from "../state/projects.ts";
+import type { Resource } from "../state/resource.ts";
+import { parseLink } from "../state/links.ts";
+import { portSpan } from "../state/forwarding-rule.ts";
+
+export interface Packet {
+  readonly source: string;
+  /** The destination, which a passthrough load balancer leaves as it is. */
+  readonly ip: string;
+  readonly protocol: "TCP" | "UDP";
+  readonly port: number;
+  /** Where the client is. By default it is in the forwarding rule's own region. */
+  readonly sourceRegion?: string;
+}
+
+interface PortEntry {
+  readonly IPProtocol?: string;
+  readonly ports?: readonly string[];
+}
+
+interface Firewall extends Resource {
+  readonly network?: string;
+  readonly direction?: string;
+  readonly disabled?: boolean;
+  readonly priority?: number;
+  readonly sourceRanges?: readonly string[];
+  readonly sourceTags?: readonly string[];
+  readonly destinationRanges?: readonly string[];
+  readonly targetTags?: readonly string[];
+  readonly allowed?: readonly PortEntry[];
+  readonly denied?: readonly PortEntry[];
+}
+
+const DEFAULT_PRIORITY = 1000;
+const PROTOCOL_NUMBERS = { TCP: "6", UDP: "17" };
+
+/** Tells, for any VM, whether the firewall rules of its first interface's network let this packet in. */
+export function firewallFor(projects: Projects, packet: Packet): (vm: Instance) => boolean {
+  const rulesByNetwork = new Map<string, Firewall[]>();
+  return (vm) => {
+    const network = vm.networkInterfaces?.[0]?.network ?? "";
+    const rules = rulesByNetwork.get(network) ?? ingressRules(projects, network).filter((rule) => covers(rule, packet));
+    rulesByNetwork.set(network, rules);
+    const applying = rules.filter(
+      ({ targetTags }) => !targetTags?.length || targetTags.some((tag) => vm.tags.items?.includes(tag)),
+    );
+    // A denial wins a tie. With no rule at all both sides are infinite, which gives the implied denial.
+    return bestPriority(applying.filter((rule) => !denies(rule))) < bestPriority(applying.filter(denies));
+  };
+}
+
+/** On a Shared VPC these are in the host project. A rule that names no network is in its project's default one. */
+function ingressRules(projects: Projects, networkLink: string): Firewall[] {
+  const network = parseLink(networkLink);
+  const project = network && projects.find(network.project);
+  if (!project) return [];
+  return project
+    .collection<Firewall>("global/firewalls")
+    .items.filter((rule) => !rule.disabled && rule.direction !== "EGRESS")
+    .filter((rule) => (parseLink(rule.network)?.name ?? project.network) === network.name);
+}
+
+function denies(rule: Firewall): boolean {
+  return Boolean(rule.denied?.length);
+}
+
+function bestPriority(rules: readonly Firewall[]): number {
+  return Math.min(...rules.map(({ priority = DEFAULT_PRIORITY }) => priority));
+}
+
+function covers(rule: Firewall, packet: Packet): boolean {
+  const { sourceRanges = [], sourceTags = [], destinationRanges = [] } = rule;
+  const fromAnywhere = sourceRanges.length === 0 && sourceTags.length === 0;
+  return (
+    ((denies(rule) ? rule.denied : rule.allowed) ?? []).some((entry) => coversPort(entry, packet)) &&
+    (destinationRanges.length === 0 || isInAny(packet.ip, destinationRanges)) &&
+    isInAny(packet.source, fromAnywhere ? ["0.0.0.0/0"] : sourceRanges)
+  );
+}
+
+function coversPort({ IPProtocol = "all", ports = [] }: PortEntry, { protocol, port }: Packet): boolean {
+  if (!["ALL", protocol, PROTOCOL_NUMBERS[protocol]].includes(IPProtocol.toUpperCase())) return false;
+  return ports.length === 0 || ports.map(portSpan).some(({ first, last }) => first <= port && port <= last);
+}
+
+function isInAny(ip: string, ranges: readonly string[]): boolean {
+  const address = ipaddr.parse(ip);
+  return ranges.some((range) => {
+    const [base, length] = ipaddr.parseCIDR(range.includes("/") ? range : `${range}/${range.includes(":") ? 128 : 32}`);
+    return base.kind() === address.kind() && address.match(base, length);
+  });
+}
