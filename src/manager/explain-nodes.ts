@@ -56,14 +56,17 @@ export function explainNodes(
       while (!done() && clock.now() < giveUpAt) await clock.sleep(POLL_MS, scope);
     };
     await until(() => !fleet.progress.busy);
-    const podNetwork = await podNetworkExplainers(settings, fleet, scope);
-
-    const explain = async (node: NodeView): Promise<NodeExplanation> => {
-      const observation = await observeNode(node, fleet, scope).catch((error: unknown): Observation => ({
+    const observe = (node: NodeView): Promise<Observation> =>
+      observeNode(node, fleet, scope).catch((error: unknown): Observation => ({
         kind: "refused",
         refusal: lookupFailed(error),
         final: false,
       }));
+    const chosen = [...nodes.values()].filter((node) => node.name === (name ?? node.name));
+    const observed = await Promise.all(chosen.map(async (node) => ({ node, observation: await observe(node) })));
+    const podNetwork = await podNetworkExplainers(settings, fleet, scope);
+
+    const explain = async (node: NodeView, observation: Observation): Promise<NodeExplanation> => {
       const ownership = fleet.ownershipOf(node);
       const reading = fleet.readingOf(node);
       const lifecycle = settings.controllers.has("cloud-node-lifecycle-controller");
@@ -95,6 +98,6 @@ export function explainNodes(
         ],
       };
     };
-    return Promise.all([...nodes.values()].filter((node) => node.name === (name ?? node.name)).map(explain));
+    return Promise.all(observed.map(({ node, observation }) => explain(node, observation)));
   });
 }

@@ -19,7 +19,7 @@ export function needsAllNodes({ podNetwork, controllers }: Settings): boolean {
   return podNetwork.allocator === "RangeAllocator" || controllers.has("node-route-controller");
 }
 
-/** One for each pod-network controller that runs. */
+/** One for each pod-network controller that runs. Read the VMs of the Nodes to explain first: routes depend on them. */
 export async function podNetworkExplainers(
   settings: Settings,
   fleet: Fleet,
@@ -39,7 +39,7 @@ export async function podNetworkExplainers(
     const table = new RouteTable(fleet.cloud, policy.clusterName);
     try {
       await table.refresh("foreground", signal);
-      const plan = planRoutes(routedNodesOf(fleet), table.known ?? [], policy);
+      const plan = planRoutes(routedNodesOf(fleet, table.network), table.known ?? [], policy);
       explainers.push((node) => explainRoutes(node, plan));
     } catch (error) {
       explainers.push(() => routesUnreadable(error));

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import { isComputeError } from "../../gce/errors.ts";
-import { providerIdOf } from "../../gce/names.ts";
 import { nodeSubject } from "../../kube/events.ts";
 import { networkConditionFor } from "../../kube/network-condition.ts";
 import { NodeWriter } from "../../kube/node-writer.ts";
@@ -9,20 +8,22 @@ import { messageOf } from "../../runtime/text.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import { combinedProgress, type Progress, type Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
-import { rangesOf, routedNodesOf } from "./observe.ts";
+import { describeHop } from "./next-hop.ts";
+import { confirmedVmOf, rangesOf, routedNodesOf } from "./observe.ts";
 import { type NodeRouting, planRoutes, type Route, type RouteAction, type RoutePolicy } from "./plan.ts";
 import { RouteTable } from "./table.ts";
 
 const OPERATIONS_AT_ONCE = 200;
 /** A plan covers the whole cluster, so changes are gathered for a moment first. */
 const PLAN_DELAY_MS = 100;
+const SHARED_READING_WAIT_MS = 50;
 const ALL = "all";
 
 /** node-route-controller: keeps a VPC route from each pod CIDR to its Node's VM. */
 export class RouteController implements Worker {
   private readonly table: RouteTable;
   private readonly writer: NodeWriter;
-  private readonly queues: Readonly<Record<"lists" | "plans" | "actions" | "conditions", WorkQueue>>;
+  private readonly queues: Readonly<Record<"lists" | "vms" | "plans" | "actions" | "conditions", WorkQueue>>;
   private readonly countSync: () => void;
   /** From the latest plan, by route name. */
   private actions = new Map<string, RouteAction>();
@@ -55,6 +56,7 @@ export class RouteController implements Worker {
       );
     this.queues = {
       lists: queue("routeLists", (_, signal) => this.list(signal)),
+      vms: queue("routeVms", (name, signal) => this.readVm(name, signal)),
       plans: queue("routePlans", (_, signal) => this.plan(signal)),
       actions: queue("routes", (name, signal) => this.act(name, signal)),
       conditions: queue("routeConditions", (name, signal) => this.report(name, signal)),
@@ -62,6 +64,7 @@ export class RouteController implements Worker {
     this.queues.lists.add(ALL);
     fleet.changes.add((name) => {
       this.unplanned.add(name);
+      this.queues.vms.add(name);
       this.queues.plans.add(ALL);
     });
     onNodeChange(fleet.nodes, (name) => this.queues.conditions.add(name));
@@ -89,13 +92,34 @@ export class RouteController implements Worker {
     return { againInMs: this.policy.driftPeriodMs };
   }
 
+  /** A new route depends on its VM's interfaces, and should not wait for a sweep to read them. */
+  private async readVm(name: string, signal: AbortSignal): Promise<Outcome> {
+    const { fleet, events, runtime } = this.parts;
+    const node = fleet.nodes.get(name);
+    const vm = node && confirmedVmOf(fleet, node);
+    if (!node || !vm || node.podCidrs.length === 0 || fleet.readingOf(node)) return "done";
+    // The node controller shares its reading when its write returns, which can be just after the watch shows that write.
+    await runtime.clock.sleep(SHARED_READING_WAIT_MS, signal);
+    if (fleet.readingOf(node)) return "done";
+    await fleet.inventory.read(vm, signal).catch((error: unknown) => {
+      if (!signal.aborted && this.routings.get(node.uid)?.state === "unknown") {
+        const cause = messageOf(error).replace(/\.$/, "");
+        const message = `Could not read the Node's VM, which its routes depend on: ${cause}. This is retried.`;
+        events.record(nodeSubject(node), { type: "Warning", reason: "FailedToCreateRoute", message }, signal);
+      }
+      throw error;
+    });
+    this.queues.plans.add(ALL);
+    return "done";
+  }
+
   private async plan(signal: AbortSignal): Promise<Outcome> {
     const { fleet, runtime } = this.parts;
     await runtime.clock.sleep(PLAN_DELAY_MS, signal);
     this.unplanned.clear();
     const routes = this.table.known;
     if (routes === undefined) return "done";
-    const nodes = routedNodesOf(fleet);
+    const nodes = routedNodesOf(fleet, this.table.network);
     const plan = planRoutes(nodes, routes, this.policy);
     const before = { actions: this.actions, routings: this.routings };
     this.actions = new Map(plan.actions.map((action) => [action.route.name, action]));
@@ -120,7 +144,7 @@ export class RouteController implements Worker {
     if (action.kind === "delete" && this.mayBeNeeded(route)) return { againInMs: 1000 };
     // A creation still under way for this range may be about to turn stale.
     if (action.kind === "create" && this.creating.has(route.destination.text)) return { againInMs: 1000 };
-    const details = { destRange: route.destination.text, nextHop: providerIdOf(route.nextHop) };
+    const details = { destRange: route.destination.text, nextHop: describeHop(route.nextHop) };
     const verb = action.kind === "create" ? "Creating a route" : "Deleting a route that no Node needs";
     if (!changes.proceed({ object: `route/${name}`, action: verb, details })) return "done";
     try {
@@ -175,6 +199,7 @@ export class RouteController implements Worker {
     const node = fleet.nodes.get(name);
     const routing = node && this.routings.get(node.uid);
     if (node === undefined || routing === undefined || fleet.ownershipOf(node).kind !== "ours") return "done";
+    if (routing.state === "unknown") return "done";
     if (routing.state === "pending" && !this.unroutable.has(node.uid)) return "done";
     if (routing.state === "blocked") {
       events.record(

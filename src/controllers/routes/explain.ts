@@ -11,6 +11,9 @@ export function explainRoutes(node: NodeView, plan: RoutePlan): Finding {
     return { topic, why: "Its routes are left alone until it is managed, is initialised and has a pod CIDR." };
   }
   if (routing.state === "blocked") return { topic, blockedBy: "FailedToCreateRoute", why: routing.why };
+  if (routing.state === "unknown") {
+    return { topic, blockedBy: "CloudLookupFailed", why: "Its routes are left alone until its VM can be read." };
+  }
   if (routing.state === "routed") return { topic, why: "Each pod CIDR has a route to its VM." };
   return {
     topic,

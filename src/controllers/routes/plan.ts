@@ -1,13 +1,14 @@
 import { contains, type IpRange, overlaps } from "../../config/ip-range.ts";
-import { isProjectNumber, type VmRef } from "../../gce/names.ts";
+import type { VmRef } from "../../gce/names.ts";
 import { grouped } from "../../runtime/collections.ts";
 import { familyRouteName, routeName } from "./names.ts";
+import { type Attachment, leadsTo, type NextHop, nextHopFor } from "./next-hop.ts";
 
 /** A route with this cluster's name and description, in its network. */
 export interface Route {
   readonly name: string;
   readonly destination: IpRange;
-  readonly nextHop: VmRef;
+  readonly nextHop: NextHop;
 }
 
 export interface RoutedNode {
@@ -16,6 +17,7 @@ export interface RoutedNode {
   readonly podCidrs: readonly IpRange[];
   /** Undefined for a Node that is not ours, or not yet. Its routes are neither made nor removed. */
   readonly vm: VmRef | undefined;
+  readonly attachment: Attachment;
 }
 
 export interface RoutePolicy {
@@ -27,9 +29,12 @@ export type RouteAction =
   | { readonly kind: "delete"; readonly route: Route }
   | { readonly kind: "create"; readonly route: Route; readonly node: RoutedNode };
 
-/** "blocked" never clears by itself; "pending" has a route to create, now or after a deletion. */
+/**
+ * "pending" has a route to create, now or after a deletion. "unknown" waits for its VM to be read.
+ * "blocked" clears only when someone changes a Node, a VM or a route.
+ */
 export type NodeRouting =
-  { readonly state: "routed" | "pending" } | { readonly state: "blocked"; readonly why: string };
+  { readonly state: "routed" | "pending" | "unknown" } | { readonly state: "blocked"; readonly why: string };
 
 export interface RoutePlan {
   /** Safe to run all at once: a creation appears only when nothing is in its way. */
@@ -40,6 +45,7 @@ export interface RoutePlan {
 
 const ROUTED: NodeRouting = { state: "routed" };
 const PENDING: NodeRouting = { state: "pending" };
+const UNKNOWN: NodeRouting = { state: "unknown" };
 
 export function planRoutes(nodes: readonly RoutedNode[], routes: readonly Route[], policy: RoutePolicy): RoutePlan {
   const claimants = grouped(
@@ -50,16 +56,18 @@ export function planRoutes(nodes: readonly RoutedNode[], routes: readonly Route[
     ({ destination, nextHop }) =>
       // Another cluster of the same name may share the network, but not our range.
       policy.clusterCidrs.some((cluster) => contains(cluster, destination)) &&
-      !claimants.get(destination.text)?.some(({ vm }) => vm === undefined || sameVm(vm, nextHop)),
+      !claimants.get(destination.text)?.some((node) => mayServe(node, nextHop)),
   );
   const staleNames = new Set(stale.map(({ name }) => name));
   const isUnderStale = overlapTest(stale.map(({ destination }) => destination));
   const takenNames = new Set(routes.map(({ name }) => name));
   const actions = stale.map((route): RouteAction => ({ kind: "delete", route }));
 
-  function routingOf(node: RoutedNode, nextHop: VmRef, destination: IpRange, first: boolean): NodeRouting {
+  function routingOf(node: RoutedNode, vm: VmRef, destination: IpRange, first: boolean): NodeRouting {
     const existing = byDestination.get(destination.text) ?? [];
-    if (existing.some((route) => sameVm(route.nextHop, nextHop))) return ROUTED;
+    const verdicts = existing.map((route) => leadsTo(route.nextHop, vm, node.attachment));
+    if (verdicts.includes("yes")) return ROUTED;
+    if (verdicts.includes("unknown")) return UNKNOWN;
     const rival = claimants.get(destination.text)?.find((other) => other !== node);
     if (rival) {
       return {
@@ -67,6 +75,9 @@ export function planRoutes(nodes: readonly RoutedNode[], routes: readonly Route[
         why: `Node ${rival.name} has the pod CIDR ${destination.text} too. Delete one of them and restart its kubelet.`,
       };
     }
+    if (node.attachment.kind === "unread") return UNKNOWN;
+    const nextHop = nextHopFor(vm, node.attachment, destination.family);
+    if ("problem" in nextHop) return { state: "blocked", why: nextHop.problem };
     const foreign = existing.find(({ name }) => !staleNames.has(name));
     if (foreign) {
       return {
@@ -96,19 +107,15 @@ export function planRoutes(nodes: readonly RoutedNode[], routes: readonly Route[
     const each = podCidrs.map((destination, index) => routingOf(node, vm, destination, index === 0));
     routings.set(
       node.uid,
-      each.find(({ state }) => state === "blocked") ?? (each.includes(PENDING) ? PENDING : ROUTED),
+      each.find(({ state }) => state === "blocked") ?? each.find((routing) => routing !== ROUTED) ?? ROUTED,
     );
   }
   return { actions, nodes: routings };
 }
 
-/** By VM and never by Node name, which may be an FQDN. A project number that we cannot look up matches any id. */
-function sameVm(a: VmRef, b: VmRef): boolean {
-  return (
-    a.name === b.name &&
-    a.zone === b.zone &&
-    (a.project === b.project || isProjectNumber(a.project) !== isProjectNumber(b.project))
-  );
+/** A route is kept for as long as it may be serving the Node. */
+function mayServe({ vm, attachment }: RoutedNode, nextHop: NextHop): boolean {
+  return vm === undefined || leadsTo(nextHop, vm, attachment) !== "no";
 }
 
 /** Ranges of one size overlap only when equal, which spares a mass replacement from comparing all pairs. */

@@ -1,4 +1,5 @@
 import type { protos } from "@google-cloud/compute";
+import { canonicalIp } from "../../config/cidr.ts";
 import { parseRange } from "../../config/ip-range.ts";
 import type { Cloud } from "../../gce/cloud.ts";
 import { ComputeError, isComputeError } from "../../gce/errors.ts";
@@ -6,15 +7,18 @@ import { lastSegment, parseResourcePath, projectPath, vmPath } from "../../gce/n
 import type { Network } from "../../gce/network.ts";
 import type { Priority } from "../../runtime/wait-line.ts";
 import { isRouteNameOf, ROUTE_DESCRIPTION, routePrefix } from "./names.ts";
+import type { NextHop } from "./next-hop.ts";
 import type { Route } from "./plan.ts";
 
 type ApiRoute = protos.google.cloud.compute.v1.IRoute;
 
-const FIELDS = "name,description,network,destRange,nextHopInstance,tags";
+const FIELDS = "name,description,network,destRange,nextHopInstance,nextHopIp,tags";
 const PRIORITY = 1000;
 
 /** This cluster's routes: the last list, with our own writes since. */
 export class RouteTable {
+  /** The network that the routes are in. It is known whenever they are. */
+  network: Network | undefined;
   private routes: Map<string, Route> | undefined;
   /** Written since the current list began. It may show them as they were before. */
   private written = new Set<string>();
@@ -31,6 +35,7 @@ export class RouteTable {
 
   async refresh(priority: Priority, signal: AbortSignal): Promise<void> {
     const network = await this.cloud.network.get(signal);
+    this.network = network;
     this.written = new Set();
     // The network is compared here, since the host in its URL differs between replies.
     const options = { filter: `name eq ${routePrefix(this.clusterName)}.*`, fields: FIELDS, priority };
@@ -49,8 +54,7 @@ export class RouteTable {
       description: ROUTE_DESCRIPTION,
       network: network.path,
       destRange: route.destination.text,
-      // With its project, which in a Shared VPC is not the route's.
-      nextHopInstance: vmPath(route.nextHop),
+      ...("ip" in route.nextHop ? { nextHopIp: route.nextHop.ip } : { nextHopInstance: vmPath(route.nextHop) }),
       priority: PRIORITY,
     };
     try {
@@ -96,15 +100,22 @@ export class RouteTable {
 
   /** Undefined unless everything about it says that this cluster made it. */
   private parse(route: ApiRoute, network: Network): Route | undefined {
-    const { name, description, destRange, nextHopInstance, tags } = route;
+    const { name, description, destRange, tags } = route;
     const destination = parseRange(destRange ?? "");
-    const { project, zone, name: vmName } = parseResourcePath(nextHopInstance ?? "");
+    const nextHop = nextHopOf(route);
     if (!name || !isRouteNameOf(this.clusterName, name) || description !== ROUTE_DESCRIPTION || tags?.length) {
       return undefined;
     }
-    if (lastSegment(route.network ?? "") !== network.name || !destination || !zone || !vmName) return undefined;
-    return { name, destination, nextHop: { project, zone, name: vmName } };
+    if (lastSegment(route.network ?? "") !== network.name || !destination || !nextHop) return undefined;
+    return { name, destination, nextHop };
   }
+}
+
+function nextHopOf({ nextHopInstance, nextHopIp }: ApiRoute): NextHop | undefined {
+  const { project, zone, name } = parseResourcePath(nextHopInstance ?? "");
+  if (zone && name) return { project, zone, name };
+  const ip = canonicalIp(nextHopIp ?? "");
+  return ip === undefined ? undefined : { ip };
 }
 
 function pathOf({ project }: Network, ...name: string[]): string {

@@ -1,16 +1,19 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { contains, overlaps, parseRange } from "../../../src/config/ip-range.ts";
+import type { Attachment } from "../../../src/controllers/routes/next-hop.ts";
 import { planRoutes, type Route, type RoutedNode } from "../../../src/controllers/routes/plan.ts";
 
 const range = (text: string) => parseRange(text)!;
 const policy = { clusterName: "blue", clusterCidrs: [range("10.0.0.0/16"), range("fd00::/48")] };
 const vm = (name: string) => ({ project: "p", zone: "z-a", name });
+const INSIDE = { kind: "inside", nameable: true, ips: { 4: "10.128.0.2", 6: undefined } } as const;
 const node = (uid: string, ...cidrs: string[]) => ({
   name: `${uid}.fqdn`,
   uid,
   podCidrs: cidrs.map(range),
   vm: vm(uid),
+  attachment: INSIDE,
 });
 const route = (name: string, cidr: string, hop: string, changes = {}) => ({
   name: `blue-${name}`,
@@ -18,6 +21,11 @@ const route = (name: string, cidr: string, hop: string, changes = {}) => ({
   nextHop: { ...vm(hop), ...changes },
 });
 const [A, B, SIX, OUTSIDE] = ["10.0.0.0/24", "10.0.1.0/24", "fd00::/64", "10.9.0.0/24"];
+const attached = (attachment: Attachment, cidr = A) => [{ ...node("a", cidr), attachment }];
+const GUEST: Attachment = { ...INSIDE, nameable: false };
+const APART: Attachment = { kind: "outside", network: "net" };
+const toAddress = (ip: string) => [{ ...route("a", A, "a"), nextHop: { ip } }];
+const vmNameOf = ({ nextHop }: Route) => ("name" in nextHop ? nextHop.name : undefined);
 
 test.each<[string, RoutedNode[], Route[], string[], string | undefined]>([
   ["a missing route is created", [node("a", A)], [], ["create blue-a"], "pending"],
@@ -34,6 +42,33 @@ test.each<[string, RoutedNode[], Route[], string[], string | undefined]>([
   ["two Nodes with one range get no route", [node("a", A), node("b", A)], [], [], "blocked"],
   ["an unmanaged Node keeps its route", [{ ...node("a", A), vm: undefined }], [route("a", A, "x")], [], undefined],
   ["a Node with no pod CIDR is left alone", [node("a")], [], [], undefined],
+  ["a route to the VM's address matches", attached(GUEST), toAddress("10.128.0.2"), [], "routed"],
+  ["a route to its former address goes", attached(GUEST), toAddress("10.128.0.3"), ["delete blue-a"], "pending"],
+  [
+    "a route to an address stays while the VM is unread",
+    attached({ kind: "unread" }),
+    toAddress("10.128.0.3"),
+    [],
+    "unknown",
+  ],
+  [
+    "a route to an address stays while the VM is missing",
+    attached({ kind: "gone" }),
+    toAddress("10.128.0.3"),
+    [],
+    "unknown",
+  ],
+  ["a route that names the VM needs no reading", attached({ kind: "unread" }), [route("a", A, "a")], [], "routed"],
+  ["a new route waits for a reading", attached({ kind: "unread" }), [], [], "unknown"],
+  ["a missing VM gets no route", attached({ kind: "gone" }), [], [], "blocked"],
+  ["a VM with no address of the family gets no route", attached(GUEST, SIX), [], [], "blocked"],
+  [
+    "a VM that has left the network loses its route",
+    attached(APART),
+    [route("a", A, "a")],
+    ["delete blue-a"],
+    "blocked",
+  ],
 ])("%s", (_, nodes, routes, actions, state) => {
   const plan = planRoutes(nodes, routes, policy);
   expect(plan.actions.map((action) => `${action.kind} ${action.route.name}`)).toEqual(actions);
@@ -68,7 +103,7 @@ test("plans converge in any order, and delete only what is ours and unneeded", (
         nodes.filter(({ podCidrs }) => podCidrs.some(({ text }) => text === destination.text));
       const deletable = (each: Route) =>
         policy.clusterCidrs.some((cidr) => contains(cidr, each.destination)) &&
-        holders(each).every((holder) => holder.vm && holder.vm.name !== each.nextHop.name);
+        holders(each).every((holder) => holder.vm && holder.vm.name !== vmNameOf(each));
 
       let plan = planRoutes(nodes, routes, policy);
       for (let step = 0; plan.actions.length > 0; step++) {
@@ -86,7 +121,7 @@ test("plans converge in any order, and delete only what is ours and unneeded", (
       expect(routes.filter(deletable)).toEqual([]);
       for (const each of nodes.filter((one) => one.vm && one.podCidrs.length > 0)) {
         const routed = each.podCidrs.every(({ text }) =>
-          routes.some(({ destination, nextHop }) => destination.text === text && nextHop.name === each.uid),
+          routes.some((one) => one.destination.text === text && vmNameOf(one) === each.uid),
         );
         expect(plan.nodes.get(each.uid)?.state).toBe(routed ? "routed" : "blocked");
       }

@@ -148,6 +148,20 @@ test.concurrent("a Node that repeats another's pod CIDR does not take its route"
   expect(hopsOf("10.65.12.0/24")).toEqual(["holder"]);
 });
 
+test.concurrent(
+  "a Node with no interface in the network gets a Warning, and one with a second there a route",
+  async () => {
+    gce.project.addNetwork({ name: "apart" });
+    const spec = { name: "apart", network: "apart", region: gce.region, ipCidrRange: "10.9.0.0/24" };
+    const apart = { subnetwork: gce.project.addSubnetwork(spec).selfLink };
+    await addNode("apart", ["10.65.16.0/24"], { networkInterfaces: [apart] });
+    await addNode("astride", ["10.65.17.0/24"], { networkInterfaces: [apart, {}] });
+    await warned("apart", /no interface in the network .*networks\/net\b/);
+    await Promise.all([marked("apart", UNROUTED), marked("astride")]);
+    expect([gce.countCalls(insertOf("10.65.16.0/24")), hopsOf("10.65.17.0/24")]).toEqual([0, ["astride"]]);
+  },
+);
+
 test("a network plugin's condition is left alone", async () => {
   const plugin = { ...UNROUTED, reason: "CalicoIsDown" };
   await addNode("overlay", ["10.65.13.0/24"], { conditions: [plugin] });

@@ -29,8 +29,8 @@ export function scenes(sandbox: Awaited<ReturnType<typeof useSandbox>>, project 
     routes,
     condition,
     /** An initialised Node, and a VM named by its first label. Gives upstream's name for its route. */
-    async addNode(name: string, podCIDRs: string[], { conditions = [], ...options }: any = {}) {
-      const vm = gce.addVm({ name: name.split(".")[0]!, zone: gce.project.defaultZone });
+    async addNode(name: string, podCIDRs: string[], { conditions = [], networkInterfaces, ...options }: any = {}) {
+      const vm = gce.addVm({ name: name.split(".")[0]!, zone: gce.project.defaultZone, networkInterfaces });
       const node = nodeManifest({ name, externalCloudProvider: false, providerID: vm.providerId, ...options });
       Object.assign(node.spec!, { podCIDR: podCIDRs[0], podCIDRs });
       node.status!.conditions!.push(...conditions);
@@ -50,7 +50,7 @@ export function scenes(sandbox: Awaited<ReturnType<typeof useSandbox>>, project 
     hopsOf: (range: string) =>
       routes.items
         .filter(({ destRange }) => destRange === range)
-        .map((route) => route.nextHopInstance.split("/").pop()),
+        .map((route) => route.nextHopIp ?? route.nextHopInstance.split("/").pop()),
     linkOf,
     marked: (name: string, wanted = ROUTED) =>
       eventually(async () => expect(await condition(name)).toMatchObject(wanted)),

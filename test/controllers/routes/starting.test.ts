@@ -4,12 +4,11 @@ import { NODES } from "../../../src/sandbox/kube/admin.ts";
 import { createServiceAccount } from "../../../src/sandbox/kube/service-account.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
-import { shipped } from "../../support/shipped.ts";
 import { FLAGS, ROUTED, scenes, WRITES } from "./scenes.ts";
 
 const sandbox = await useSandbox();
 const { admin, controlPlane, gce } = sandbox;
-const { addNode, condition, hopsOf, marked, routes, seed } = scenes(sandbox);
+const { addNode, condition, hopsOf, marked, routes, seed, warned } = scenes(sandbox);
 const DRIFT = "--route-reconciliation-period=1s";
 const LISTS = { method: "routes.list" };
 const failLists = () => gce.inject({ match: LISTS, fault: { kind: "error", status: 403 } });
@@ -101,21 +100,19 @@ test("nothing is deleted while the list fails, at the start or later, and drift 
   await eventually(() => expect(hopsOf("10.64.0.0/24")).toEqual([]));
 });
 
-test("in a Shared VPC the route is in the host project and names the VM's own", async () => {
-  const permissions = shipped("iam/network.yaml")[0].includedPermissions;
-  const host = gce.addProject({ id: "host-project", network: "shared", permissions });
-  const shared = scenes(sandbox, host);
-  shared.seed("10.64.1.0/24", "gone");
-  const name = await addNode("guest", ["10.64.0.0/24"]);
-  const config = await sandbox.writeCloudConfig({ "network-project-id": host.id, "network-name": "shared" });
-  await start([`--cloud-config=${config}`]);
-  await marked("guest");
-  await eventually(() =>
-    expect(shared.routes.items).toMatchObject([
-      { name, network: host.link("global/networks/shared"), nextHopInstance: shared.linkOf("guest") },
-    ]),
-  );
-  expect(routes.items).toEqual([]);
+test("a Node whose VM cannot be read keeps its route, or waits for one with a Warning", async () => {
+  const kept = seed("10.64.0.0/24", "unread", { name: await addNode("unread", ["10.64.0.0/24"]) });
+  await addNode("waiting", ["10.64.1.0/24"]);
+  const mend = gce.inject({
+    match: { method: ["instances.get", "instances.list"] },
+    fault: { kind: "error", status: 403 },
+  });
+  onTestFinished(mend);
+  await start();
+  await Promise.all([marked("unread"), warned("waiting", /Could not read the Node's VM/)]);
+  expect([routes.items, await condition("waiting")]).toEqual([[kept], undefined]);
+  mend();
+  await marked("waiting");
 });
 
 test("passes over 1,000 routed Nodes with FQDN names write nothing", async () => {
