@@ -30,8 +30,8 @@ export const SABOTAGES: Readonly<Record<Exclude<Rule, "crash">, Sabotage>> = {
   foreignTouched: { file: "controllers/routes/names.ts", guard: "NODE_PART.test(", broken: "Boolean(" },
   notConverged: {
     file: "controllers/load-balancers/plan/leftovers.ts",
-    guard: "[paths.address, paths.pool,",
-    broken: "[paths.address,",
+    guard: "[paths.pool, paths.backendService, ...holdsOf",
+    broken: "[paths.backendService, ...holdsOf",
   },
   notQuiet: {
     file: "controllers/load-balancers/plan/firewalls.ts",

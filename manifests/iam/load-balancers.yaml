@@ -42,6 +42,7 @@ includedPermissions:
   - compute.regionBackendServices.update
   - compute.regionBackendServices.use
   - compute.regionOperations.get
+  - compute.regions.get
   - compute.targetPools.addHealthCheck
   - compute.targetPools.addInstance
   - compute.targetPools.create

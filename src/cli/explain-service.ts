@@ -9,7 +9,7 @@ import { print, printJson, table } from "./output.ts";
 const STATES: Readonly<Record<ServiceExplanation["state"], string>> = {
   settled: "Its load balancer is as the Service asks.",
   pending: "Its load balancer, or its status, will be changed.",
-  blocked: "It cannot have what it asks for. Only its backends are kept current.",
+  blocked: "It cannot have what it asks for. Its backends are kept current, and its firewall rule is only narrowed.",
   tearingDown: "Its load balancer will be deleted, and then its finalizers removed.",
   paused: "It is left alone while it has the annotation gce-ccm.io/paused. These steps are waiting.",
   handedOff: "Its annotations, finalizers or forwarding rule give it to another controller.",
@@ -36,9 +36,11 @@ export async function printServiceExplanation(
     ["IP in status:", statusIp ?? "-"],
     ["Backend VMs:", String(backends)],
   ];
+  const fallsShort = state === "settled" && warnings.length > 0;
+  const summary = fallsShort ? "Nothing is pending, but its load balancer falls short of the Service." : STATES[state];
   const sections = [
     table(["Service:", reference], state === "notOurs" ? [] : facts),
-    [STATES[state], problem ?? [], warnings.map((warning) => `Warning: ${warning}`)].flat().map(printable).join("\n"),
+    [summary, problem ?? [], warnings.map((warning) => `Warning: ${warning}`)].flat().map(printable).join("\n"),
     resources.length > 0 &&
       table(
         ["EXISTS"],

@@ -95,7 +95,10 @@ export const GCE_KEYS = {
     help: "`Disabled` leaves firewall rules to someone else.",
   },
   "alpha-features": { type: featureName, list: true, help: "Ignored with a warning: no alpha feature is supported." },
-  "external-instance-groups-prefix": { type: namePrefix, help: "No effect. OpenShift writes it." },
+  "external-instance-groups-prefix": {
+    type: namePrefix,
+    help: "Instance groups with this prefix whose VMs are all Nodes back internal load balancers as they are.",
+  },
   "container-api-endpoint": { type: text, help: "No effect. It is used only on GKE." },
 } as const satisfies Record<string, GceKey>;
 

@@ -1,10 +1,12 @@
 import {
   allPaths,
   clusterIdIn,
+  isHold,
   loadBalancerName,
   NAME_FILTER,
   pathsOf,
   type Place,
+  serviceDescribedBy,
 } from "../controllers/load-balancers/names.ts";
 import type { MemberList } from "../controllers/load-balancers/resources.ts";
 import { needsTeardown } from "../controllers/load-balancers/services.ts";
@@ -42,7 +44,7 @@ export async function listResources(cloud: Cloud, signal: AbortSignal): Promise<
   const regional = (collection: string): string => projectPath(project, "regions", region, collection);
   const collections: (readonly [path: string, fields: string])[] = [
     [regional("forwardingRules"), "name,description,IPAddress,backendService"],
-    [regional("addresses"), "name"],
+    [regional("addresses"), "name,description"],
     [regional("targetPools"), "name,description,healthChecks"],
     [regional("backendServices"), "name,description,healthChecks,backends"],
     [projectPath(project, "global", "httpHealthChecks"), "name"],
@@ -54,7 +56,8 @@ export async function listResources(cloud: Cloud, signal: AbortSignal): Promise<
   }
   const lists = collections.map(async ([path, fields]) => {
     const items = await compute.list<Listed>(path, { filter: NAME_FILTER, fields }, signal);
-    return items.map((item) => [`${path}/${item.name}`, item] as const);
+    const ours = path.endsWith("/addresses") ? items.filter(isHold) : items;
+    return ours.map((item) => [`${path}/${item.name}`, item] as const);
   });
   return new Map((await Promise.all(lists)).flat());
 }
@@ -74,7 +77,7 @@ export async function findOrphans(
     const ids = found.flatMap(linksOf).flatMap((link) => clusterIdIn(link) ?? []);
     if (ids.length > 0) return ids.every((id) => id === place.clusterId);
     if (!listing.has(pool)) return false;
-    await observer.store.get(pool, signal);
+    await observer.store.get(pool, "foreground", signal);
     const members = [...(observer.store.peek<MemberList>(pool)?.members ?? [])];
     observer.store.forget(pool);
     return members.length > 0 && members.every((member) => observer.backends.members.has(member));
@@ -88,7 +91,8 @@ export async function findOrphans(
     const paths = candidates.filter((path) => allPaths(possible).includes(path) && !shared.has(path));
     const found = paths.flatMap((path) => listing.get(path) ?? []);
     if (!(await isOurs(found, possible.pool))) return [];
-    return [{ name, service: found.map(serviceOf).find(Boolean), ip: listing.get(possible.rule)?.IPAddress, paths }];
+    const service = found.map(({ description }) => serviceDescribedBy(description)).find(Boolean);
+    return [{ name, service, ip: listing.get(possible.rule)?.IPAddress, paths }];
   });
   const inUse = services.some((service) => service.wishes.type === "LoadBalancer" || needsTeardown(service));
   const unused = inUse ? [] : [...listing.keys()].filter((path) => shared.has(path));
@@ -105,8 +109,4 @@ function sharedPathsOf(place: Place): Set<string> {
 
 function linksOf({ backendService = "", healthChecks = [], backends = [] }: Listed): string[] {
   return [backendService, ...healthChecks, ...backends.map(({ group = "" }) => group)];
-}
-
-function serviceOf({ description = "" }: Listed): string | undefined {
-  return /"kubernetes\.io\/service-name":"([-a-z0-9]+\/[-a-z0-9]+)"/.exec(description)?.[1];
 }

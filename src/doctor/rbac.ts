@@ -25,7 +25,11 @@ export async function checkRbac(
     );
     try {
       return await Promise.all(
-        rights.map(async (right) => verdict(user, right, await allows(caller, other, right, signal))),
+        rights.map(async (right) => {
+          const may = (verb: string | undefined): Promise<boolean> | false =>
+            verb !== undefined && allows(caller, other, { ...right, verb }, signal);
+          return verdict(user, right, (await may(right.verb)) || (await may(right.otherVerb)));
+        }),
       );
     } catch (error) {
       // The controller manager works without the right to review its controllers' accounts.

@@ -2,14 +2,14 @@ import { randomUUID } from "node:crypto";
 import type { protos } from "@google-cloud/compute";
 import { DeadlineError, withDeadline } from "../runtime/abort.ts";
 import { backoffMs, type Clock } from "../runtime/clock.ts";
-import type { Priority } from "../runtime/wait-line.ts";
+import type { Lane } from "../runtime/rate-limiter.ts";
 import { classify, ComputeError, isComputeError, outcomeUnknown } from "./errors.ts";
 import { lastSegment, pathOfUrl } from "./names.ts";
 import { type ComputeCall, type ComputeReply, type ComputeTransport, resourceOf } from "./transport.ts";
 
 /** The server holds a wait for up to two minutes. */
 const WAIT_TIMEOUT_MS = 135_000;
-const OPERATION_DEADLINE_MS = 10 * 60_000;
+export const OPERATION_DEADLINE_MS = 10 * 60_000;
 /** Five million resources. Past this a server is looping, and the list fails rather than ends short. */
 const MAX_PAGES = 10_000;
 const INCOMPLETE_WARNINGS = new Set(["UNREACHABLE", "PARTIAL_SUCCESS"]);
@@ -19,7 +19,7 @@ export type Operation = protos.google.cloud.compute.v1.IOperation;
 export interface ReadOptions {
   /** The fields of the resource (of each item, for a list) to return. */
   readonly fields?: string;
-  readonly priority?: Priority;
+  readonly priority?: Lane;
 }
 
 export interface ListOptions extends ReadOptions {
@@ -114,7 +114,7 @@ export class Compute {
   async write(call: ComputeCall, signal: AbortSignal): Promise<Operation> {
     const query = { requestId: randomUUID(), ...call.query };
     const { body } = await this.transport.send<Operation>({ ...call, query }, signal);
-    return this.wait(body, resourceOf(call.path), signal);
+    return this.wait(body, resourceOf(call.path), signal, undefined, call.priority);
   }
 
   /** `resource` is the path of what the operation is about. */
@@ -123,13 +123,14 @@ export class Compute {
     resource: string,
     signal: AbortSignal,
     timeoutMs: number = OPERATION_DEADLINE_MS,
+    priority?: Lane,
   ): Promise<Operation> {
-    const operation = await withDeadline(timeoutMs, signal, (deadline) => this.untilDone(started, deadline)).catch(
-      (error: unknown) => {
-        signal.throwIfAborted();
-        throw error instanceof DeadlineError || error instanceof ComputeError ? outcomeUnknown(resource, error) : error;
-      },
-    );
+    const operation = await withDeadline(timeoutMs, signal, (deadline) =>
+      this.untilDone(started, priority, deadline),
+    ).catch((error: unknown) => {
+      signal.throwIfAborted();
+      throw error instanceof DeadlineError || error instanceof ComputeError ? outcomeUnknown(resource, error) : error;
+    });
     // DONE is not success: a failure arrives inside a 200.
     if (!operation.error) return operation;
     const faults = (operation.error.errors ?? []).map(({ code, message }) => ({
@@ -155,10 +156,15 @@ export class Compute {
     throw incomplete(call.path);
   }
 
-  private async untilDone(started: Operation, signal: AbortSignal): Promise<Operation> {
+  private async untilDone(started: Operation, priority: Lane | undefined, signal: AbortSignal): Promise<Operation> {
     if (started.status === "DONE") return started;
     if (!started.selfLink) throw new ComputeError("transient", "the reply is not an operation");
-    const call = { method: "POST", path: `${pathOfUrl(started.selfLink)}/wait`, timeoutMs: WAIT_TIMEOUT_MS } as const;
+    const call = {
+      method: "POST",
+      path: `${pathOfUrl(started.selfLink)}/wait`,
+      timeoutMs: WAIT_TIMEOUT_MS,
+      priority,
+    } as const;
     for (let round = 1; ; round++) {
       // A held wait looks just like a dead connection, so the first ones are given up early.
       const patienceMs = Math.min(this.transport.limits.timeoutMs * 2 ** round, WAIT_TIMEOUT_MS);

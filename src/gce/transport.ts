@@ -1,10 +1,10 @@
 import { backoffMs } from "../runtime/clock.ts";
 import type { Expiring } from "../runtime/expiring.ts";
 import { HttpClient, type HttpReply, type Query } from "../runtime/http.ts";
+import type { Lane } from "../runtime/rate-limiter.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { messageOf, parseJson } from "../runtime/text.ts";
 import { USER_AGENT } from "../runtime/version.ts";
-import type { Priority } from "../runtime/wait-line.ts";
 import { CallBudget } from "./call-budget.ts";
 import { CallMeter } from "./call-meter.ts";
 import { ComputeError, type ComputeErrorKind, errorOfReply, isComputeError, outcomeUnknown } from "./errors.ts";
@@ -34,7 +34,9 @@ export interface ComputeCall {
   readonly path: string;
   readonly query?: Query | undefined;
   readonly body?: unknown;
-  readonly priority?: Priority | undefined;
+  readonly priority?: Lane | undefined;
+  /** Runs after the wait for the budget, just before a write is first sent. It throws to withdraw the write. */
+  readonly beforeSending?: (() => void) | undefined;
   readonly timeoutMs?: number;
 }
 
@@ -87,7 +89,7 @@ export class ComputeTransport {
   async trySend<T>(call: ComputeCall, signal: AbortSignal): Promise<ComputeReply<T> | Refusal> {
     const failures = new Map<ComputeErrorKind, number>();
     for (;;) {
-      const result = await this.attempt<T>(call, signal).catch((error: unknown) => {
+      const result = await this.attempt<T>(call, failures.has("transient"), signal).catch((error: unknown) => {
         if (error instanceof ComputeError) throw inDoubt(call, failures, error);
         throw error;
       });
@@ -106,12 +108,17 @@ export class ComputeTransport {
     return this.http.close();
   }
 
-  private async attempt<T>(call: ComputeCall, signal: AbortSignal): Promise<ComputeReply<T> | Refusal> {
+  private async attempt<T>(
+    call: ComputeCall,
+    mayHaveLanded: boolean,
+    signal: AbortSignal,
+  ): Promise<ComputeReply<T> | Refusal> {
     const writing = isWrite(call);
     const budget = writing ? this.writes : this.reads;
     await budget.take(call.priority ?? "foreground", signal);
     const credentials = await this.tokens.get(signal);
     if (writing) this.runtime.guardWrite();
+    if (!mayHaveLanded) call.beforeSending?.();
     const sentAt = this.runtime.clock.now();
     let reply: HttpReply | undefined;
     try {

@@ -24,6 +24,10 @@ export class Fleet implements Worker {
   /** By canonical providerID. Two Nodes can name one VM. */
   private readonly nodeNames = new Map<string, readonly string[]>();
   private readonly vmKeys = new Map<string, string>();
+  /** The project of each Node whose VM is not in the cluster's project, by the Node's name. */
+  private readonly elsewhere = new Map<string, string>();
+  /** The names of the Nodes whose VMs are in the cluster's project. */
+  private readonly atHome = new Set<string>();
   private readonly projectNumbers: WorkQueue;
 
   constructor(
@@ -48,6 +52,22 @@ export class Fleet implements Worker {
 
   get progress(): Progress {
     return this.projectNumbers;
+  }
+
+  /** The project of some Node, when Nodes name other projects and none names the cluster's. */
+  get onlyOtherProject(): string | undefined {
+    const [project] = this.elsewhere.values();
+    return this.atHome.size === 0 ? project : undefined;
+  }
+
+  /**
+   * Why `project-id` is taken to be wrong, with the fix. A sibling project can hold VMs, routes and networks
+   * of the same names, so while this is set nothing may be matched by name, written or taken for absent there.
+   */
+  get wrongProject(): string | undefined {
+    const other = this.onlyOtherProject;
+    if (other === undefined || this.rules.multiProject) return undefined;
+    return `The cluster's Nodes are in project ${other}, and none is in ${this.cloud.project}, so nothing is changed. Correct project-id in gce.conf. If it is right, label the other Nodes ${Label.unmanaged}=true.`;
   }
 
   ownershipOf(node: NodeView): Ownership {
@@ -81,6 +101,12 @@ export class Fleet implements Worker {
     const ownership = node && this.ownershipOf(node);
     if (ownership?.kind === "unresolvedProject") this.projectNumbers.add(ownership.project);
     const key = ownership?.kind === "ours" ? providerIdOf(ownership.ref) : undefined;
+    const project =
+      ownership?.kind === "ours" ? ownership.ref.project : ownership?.kind === "otherProject" && ownership.project;
+    this.atHome.delete(name);
+    this.elsewhere.delete(name);
+    if (project === this.cloud.project) this.atHome.add(name);
+    else if (project) this.elsewhere.set(name, project);
     const oldKey = this.vmKeys.get(name);
     if (oldKey !== undefined && oldKey !== key) this.unlink(name, oldKey);
     if (key !== undefined && oldKey !== key) {

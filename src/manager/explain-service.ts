@@ -1,4 +1,5 @@
 import { describeStep } from "../controllers/load-balancers/calls.ts";
+import { parseJournal } from "../controllers/load-balancers/journal.ts";
 import { loadBalancerName } from "../controllers/load-balancers/names.ts";
 import { Observer } from "../controllers/load-balancers/observer.ts";
 import { type Plan, planLoadBalancer, planTeardown } from "../controllers/load-balancers/plan/plan.ts";
@@ -66,21 +67,27 @@ export async function explainService(
   service: ServiceView,
   signal: AbortSignal,
 ): Promise<ServiceExplanation> {
-  const { paths, situation } = await observer.observe(service, signal);
-  await observer.store.read(paths, signal);
+  const { resources, spec, situation } = await observer.observe(service, true, "foreground", signal);
   const planner = wantsLoadBalancer(service) ? planLoadBalancer : needsTeardown(service) ? planTeardown : undefined;
-  const plan = planner?.(situation());
+  const history = {
+    previousRule: parseJournal(service.journal).previousRule,
+    mayCreate: false,
+    mayDelete: () => false,
+  };
+  const unread = planner?.(situation(history)).restsOn?.filter((path) => !observer.store.knows(path));
+  await observer.store.confirm(unread ?? [], "foreground", signal);
+  const plan = planner?.(situation(history));
   return {
     service: `${service.namespace}/${service.name}`,
     loadBalancer: loadBalancerName(service.uid),
-    scheme: observer.specOf(service).scheme,
+    scheme: spec.scheme,
     statusIp: service.statusIps[0],
     state: stateOf(service, plan),
-    problem: plan?.problem,
+    problem: plan?.problem?.message,
     backends: observer.backends.members.size,
-    resources: plan ? paths.filter((path) => observer.store.peek(path) !== undefined) : [],
+    resources: plan ? resources.filter((path) => observer.store.peek(path) !== undefined) : [],
     steps: plan?.steps.map((step) => ({ stage: step.stage, action: describeStep(step), why: step.why })) ?? [],
-    warnings: plan?.warnings.map(({ message }) => message) ?? [],
+    warnings: plan?.warnings().map(({ message }) => message) ?? [],
   };
 }
 

@@ -12,6 +12,8 @@ export interface KubeNeed {
   readonly name?: string;
   /** What is lost without it, when the controller manager works all the same. */
   readonly optional?: string;
+  /** A verb that does as well as those in `verbs`. */
+  readonly otherVerb?: string;
 }
 
 export interface ComputeNeed {
@@ -40,6 +42,7 @@ const CLUSTER_ID: KubeNeed = {
   group: "",
   resource: "configmaps",
   verbs: ["get"],
+  otherVerb: "list",
   namespace: "kube-system",
   name: "ingress-uid",
 };
@@ -120,6 +123,11 @@ const NEEDS: Readonly<Record<ControllerName, ControllerNeeds>> = {
         regionOperations: ["get"],
         zoneOperations: ["get"],
       }),
+      {
+        permission: "compute.regions.get",
+        project: "cluster",
+        optional: "the region's quotas are not checked before a forwarding rule is replaced",
+      },
       ...permissionsIn("network", {
         firewalls: ["create", "delete", "get", "list", "update"],
         networks: ["get", "updatePolicy", "use"],

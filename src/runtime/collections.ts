@@ -9,6 +9,13 @@ export function grouped<Key, Value>(entries: Iterable<readonly [Key, Value]>): M
   return groups;
 }
 
+/** How often each value occurs. */
+export function counted<Value>(values: Iterable<Value>): Map<Value, number> {
+  const counts = new Map<Value, number>();
+  for (const value of values) counts.set(value, (counts.get(value) ?? 0) + 1);
+  return counts;
+}
+
 export function chunked<Item>(items: readonly Item[], size: number): Item[][] {
   return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
     items.slice(index * size, (index + 1) * size),

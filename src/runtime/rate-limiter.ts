@@ -1,9 +1,30 @@
 import type { Clock } from "./clock.ts";
-import { type Priority, WaitLine } from "./wait-line.ts";
+import { WaitLine } from "./wait-line.ts";
 
-/** A token bucket. Background callers go last and leave half of the burst to the others. */
+/**
+ * The lanes in the order in which they are served, each with the share of the burst that it must leave unused.
+ * A flood in one lane therefore never empties the bucket for the lanes above it.
+ */
+const RESERVES = {
+  /** Work on Nodes, and anything that a person waits for. */
+  foreground: 0,
+  /** Narrowing a load balancer's firewall rule. */
+  closing: 0.1,
+  /** Changes to a load balancer that serves. */
+  serving: 0.15,
+  /** A new load balancer. */
+  building: 0.2,
+  /** Sweeps and bookkeeping. */
+  background: 0.5,
+  /** A new load balancer that has already failed. */
+  retrying: 0.5,
+} as const;
+
+export type Lane = keyof typeof RESERVES;
+
+/** A token bucket, with a line of waiting callers for each lane. */
 export class RateLimiter {
-  private readonly lines = { foreground: new WaitLine(), background: new WaitLine() };
+  private readonly lines = Object.entries(RESERVES).map(([lane, reserve]) => ({ lane, reserve, line: new WaitLine() }));
   private tokens: number;
   /** In the future while paused. */
   private filledAt: number;
@@ -29,7 +50,7 @@ export class RateLimiter {
   }
 
   get waiting(): number {
-    return this.lines.foreground.length + this.lines.background.length;
+    return this.lines.reduce((sum, { line }) => sum + line.length, 0);
   }
 
   tryTake(count: number): boolean {
@@ -38,19 +59,19 @@ export class RateLimiter {
     return true;
   }
 
-  async take(priority: Priority, signal: AbortSignal): Promise<void> {
-    const turn = this.lines[priority].join(signal);
+  async take(lane: Lane, signal: AbortSignal): Promise<void> {
+    const turn = this.lines.find((each) => each.lane === lane)?.line.join(signal);
     this.serve();
     // When the last waiter aborts, the timer must not keep the process alive.
-    await turn.catch((error: unknown) => {
+    await turn?.catch((error: unknown) => {
       this.serve();
       throw error;
     });
   }
 
   /** Waits for a turn without using it up. */
-  async ready(priority: Priority, signal: AbortSignal): Promise<void> {
-    await this.take(priority, signal);
+  async ready(lane: Lane, signal: AbortSignal): Promise<void> {
+    await this.take(lane, signal);
     this.tokens++;
   }
 
@@ -62,17 +83,17 @@ export class RateLimiter {
 
   private serve(): void {
     this.cancelTimer?.();
-    while (this.waiting > 0) {
-      const priority = this.lines.foreground.length > 0 ? "foreground" : "background";
-      const needed = priority === "foreground" ? 1 : Math.ceil(this.burst / 2);
-      const missing = needed - this.available;
-      if (missing > 0) {
-        const waitMs = this.filledAt - this.clock.now() + (missing * 1000) / this.perSecond;
-        this.cancelTimer = this.clock.after(Math.ceil(waitMs), () => this.serve());
-        return;
+    for (const { reserve, line } of this.lines) {
+      while (line.length > 0) {
+        const missing = Math.max(1, Math.ceil(this.burst * reserve)) - this.available;
+        if (missing > 0) {
+          const waitMs = this.filledAt - this.clock.now() + (missing * 1000) / this.perSecond;
+          this.cancelTimer = this.clock.after(Math.ceil(waitMs), () => this.serve());
+          return;
+        }
+        this.tokens--;
+        line.admitNext();
       }
-      this.tokens--;
-      this.lines[priority].admitNext();
     }
   }
 }

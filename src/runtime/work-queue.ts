@@ -7,8 +7,11 @@ import type { Progress } from "./worker.ts";
 
 const SECONDS_BUCKETS = [0.001, 0.01, 0.1, 1, 10, 100];
 
-/** "retry" backs off like a failure, for a pass that has already reported why it could not finish. */
-export type Outcome = "done" | "retry" | { readonly againInMs: number };
+/**
+ * "retry" backs off like a failure, for a pass that has already reported why it could not finish.
+ * A pass that keeps its own backoff gives the delay, and says whether it `failed`.
+ */
+export type Outcome = "done" | "retry" | { readonly againInMs: number; readonly failed?: boolean };
 
 export interface WorkQueueOptions {
   readonly name: string;
@@ -124,7 +127,9 @@ export class WorkQueue implements Progress {
   private delayAfter(key: string, outcome: Outcome): number | undefined {
     if (outcome !== "retry") {
       this.retries.delete(key);
-      return outcome === "done" ? undefined : outcome.againInMs;
+      if (outcome === "done") return undefined;
+      if (outcome.failed) this.meters.retry(this.labels);
+      return outcome.againInMs;
     }
     const failures = (this.retries.get(key) ?? 0) + 1;
     this.retries.set(key, failures);

@@ -12,6 +12,7 @@ export async function zonesWithoutVm(
   fleet: Fleet,
   signal: AbortSignal,
 ): Promise<readonly string[] | undefined> {
+  if (fleet.wrongProject) return undefined;
   const match = await fleet.matcher.match(claimsOf(node), signal);
   return match.kind === "none" && match.wholeRegion ? match.zones : undefined;
 }

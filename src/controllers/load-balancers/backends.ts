@@ -4,16 +4,23 @@ import { parseNodeName } from "../../instances/match.ts";
 import type { Vm } from "../../instances/vm.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Label, TaintKey } from "../../kube/well-known.ts";
+import { counted } from "../../runtime/collections.ts";
 import { memberKey } from "./resources.ts";
 
 /** The VMs that every load balancer sends to. Readiness and cordons play no part: health checks decide that. */
 export interface Backends {
   /** VM ids by `ZONE/NAME`, in order. */
   readonly members: ReadonlyMap<string, string>;
-  /** Names of VMs that are neither added nor removed: their Node is not ours, or their VM has not been read. */
+  /** The name of each member's subnetwork, which is empty on a legacy network. */
+  readonly subnets: ReadonlyMap<string, string>;
+  /** Names of VMs that are neither added nor removed. */
   readonly leftAlone: ReadonlySet<string>;
+  /** Names of the VMs whose Nodes have the exclusion label. */
+  readonly excluded: ReadonlySet<string>;
   /** Members that are labelled as outside the cluster's subnetwork. A group's VMs must all be in one. */
-  readonly otherSubnet?: ReadonlySet<string>;
+  readonly otherSubnet: ReadonlySet<string>;
+  /** The name of the subnetwork that has the most members. */
+  readonly usualSubnet: string | undefined;
   /** Whether some Node's VM is yet to be read. */
   readonly unread: boolean;
   /** Firewall targets. */
@@ -27,17 +34,17 @@ export interface Backends {
 export function backendsOf(fleet: Fleet): Backends {
   const { project, region, config } = fleet.cloud;
   const vms: Vm[] = [];
-  const leftAlone = new Set<string>();
-  const otherSubnet = new Set<string>();
+  const [leftAlone, excluded, otherSubnet] = [new Set<string>(), new Set<string>(), new Set<string>()];
   let unread = false;
   for (const node of fleet.nodes.values()) {
-    if (!isEligible(node)) continue;
-    const ownership = fleet.ownershipOf(node);
+    const ours = fleet.ownershipOf(node).kind === "ours";
     const reading = fleet.readingOf(node);
-    if (ownership.kind !== "ours" || hasTaint(node, TaintKey.uninitialized) || reading === undefined) {
-      leftAlone.add(node.providerId?.split("/").at(-1) ?? parseNodeName(node.name).firstLabel);
-      unread ||= ownership.kind === "ours" && reading === undefined;
-    } else if (reading.kind === "found" && reading.vm.project === project && regionOf(reading.vm.zone) === region) {
+    if (isExcluded(node)) excluded.add(vmNameOf(node));
+    // Compute can answer 404 for a VM that runs. If it is really gone, its Node will be deleted soon.
+    else if (!ours || isJoiningOrLeaving(node) || reading?.kind !== "found") {
+      leftAlone.add(vmNameOf(node));
+      unread ||= ours && reading === undefined;
+    } else if (reading.vm.project === project && regionOf(reading.vm.zone) === region) {
       vms.push(reading.vm);
       const subnet = node.labels[Label.gkeNodePoolSubnet];
       if (subnet && config.subnetworkName && subnet !== lastSegment(config.subnetworkName)) {
@@ -46,10 +53,15 @@ export function backendsOf(fleet: Fleet): Backends {
     }
   }
   const derived = config.nodeTags.length === 0;
+  const subnets = new Map(vms.map((vm) => [memberKey(vm), lastSegment(vm.nics[0]?.subnetwork ?? "")]));
+  const [usual] = [...counted(subnets.values())].sort(([a, inA], [b, inB]) => inB - inA || a.localeCompare(b));
   return {
     members: new Map(vms.map((vm) => [memberKey(vm), vm.id] as const).sort(([a], [b]) => (a < b ? -1 : 1))),
+    subnets,
     leftAlone,
+    excluded,
     otherSubnet,
+    usualSubnet: usual?.[0] || undefined,
     unread,
     tags: derived ? [...new Set(vms.flatMap((vm) => tagOf(vm) ?? []))].sort() : config.nodeTags,
     derivedTags: derived,
@@ -57,9 +69,20 @@ export function backendsOf(fleet: Fleet): Backends {
   };
 }
 
-function isEligible(node: NodeView): boolean {
-  const excluded = !/^(0|f|F|false|FALSE|False)$/.test(node.labels[Label.excludeFromLoadBalancers] ?? "false");
-  return !node.deleting && !excluded && !hasTaint(node, TaintKey.toBeDeleted);
+function vmNameOf(node: NodeView): string {
+  return node.providerId?.split("/").at(-1) ?? parseNodeName(node.name).firstLabel;
+}
+
+function isExcluded(node: NodeView): boolean {
+  return !/^(0|f|F|false|FALSE|False)$/.test(node.labels[Label.excludeFromLoadBalancers] ?? "false");
+}
+
+/**
+ * kube-proxy fails the health check of a Node that is leaving, which stops new connections and lets open
+ * ones finish. Taking the VM out of the load balancer would cut them.
+ */
+function isJoiningOrLeaving(node: NodeView): boolean {
+  return hasTaint(node, TaintKey.uninitialized) || node.deleting || hasTaint(node, TaintKey.toBeDeleted);
 }
 
 /** The longest of its network tags that starts its name. */

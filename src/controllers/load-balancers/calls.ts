@@ -56,6 +56,8 @@ export function resultOf(step: Step, before: object | undefined): object | undef
     case "removeHealthCheck":
       return { ...list, healthChecks: list.healthChecks?.filter((check) => !sameLink(check, step.check)) };
     case "addMembers":
+      // A group's first VM gives it its subnetwork.
+      if (collection === "instanceGroups" && list.members.size === 0) return "unknown";
       return { ...list, members: new Set([...list.members, ...step.members]) };
     case "removeMembers": {
       const removed = new Set(step.members);
@@ -77,7 +79,7 @@ export function firewallCommand(step: Step): string {
   const list = (values: readonly string[] | null | undefined): string | undefined => values?.toSorted().join(",");
   const options = {
     network: step.kind === "create" ? lastSegment(rule.network ?? "") : undefined,
-    description: "body" in step ? (rule.description ?? "") : undefined,
+    description: rule.description ?? (step.kind === "create" ? "" : undefined),
     allow: list(rule.allowed?.flatMap(({ IPProtocol, ports }) => (ports ?? []).map((port) => `${IPProtocol}:${port}`))),
     "source-ranges": list(rule.sourceRanges),
     "destination-ranges": list(rule.destinationRanges),
@@ -90,5 +92,6 @@ export function firewallCommand(step: Step): string {
   const flags = Object.entries(options).flatMap(([flag, value]) =>
     value === undefined ? [] : `--${flag} ${quote(value)}`,
   );
-  return ["gcloud compute firewall-rules", verb, name, ...flags].join(" ");
+  const state = rule.disabled ? ["--disabled"] : rule.disabled === false ? ["--no-disabled"] : [];
+  return ["gcloud compute firewall-rules", verb, name, ...flags, ...state].join(" ");
 }

@@ -1,12 +1,11 @@
 import { randomBytes } from "node:crypto";
 import type { V1ConfigMap } from "@kubernetes/client-node";
 import type { Cloud } from "../../gce/cloud.ts";
-import { projectPath } from "../../gce/names.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { isKubeError } from "../../kube/errors.ts";
 import type { Changes } from "../../runtime/changes.ts";
-import { clusterIdIn, loadBalancerName } from "./names.ts";
-import type { ServiceView } from "./services.ts";
+import { clusterIdIn, regionalPath } from "./names.ts";
+import { isBegun, type ServiceView } from "./services.ts";
 
 const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 const NAME = "ingress-uid";
@@ -29,7 +28,7 @@ export class ClusterId {
   ) {}
 
   async load(signal: AbortSignal): Promise<string> {
-    const stored = await this.client.get<V1ConfigMap>(`${CONFIG_MAPS}/${NAME}`, signal);
+    const stored = await this.read(signal);
     if (stored) return (this.known = idOf(stored));
     const id = (this.known ??= (await this.recover(signal)) ?? randomBytes(8).toString("hex"));
     if (
@@ -57,13 +56,23 @@ export class ClusterId {
     }
   }
 
+  /** Some installers' roles may list ConfigMaps but not get them. Either call goes past every cache. */
+  private async read(signal: AbortSignal): Promise<V1ConfigMap | undefined> {
+    try {
+      return await this.client.get<V1ConfigMap>(`${CONFIG_MAPS}/${NAME}`, signal);
+    } catch (error) {
+      if (!isKubeError(error, "denied")) throw error;
+      return (await this.client.list<V1ConfigMap>(CONFIG_MAPS, { fieldSelector: `metadata.name=${NAME}` }, signal))[0];
+    }
+  }
+
   /** From what this cluster's load balancers point at. */
   private async recover(signal: AbortSignal): Promise<string | undefined> {
-    const { compute, project, region } = this.cloud;
-    const built = [...this.services()].filter(({ finalizers, statusIps }) => finalizers.length + statusIps.length > 0);
+    const { compute } = this.cloud;
+    const built = [...this.services()].filter(isBegun);
     const paths = built.flatMap(({ uid }) =>
       ["forwardingRules", "targetPools", "backendServices"].map((collection) =>
-        projectPath(project, "regions", region, collection, loadBalancerName(uid)),
+        regionalPath(this.cloud, collection, uid),
       ),
     );
     const links = paths.map(async (path) => {

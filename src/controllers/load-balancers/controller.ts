@@ -1,14 +1,14 @@
 import { isDeepStrictEqual } from "node:util";
 import type { KubeClient } from "../../kube/client.ts";
 import { repeat } from "../../runtime/clock.ts";
-import { messageOf } from "../../runtime/text.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import { combinedProgress, type Progress, type Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
 import { backendsOf } from "./backends.ts";
-import { Executor } from "./executor.ts";
+import { closeFirewall } from "./closer.ts";
+import { ComputeWriter } from "./compute-writer.ts";
 import { Observer } from "./observer.ts";
-import { type Cause, InvalidServiceError, Reconciler } from "./reconciler.ts";
+import { Quotas } from "./quotas.ts";
 import { ServiceWriter } from "./service-writer.ts";
 import {
   isPaused,
@@ -16,29 +16,32 @@ import {
   type ServiceCache,
   serviceSubject,
   type ServiceView,
-  type ServiceWishes,
   wantsLoadBalancer,
 } from "./services.ts";
+import { asksTheSame, type Cause, type Result, ServiceState, waitsForQuota } from "./state.ts";
+import { ServiceSync, type SyncParts } from "./sync.ts";
 
 /** Nodes come and go in waves, and each change costs a call for every Service. */
 const NODE_CHANGE_DELAY_MS = 500;
 const FIRST_SWEEP_WAIT_MS = 10_000;
 const POLL_MS = 250;
 const ALL = "all";
+/**
+ * The gaps between the extra drift checks after a start. They catch what an earlier leader's operations did
+ * that no journal tells of: changes of members, teardowns, and everything that upstream does.
+ */
+const FOLLOW_UP_GAPS_MS = [15_000, 20_000, 30_000, 50_000];
 
-/** service-lb-controller: decides when each Service's load balancer is looked at. */
+/** service-lb-controller: decides when each Service gets a pass, and remembers how its last one ended. */
 export class LoadBalancerController implements Worker {
   private readonly queue: WorkQueue;
+  private readonly closings: WorkQueue;
   private readonly backendChanges: WorkQueue;
-  private readonly observer: Observer;
-  private readonly reconciler: Reconciler;
+  private readonly syncParts: SyncParts;
   private readonly countSync: () => void;
-  /** All by Service UID. `built` holds the wishes that were last met. */
-  private readonly built = new Map<string, ServiceWishes>();
-  private readonly driftDue = new Set<string>();
-  private readonly tornDown = new Set<string>();
-  /** Services that went without waiting for us, because someone took their finalizers off. */
-  private readonly vanished = new Map<string, ServiceView>();
+  /** By Service UID. */
+  private readonly states = new Map<string, ServiceState>();
+  private readonly followUpGapsMs = [...FOLLOW_UP_GAPS_MS];
   private started = false;
 
   /** `providerClient` reads and writes the cluster ID. */
@@ -49,26 +52,25 @@ export class LoadBalancerController implements Worker {
     private readonly driftPeriodMs: number,
   ) {
     const { fleet, changes, runtime } = parts;
-    this.observer = new Observer(fleet, services, providerClient, changes, runtime.clock);
-    const executor = new Executor(fleet.cloud, this.observer.store);
-    this.reconciler = new Reconciler(
-      { ...parts, observer: this.observer, executor, kept: new Map() },
+    const observer = new Observer(fleet, services, providerClient, changes, runtime.clock);
+    this.syncParts = {
+      ...parts,
       services,
-      new ServiceWriter(parts, services),
-    );
+      observer,
+      computeWriter: new ComputeWriter(fleet, observer, runtime.clock),
+      serviceWriter: new ServiceWriter(parts, services),
+      quotas: new Quotas(fleet.cloud, runtime.clock),
+      replacements: () => this.replacements(),
+    };
     this.countSync = runtime.metrics.counter({
       name: "service_controller_loadbalancer_sync_total",
       help: "Passes over a Service's load balancer.",
     });
-    const backoff = { firstBackoffMs: 1000, longestBackoffMs: 5 * 60_000 };
-    this.queue = new WorkQueue(
-      { name: "service", ...backoff, reconcile: (uid, signal) => this.reconcile(uid, signal) },
-      runtime,
-    );
-    this.backendChanges = new WorkQueue(
-      { name: "loadBalancerBackends", ...backoff, reconcile: (_, signal) => this.followNodes(signal) },
-      runtime,
-    );
+    const queue = (name: string, reconcile: (key: string, signal: AbortSignal) => Promise<Outcome>): WorkQueue =>
+      new WorkQueue({ name, firstBackoffMs: 1000, longestBackoffMs: 60_000, reconcile }, runtime);
+    this.queue = queue("service", (uid, signal) => this.reconcile(uid, signal));
+    this.closings = queue("serviceClosings", (uid, signal) => closeFirewall(uid, fleet.cloud, this.syncParts, signal));
+    this.backendChanges = queue("loadBalancerBackends", (_, signal) => this.followNodes(signal));
     fleet.changes.add(() => this.backendChanges.add(ALL));
     services.changes.add((current, previous) => this.onServiceChange(current, previous));
   }
@@ -77,49 +79,76 @@ export class LoadBalancerController implements Worker {
     const { state } = this.services.health;
     const unwatchable = state === "denied" || state === "failing";
     const watch = { busy: !this.started && !unwatchable, failures: unwatchable ? ["Services cannot be watched"] : [] };
-    return this.started ? combinedProgress([watch, this.queue, this.backendChanges]) : watch;
+    const failures = [...this.states.values()].flatMap(({ phase, latest }) =>
+      phase.name === "failing" ? `${latest.namespace}/${latest.name}: ${phase.failure.message}` : [],
+    );
+    return this.started ? combinedProgress([watch, { busy: false, failures }, this.queue, this.backendChanges]) : watch;
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([this.services.run(signal), this.work(signal)]);
+    await Promise.all([this.services.run(signal), this.closings.run(signal), this.work(signal)]);
   }
 
   private async work(signal: AbortSignal): Promise<void> {
-    const { clock } = this.parts.runtime;
+    const { fleet, runtime } = this.parts;
+    const { clock } = runtime;
+    const { observer } = this.syncParts;
     await this.services.synced(signal);
     // Starting with half of the VMs known would be safe, but would take two rounds of calls.
     const startAt = clock.now() + FIRST_SWEEP_WAIT_MS;
-    while ((this.observer.backends = backendsOf(this.parts.fleet)).unread && clock.now() < startAt) {
+    while (((observer.backends = backendsOf(fleet)).unread || fleet.progress.busy) && clock.now() < startAt) {
       await clock.sleep(POLL_MS, signal);
     }
+    let driftCheckAt = clock.now();
     const checkDrift = (): number => {
-      if (this.started) for (const uid of this.built.keys()) this.driftDue.add(uid);
-      // All at once, so that they share one list of each collection.
-      for (const uid of this.driftDue) this.queue.add(uid);
+      const now = clock.now();
+      const isRegular = now >= driftCheckAt;
+      if (this.started) this.checkDrift(isRegular);
+      if (isRegular) driftCheckAt = now + this.driftPeriodMs * (0.9 + Math.random() / 5);
       this.started = true;
-      return this.driftPeriodMs * (0.9 + Math.random() / 5);
+      return Math.min(driftCheckAt - now + 1, this.followUpGapsMs[0] ?? Infinity);
     };
     await Promise.all([this.queue.run(signal), this.backendChanges.run(signal), repeat(clock, signal, checkDrift)]);
+  }
+
+  /** All at once, so that they share one list of each collection. */
+  private checkDrift(isRegular: boolean): void {
+    const now = this.parts.runtime.clock.now();
+    this.followUpGapsMs.shift();
+    if (isRegular) this.syncParts.observer.refusals.retryMembers();
+    for (const [uid, state] of this.states) {
+      if (!isRegular && !state.inherited) continue;
+      state.driftCheckAt = now;
+      this.queue.add(uid);
+    }
   }
 
   private onServiceChange(current: ServiceView | undefined, previous: ServiceView | undefined): void {
     const service = current ?? previous;
     if (service === undefined) return;
-    if (
-      current === undefined &&
-      !this.tornDown.delete(service.uid) &&
-      (needsTeardown({ ...service, deleting: true }) || this.built.has(service.uid))
-    ) {
-      this.vanished.set(service.uid, { ...service, deleting: true });
+    const { uid } = service;
+    if (!this.states.has(uid) && !wantsLoadBalancer(service) && !needsTeardown({ ...service, deleting: true })) return;
+    const state = this.states.get(uid) ?? new ServiceState(service, this.parts.runtime.clock.now());
+    this.states.set(uid, state);
+    state.latest = service;
+    const edited = !(current && previous && asksTheSame(current, previous));
+    if (edited) {
+      // A person who edits a Service may also have mended what Compute refused.
+      this.syncParts.observer.refusals.released();
+      this.syncParts.observer.refusals.retryMembers();
+      this.closings.add(uid);
     }
-    const same =
-      current && previous && isDeepStrictEqual(current, { ...previous, resourceVersion: current.resourceVersion });
-    if (!same) this.queue.add(service.uid);
+    const marksOf = (view: ServiceView | undefined): unknown => [
+      view?.finalizers,
+      view?.statusIps,
+      view?.hasPortsError,
+    ];
+    if (edited || !isDeepStrictEqual(marksOf(current), marksOf(previous))) this.queue.add(uid);
   }
 
   private async followNodes(signal: AbortSignal): Promise<Outcome> {
     await this.parts.runtime.clock.sleep(NODE_CHANGE_DELAY_MS, signal);
-    const { observer } = this;
+    const { observer } = this.syncParts;
     const [before, now] = [observer.backends, backendsOf(this.parts.fleet)];
     if (isDeepStrictEqual(before, now)) return "done";
     // A VM that is back under its name may have been dropped from pools while we still count it.
@@ -127,58 +156,91 @@ export class LoadBalancerController implements Worker {
       before.members.get(member) !== id && observer.store.hasMember(member);
     if ([...now.members].some(returned)) observer.store.doubtMembers();
     observer.backends = now;
-    for (const service of this.services.values()) if (wantsLoadBalancer(service)) this.queue.add(service.uid);
+    observer.refusals.follow(now);
+    this.queueServing();
     return "done";
   }
 
-  private async reconcile(uid: string, signal: AbortSignal): Promise<Outcome> {
-    const service = this.services.get(uid) ?? this.vanished.get(uid);
-    const drift = this.driftDue.delete(uid);
-    const wanted = service !== undefined && wantsLoadBalancer(service);
-    if (
-      service === undefined ||
-      isPaused(service) ||
-      !(wanted || needsTeardown(service) || this.vanished.has(uid) || this.built.has(uid))
-    ) {
-      return this.forget(uid);
-    }
-    const cause: Cause = !isDeepStrictEqual(this.built.get(uid), service.wishes)
-      ? "service"
-      : drift
-        ? "drift"
-        : "nodes";
-    this.countSync();
-    try {
-      if (wanted) {
-        this.tornDown.delete(uid);
-        const outcome = await this.reconciler.ensure(service, cause, signal);
-        if (outcome) this.built.set(uid, service.wishes);
-        return outcome ?? "done";
-      }
-      if (!(await this.reconciler.tearDown(service, signal))) return "done";
-      if (this.services.get(uid)) this.tornDown.add(uid);
-      return this.forget(uid);
-    } catch (error) {
-      signal.throwIfAborted();
-      if (cause === "drift") this.driftDue.add(uid);
-      const reason = this.vanished.has(uid)
-        ? "DeleteLoadBalancerFailed"
-        : wanted && cause === "nodes"
-          ? "UpdateLoadBalancerFailed"
-          : "SyncLoadBalancerFailed";
-      const message = `Error ${wanted ? "syncing" : "deleting"} load balancer: ${messageOf(error)}`;
-      this.parts.events.record(serviceSubject(service), { type: "Warning", reason, message }, signal);
-      // The next pass reads everything again, since what we had did not work.
-      if (cause !== "drift") this.built.delete(uid);
-      if (error instanceof InvalidServiceError) return "retry";
-      throw error;
+  /** A Service that failed before it ever served has no members to keep, so it just waits for its retry. */
+  private queueServing(): void {
+    for (const [uid, { latest, phase }] of this.states) {
+      if (wantsLoadBalancer(latest) && (phase.name !== "failing" || latest.statusIps.length > 0)) this.queue.add(uid);
     }
   }
 
+  private async reconcile(uid: string, signal: AbortSignal): Promise<Outcome> {
+    const { clock } = this.parts.runtime;
+    const state = this.states.get(uid);
+    if (state === undefined) return "done";
+    const service = this.services.get(uid) ?? { ...state.latest, deleting: true };
+    const wanted = wantsLoadBalancer(service);
+    if (isPaused(service) || (!wanted && this.isFinished(state, service))) return this.forget(uid);
+
+    const startedAt = clock.now();
+    const cause = state.causeAt(service, startedAt);
+    if (cause === "retry" && !this.hasTurn(state)) {
+      state.postpone(startedAt);
+      if (state.readAt >= state.driftCheckAt && service.statusIps.length === 0) return this.nextPass(state, startedAt);
+      return this.reconcile(uid, signal);
+    }
+    this.countSync();
+    const sync = new ServiceSync(this.syncParts, state, service, cause, signal);
+    const result = await (wanted ? sync.ensure() : sync.tearDown());
+    this.warn(result, state, service, cause, signal);
+    state.record(result, service, cause, clock.now());
+    // The group that this pass replaced has to be put back into the other Services' backend services.
+    if (sync.done.some(({ replaces }) => replaces)) this.queueServing();
+    if (result.kind === "tornDown" && this.isFinished(state, this.services.get(uid) ?? service))
+      return this.forget(uid);
+    return this.nextPass(state, startedAt, result.kind === "failed" && (cause === "edit" || cause === "retry"));
+  }
+
+  /** Whether nothing is left to do for a Service that wants no load balancer. */
+  private isFinished(state: ServiceState, service: ServiceView): boolean {
+    if (state.phase.name !== "tornDown") return !needsTeardown(service) && !state.mayHaveResources;
+    const followsUp = state.inherited && (this.followUpGapsMs.length > 0 || state.readAt < state.driftCheckAt);
+    const holdsFinalizers = this.services.get(service.uid) !== undefined && needsTeardown(service);
+    return !followsUp && !holdsFinalizers && state.journal.paths.length === 0;
+  }
+
+  /** Services that a quota has refused take turns, and leave any room that a replacement frees to that. */
+  private hasTurn({ phase, journal }: ServiceState): boolean {
+    const collection = phase.name === "failing" ? waitsForQuota(phase.failure) : undefined;
+    if (collection === undefined || journal.previousRule) return true;
+    return this.replacements() === 0 && this.syncParts.quotas.takeTurn(collection);
+  }
+
+  private replacements(): number {
+    return [...this.states.values()].filter(({ journal, phase }) => journal.previousRule && phase.name !== "failing")
+      .length;
+  }
+
+  private nextPass(state: ServiceState, startedAt: number, failed = false): Outcome {
+    const now = this.parts.runtime.clock.now();
+    const memberRetryAt = this.syncParts.observer.refusals.nextMemberRetryAt(startedAt);
+    const againInMs = Math.min(state.retryAt - now, memberRetryAt - now, state.journal.pollInMs(now));
+    // A timer may fire a little early, and a pass that comes before its time does nothing.
+    return againInMs === Infinity ? "done" : { againInMs: againInMs + 5, failed };
+  }
+
+  private warn(result: Result, { phase }: ServiceState, service: ServiceView, cause: Cause, signal: AbortSignal): void {
+    if (result.kind !== "failed" && result.kind !== "refused") return;
+    const wanted = wantsLoadBalancer(service);
+    const reason =
+      this.services.get(service.uid) === undefined
+        ? "DeleteLoadBalancerFailed"
+        : wanted && cause === "routine" && phase.name === "settled"
+          ? "UpdateLoadBalancerFailed"
+          : "SyncLoadBalancerFailed";
+    const { message: why } = result.kind === "failed" ? result.failure : result.problem;
+    const putBack = result.kind === "failed" && result.putBack ? " The old forwarding rule was put back." : "";
+    const message = `Error ${wanted ? "syncing" : "deleting"} load balancer: ${why}${putBack}`;
+    this.parts.events.record(serviceSubject(service), { type: "Warning", reason, message }, signal);
+  }
+
   private forget(uid: string): Outcome {
-    this.built.delete(uid);
-    this.vanished.delete(uid);
-    this.observer.forget(uid);
+    this.states.delete(uid);
+    this.syncParts.observer.forget(uid);
     return "done";
   }
 }

@@ -1,7 +1,8 @@
 import { createHash } from "node:crypto";
 import { projectPath } from "../../gce/names.ts";
 import type { Network } from "../../gce/network.ts";
-import type { LoadBalancerSpec, Scheme } from "./spec.ts";
+import type { Scheme } from "./scheme.ts";
+import type { LoadBalancerSpec } from "./spec.ts";
 
 /** Matches every name below, in Compute's filter syntax. */
 export const NAME_FILTER = 'name eq "(k8s-|a[0-9a-f]{31}).*"';
@@ -20,11 +21,14 @@ export interface CheckPaths {
   readonly firewall: string;
 }
 
-/** Every resource that a Service can have. The names are upstream's and may never change. */
+/** Every resource that a Service can have. The names may never change, and all but `LB-hold` are upstream's. */
 export interface Paths {
   readonly name: string;
   readonly rule: string;
-  readonly address: string;
+  /** The addresses that hold an IP while the rule is replaced. The second is for when the first name is taken. */
+  readonly holds: readonly string[];
+  /** The region's list of addresses. */
+  readonly addresses: string;
   readonly pool: string;
   readonly backendService: string;
   readonly sharedBackendServices: readonly string[];
@@ -42,11 +46,24 @@ export function loadBalancerName(serviceUid: string): string {
   return `a${serviceUid.replaceAll("-", "")}`.slice(0, 32);
 }
 
+export function trafficFirewallPath(network: Network, serviceUid: string): string {
+  return projectPath(network.project, "global", "firewalls", `k8s-fw-${loadBalancerName(serviceUid)}`);
+}
+
+/** The path of a Service's forwarding rule, target pool or own backend service. */
+export function regionalPath(
+  { project, region }: Pick<Place, "project" | "region">,
+  collection: string,
+  serviceUid: string,
+): string {
+  return projectPath(project, "regions", region, collection, loadBalancerName(serviceUid));
+}
+
 export function pathsOf(place: Place, serviceUid: string): Paths {
   const { project, region, zones, network, clusterId } = place;
   const name = loadBalancerName(serviceUid);
   const node = `k8s-${clusterId}-node`;
-  const regional = (collection: string): string => projectPath(project, "regions", region, collection, name);
+  const regional = (collection: string): string => regionalPath(place, collection, serviceUid);
   const firewall = (rule: string): string => projectPath(network.project, "global", "firewalls", rule);
   const check = (collection: string, own: string, rule: string): CheckPaths => ({
     check: projectPath(project, "global", collection, own),
@@ -56,13 +73,14 @@ export function pathsOf(place: Place, serviceUid: string): Paths {
   return {
     name,
     rule: regional("forwardingRules"),
-    address: regional("addresses"),
+    holds: [regional("addresses"), `${regional("addresses")}-hold`],
+    addresses: projectPath(project, "regions", region, "addresses"),
     pool: regional("targetPools"),
     backendService: regional("backendServices"),
     sharedBackendServices: ["TCP", "UDP"].flatMap((protocol) =>
       (["NONE", "CLIENT_IP"] as const).map((affinity) => sharedBackendService(place, { protocol, affinity })),
     ),
-    firewall: firewall(`k8s-fw-${name}`),
+    firewall: trafficFirewallPath(network, serviceUid),
     oldFirewall: firewall(name),
     denyFirewall: firewall(`k8s-fw-${name}-deny`),
     checks: {
@@ -77,7 +95,7 @@ export function pathsOf(place: Place, serviceUid: string): Paths {
 }
 
 export function allPaths(paths: Paths): string[] {
-  const { rule, address, pool, backendService, sharedBackendServices, firewall, oldFirewall, denyFirewall } = paths;
+  const { rule, holds, pool, backendService, sharedBackendServices, firewall, oldFirewall, denyFirewall } = paths;
   const checks = Object.values(paths.checks).flatMap(({ own, shared }) => [
     own.check,
     own.firewall,
@@ -86,7 +104,7 @@ export function allPaths(paths: Paths): string[] {
   ]);
   return [
     rule,
-    address,
+    ...holds,
     pool,
     backendService,
     ...sharedBackendServices,
@@ -117,6 +135,16 @@ export function sharedBackendService(
 /** Upstream compares descriptions byte for byte, the space in this one included. */
 export function describeService(service: string, ip?: string): string {
   return `{"kubernetes.io/service-name":"${service}"${ip === undefined ? "" : `, "kubernetes.io/service-ip":"${ip}"`}}`;
+}
+
+/** Whether a controller reserved this address for a Service. A user may give any name to one, so the name is no proof. */
+export function isHold({ name, description }: { name?: string | null; description?: string | null }): boolean {
+  return /^a[0-9a-f]{31}(-hold)?$/.test(name ?? "") && serviceDescribedBy(description) !== undefined;
+}
+
+/** `NAMESPACE/NAME` */
+export function serviceDescribedBy(description: string | null | undefined): string | undefined {
+  return /"kubernetes\.io\/service-name":"([-a-z0-9]+\/[-a-z0-9]+)"/.exec(description ?? "")?.[1];
 }
 
 export function describeCluster(clusterId: string): string {

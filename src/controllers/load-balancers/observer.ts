@@ -1,47 +1,61 @@
-import { parseResourcePath } from "../../gce/names.ts";
+import { lastSegment, parseResourcePath } from "../../gce/names.ts";
 import type { Fleet } from "../../instances/fleet.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import type { Changes } from "../../runtime/changes.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { Expiring } from "../../runtime/expiring.ts";
+import type { Lane } from "../../runtime/rate-limiter.ts";
 import { type Backends, backendsOf } from "./backends.ts";
 import { ClusterId } from "./cluster-id.ts";
-import { allPaths, type Place, pathsOf } from "./names.ts";
-import { planGroups } from "./plan/members.ts";
+import { Conflicts } from "./conflicts.ts";
+import { type ExternalGroup, listExternalGroups } from "./external-groups.ts";
+import { parseJournal } from "./journal.ts";
+import { allPaths, type Paths, pathsOf, type Place, regionalPath } from "./names.ts";
+import { planGroups } from "./plan/groups.ts";
 import { wantsShared } from "./plan/plan.ts";
-import type { Situation } from "./plan/steps.ts";
+import type { History, Situation } from "./plan/steps.ts";
+import { Refusals } from "./refusals.ts";
+import { type Address, type ForwardingRule, schemeOf } from "./resources.ts";
 import {
+  Finalizer,
+  isBegun,
+  isPaused,
   needsTeardown,
   type ServiceCache,
   type ServiceView,
   type ServiceWishes,
   wantsLoadBalancer,
 } from "./services.ts";
-import { isHandedOff, type LoadBalancerSpec, parseSpec } from "./spec.ts";
+import { isHandedOff, type LoadBalancerSpec, parseSpec, type PresentKind } from "./spec.ts";
 import { ResourceStore } from "./store.ts";
 import { Subnets } from "./subnets.ts";
 
 const PLACE_VALID_MS = 60_000;
-const UNUSABLE_FOR_MS = 10 * 60_000;
+const EXTERNAL_GROUPS_VALID_MS = 10_000;
 
 /** A Service's situation over one pass. It shows the store and the backends as they are when it is asked. */
 export interface Observation {
-  /** Every resource to read. */
-  readonly paths: readonly string[];
-  situation(lostIp?: string): Situation;
+  readonly spec: LoadBalancerSpec;
+  readonly paths: Paths;
+  /** Every resource that the Service can have, and that we look after. */
+  readonly resources: readonly string[];
+  situation(history: History): Situation;
 }
 
 /** Gathers what the planner needs. The controller, `explain` and `doctor` all look through it. */
 export class Observer {
   readonly store: ResourceStore;
+  readonly refusals: Refusals;
+  readonly conflicts: Conflicts;
   readonly place: Expiring<Place>;
+  /** The forwarding rules that passes are about to make, by Service UID. No other Service may take their ports. */
+  readonly claims = new Map<string, ForwardingRule>();
   backends: Backends;
   private readonly subnets: Subnets;
-  private readonly specs = new WeakMap<ServiceWishes, LoadBalancerSpec>();
+  private readonly externalGroups: Expiring<readonly ExternalGroup[]>;
+  private readonly specs = new WeakMap<ServiceWishes, { present: string; spec: LoadBalancerSpec }>();
   private readonly ownPaths = new Map<string, readonly string[]>();
-  /** Until when, by collection, member and VM id. */
-  private readonly unusable = new Map<string, number>();
 
   /** `client` reads the cluster ID, and records a new one if `changes` lets it. */
   constructor(
@@ -53,6 +67,8 @@ export class Observer {
   ) {
     const { cloud } = fleet;
     this.store = new ResourceStore(cloud, clock);
+    this.refusals = new Refusals(clock);
+    this.conflicts = new Conflicts(clock);
     this.subnets = new Subnets(cloud, clock);
     this.backends = backendsOf(fleet);
     const id = new ClusterId(client, cloud, changes, () => services.values());
@@ -67,11 +83,29 @@ export class Observer {
         validForMs: PLACE_VALID_MS,
       };
     });
+    this.externalGroups = new Expiring(clock, async () => ({
+      value: await listExternalGroups(cloud, (await cloud.zones.get(NEVER_ABORTED)).names),
+      validForMs: EXTERNAL_GROUPS_VALID_MS,
+    }));
   }
 
-  specOf({ wishes }: ServiceView): LoadBalancerSpec {
-    const spec = this.specs.get(wishes) ?? parseSpec(wishes);
-    this.specs.set(wishes, spec);
+  get managesFirewalls(): boolean {
+    return this.fleet.cloud.config.firewallRulesManagement !== "Disabled";
+  }
+
+  /** Why no load balancer may be touched: what is absent from the wrong project proves nothing. */
+  get wrongProject(): string | undefined {
+    const { wrongProject, onlyOtherProject, cloud } = this.fleet;
+    const advice = `No Node is in project ${cloud.project}, where the load balancers are kept. Check project-id in gce.conf.`;
+    return wrongProject ?? (onlyOtherProject && advice);
+  }
+
+  specOf(service: ServiceView): LoadBalancerSpec {
+    const kind = this.presentKindOf(service);
+    const present = `${kind?.scheme} ${kind?.tier}`;
+    const known = this.specs.get(service.wishes);
+    const spec = known?.present === present ? known.spec : parseSpec(service.wishes, kind);
+    this.specs.set(service.wishes, { present, spec });
     return spec;
   }
 
@@ -81,82 +115,110 @@ export class Observer {
     this.ownPaths.delete(serviceUid);
   }
 
-  /** It is tried again after a while, or as soon as the VM that `planned` knew is replaced. */
-  markUnusable(path: string, member: string, planned: Backends): void {
-    const now = this.clock.now();
-    for (const [key, until] of this.unusable) if (until < now) this.unusable.delete(key);
-    this.unusable.set(unusableKey(path, member, planned), now + UNUSABLE_FOR_MS);
-  }
-
-  /** Those that Compute does not list just now. */
-  async absentOf(members: readonly string[], signal: AbortSignal): Promise<string[]> {
-    const { inventory, cloud } = this.fleet;
-    const lookups = members.map(async (member) => {
-      const [zone = "", name = ""] = member.split("/");
-      return (await inventory.lookup({ project: cloud.project, zone, name }, signal)).kind === "found" ? [] : [member];
-    });
-    return (await Promise.all(lookups)).flat();
-  }
-
-  /** Reads no load balancer resource: the caller has the store do that. */
-  async observe(service: ServiceView, signal: AbortSignal): Promise<Observation> {
-    const { store } = this;
-    const spec = this.specOf(service);
-    const needsSubnet = spec.scheme === "internal" && wantsLoadBalancer(service);
-    const [known, subnet] = await Promise.all([
-      this.place.get(signal),
-      needsSubnet ? this.subnets.find(spec.subnetName, signal) : { legacyNetwork: false, path: undefined },
-    ]);
+  /** Reads all of the Service's resources if `fresh`, and otherwise only those that are not known. */
+  async observe(service: ServiceView, fresh: boolean, lane: Lane, signal: AbortSignal): Promise<Observation> {
+    const { store, wrongProject } = this;
+    if (wrongProject) throw new Error(wrongProject);
+    const known = await this.place.get(signal);
     const zones = new Set(known.zones);
     for (const member of this.backends.members.keys()) zones.add(member.slice(0, member.indexOf("/")));
     const place = { ...known, zones: [...zones] };
     const paths = pathsOf(place, service.uid);
-    const managesFirewalls = this.fleet.cloud.config.firewallRulesManagement !== "Disabled";
-    const isManaged = (path: string): boolean => managesFirewalls || parseResourcePath(path).collection !== "firewalls";
-
-    const situation = (lostIp?: string): Situation => {
-      let groupsInUse: ReadonlySet<string> | undefined;
-      const now: Situation = {
-        service,
-        spec,
-        place,
-        paths,
-        subnet,
-        managesFirewalls,
-        lostIp,
-        backends: this.backends,
-        addresses: store.addresses,
-        existing: (path) => store.peek(path),
-        isUnusable: (path, member) =>
-          this.unusable.size > 0 &&
-          (this.unusable.get(unusableKey(path, member, this.backends)) ?? 0) > this.clock.now(),
-        wantedByOthers: (path) => {
-          const groups = (groupsInUse ??= new Set(planGroups(now).wanted));
-          return [...this.services.values()].some(
-            (other) =>
-              other.uid !== service.uid &&
-              wantsLoadBalancer(other) &&
-              this.willTearDown(other) &&
-              wantsShared(this.specOf(other), path, place, paths, groups),
-          );
-        },
-      };
-      return now;
-    };
-    const managed = allPaths(paths).filter(isManaged);
+    const resources = allPaths(paths).filter(
+      (path) => this.managesFirewalls || parseResourcePath(path).collection !== "firewalls",
+    );
     this.ownPaths.set(
       service.uid,
-      managed.filter((path) => path.includes(paths.name)),
+      resources.filter((path) => path.includes(paths.name)),
     );
-    return { paths: managed, situation };
+    const startedAt = this.clock.now();
+    const unknown = [...resources, paths.addresses].filter((path) => fresh || !store.knows(path));
+    await store.read(unknown, lane, signal);
+
+    const spec = this.specOf(service);
+    const wanted = wantsLoadBalancer(service);
+    // Even a Service that now asks for an external one may have to keep its internal load balancer.
+    const usesGroups = spec.scheme === "internal" || this.presentKindOf(service)?.scheme === "internal";
+    const [subnet, externalGroups] = await Promise.all([
+      wanted && spec.scheme === "internal"
+        ? this.subnets.find(spec.subnetName, this.backends.usualSubnet, signal)
+        : { legacyNetwork: false },
+      wanted && usesGroups ? this.externalGroups.get(signal) : [],
+    ]);
+    const fixed = { service, spec, place, paths, subnet, externalGroups };
+    return { spec, paths, resources, situation: (history) => this.situationOf({ ...fixed, history }, startedAt) };
+  }
+
+  private situationOf(
+    given: Pick<Situation, "service" | "spec" | "place" | "paths" | "subnet" | "externalGroups" | "history">,
+    startedAt: number,
+  ): Situation {
+    const { store, refusals, conflicts } = this;
+    const { service, place, paths } = given;
+    const { subnetworkName } = this.fleet.cloud.config;
+    const others = (): ServiceView[] => [...this.services.values()].filter(({ uid }) => uid !== service.uid);
+    let groups: ReadonlySet<string> | undefined;
+    const groupsInUse = (): ReadonlySet<string> => (groups ??= new Set(planGroups(situation).wanted));
+    const situation: Situation = {
+      ...given,
+      backends: this.backends,
+      configuredSubnet: subnetworkName && lastSegment(subnetworkName),
+      managesFirewalls: this.managesFirewalls,
+      addresses: store.peek<Address[]>(paths.addresses) ?? [],
+      existing: (path) => store.peek(path),
+      isUnreadable: (path) => store.isUnreadable(path),
+      isContested: (path) => conflicts.isContested(path, store.peek(path)),
+      isKept: (path) =>
+        refusals.isInUse(path) ||
+        others().some(
+          (other) => this.willTearDown(other) && wantsShared(this.specOf(other), path, place, paths, groupsInUse),
+        ),
+      isIrreplaceable: (group) =>
+        refusals.isIrreplaceable(group) ||
+        others().some((other) => isPaused(other) && other.finalizers.includes(Finalizer.internal)),
+      refusalOf: (path, member) => {
+        const refusal = refusals.ofMember(path, member);
+        // Judged at the pass's start, or with slow operations a pass could try the same VMs in turn for ever.
+        return refusal && { ...refusal, due: refusal.retryAt <= startedAt };
+      },
+      backendServices: () => [
+        paths.backendService,
+        ...paths.sharedBackendServices,
+        ...others().flatMap(({ uid, finalizers }) =>
+          finalizers.includes(Finalizer.internal) ? regionalPath(place, "backendServices", uid) : [],
+        ),
+      ],
+      neighboursAt: (ip) =>
+        others()
+          .filter((other) => isBegun(other) || this.claims.has(other.uid))
+          .flatMap((other) => [this.ruleOf(other), this.claims.get(other.uid)])
+          .flatMap((rule) => (rule?.IPAddress === ip ? rule : [])),
+    };
+    return situation;
+  }
+
+  /** The rule that serves, or that did until it was deleted to be replaced. */
+  private ruleOf({ uid, journal }: ServiceView): ForwardingRule | undefined {
+    const rule = this.store.peek<ForwardingRule>(regionalPath(this.fleet.cloud, "forwardingRules", uid));
+    return rule ?? (journal === undefined ? undefined : parseJournal(journal).previousRule);
+  }
+
+  private presentKindOf(service: ServiceView): PresentKind | undefined {
+    const rule = this.ruleOf(service);
+    if (rule) {
+      const scheme = schemeOf(rule);
+      return { scheme, tier: scheme === "external" ? (rule.networkTier ?? "PREMIUM") : undefined };
+    }
+    if (service.statusIps.length === 0) return undefined;
+    return { scheme: service.finalizers.includes(Finalizer.internal) ? "internal" : "external" };
   }
 
   /** Whatever is kept for a Service that we never built would be left behind when that one goes. */
   private willTearDown(service: ServiceView): boolean {
-    return needsTeardown({ ...service, deleting: true }) && !isHandedOff(service, this.specOf(service).scheme);
+    return (
+      wantsLoadBalancer(service) &&
+      needsTeardown({ ...service, deleting: true }) &&
+      !isHandedOff(service, this.specOf(service).scheme)
+    );
   }
-}
-
-function unusableKey(path: string, member: string, { members }: Backends): string {
-  return `${parseResourcePath(path).collection} ${member} ${members.get(member)}`;
 }

@@ -1,5 +1,6 @@
 import type { protos } from "@google-cloud/compute";
 import { pathOfUrl } from "../../gce/names.ts";
+import type { Scheme } from "./scheme.ts";
 
 export type Address = protos.google.cloud.compute.v1.IAddress;
 export type ForwardingRule = protos.google.cloud.compute.v1.IForwardingRule;
@@ -12,8 +13,27 @@ export type HealthCheck = protos.google.cloud.compute.v1.IHealthCheck & { port?:
 /** A target pool or an instance group. Members are `ZONE/NAME`. */
 export interface MemberList {
   readonly members: ReadonlySet<string>;
+  /** A group has none until its first VM joins, and then keeps that VM's for good. */
+  readonly subnetwork?: string | null | undefined;
   readonly sessionAffinity?: string | null;
   readonly healthChecks?: readonly string[] | null;
+}
+
+export function schemeOf(resource: ForwardingRule | Address): Scheme {
+  const { loadBalancingScheme, addressType } = resource as ForwardingRule & Address;
+  return (loadBalancingScheme ?? addressType) === "INTERNAL" ? "internal" : "external";
+}
+
+/** The first and last port of each range, from entries such as "80" and "90-95". None means every port. */
+export function portBounds(entries: readonly string[] | null | undefined): (readonly [first: number, last: number])[] {
+  return (entries?.length ? entries : ["1-65535"]).map((entry) => {
+    const [first = 0, last = first] = entry.split("-").map(Number);
+    return [first, last];
+  });
+}
+
+export function forwardedPorts({ portRange, ports }: ForwardingRule): ReturnType<typeof portBounds> {
+  return portBounds(portRange ? [portRange] : ports);
 }
 
 export function memberKey({ zone, name }: { zone: string; name: string }): string {

@@ -4,6 +4,7 @@ import type { EventSubject } from "../../kube/events.ts";
 import { type ObjectView, WatchCache } from "../../kube/watch-cache.ts";
 import { pick } from "../../runtime/collections.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
+import { type AnnotationKey, type MisspeltKey, misspeltKeysIn, normalized, ServiceAnnotation } from "./annotations.ts";
 
 /** Upstream's names, stored on users' Services. No finalizer may be added: upstream would never remove it. */
 export const Finalizer = {
@@ -12,32 +13,20 @@ export const Finalizer = {
   internal: "gke.networking.io/l4-ilb-v1",
 } as const;
 
-export const ServiceAnnotation = {
-  type: "networking.gke.io/load-balancer-type",
-  oldType: "cloud.google.com/load-balancer-type",
-  tier: "cloud.google.com/network-tier",
-  globalAccess: "networking.gke.io/internal-load-balancer-allow-global-access",
-  subnet: "networking.gke.io/internal-load-balancer-subnet",
-  share: "cloud.google.com/load-balancer-backend-share",
-  alphaShare: "alpha.cloud.google.com/load-balancer-backend-share",
-  sourceRanges: "service.beta.kubernetes.io/load-balancer-source-ranges",
-  rbs: "cloud.google.com/l4-rbs",
-  addresses: "networking.gke.io/load-balancer-ip-addresses",
-  paused: "gce-ccm.io/paused",
-} as const;
-
 export const PORTS_ERROR = "LoadBalancerPortsError";
+/** The condition whose message is the Service's journal. */
+export const OPERATIONS_PENDING = "gce-ccm.io/OperationsPending";
 
 /** Upstream's gke-service-lb-controller builds for these, under our names and finalizers. */
 const GKE_CLASS = /^networking\.gke\.io\/l4-regional-(external|internal)-legacy$/;
-
-type AnnotationKey = (typeof ServiceAnnotation)[keyof typeof ServiceAnnotation];
 
 /** What a user can edit that bears on the load balancer. */
 export interface ServiceWishes {
   readonly type: string | undefined;
   readonly loadBalancerClass: string | undefined;
   readonly annotations: Readonly<Partial<Record<AnnotationKey, string>>>;
+  readonly misspeltKeys: readonly MisspeltKey[];
+  readonly ipFamilies: readonly string[];
   readonly ports: readonly { readonly protocol: string; readonly port: number }[];
   readonly sourceRanges: readonly string[];
   readonly loadBalancerIp: string | undefined;
@@ -54,6 +43,7 @@ export interface ServiceView extends ObjectView {
   readonly wishes: ServiceWishes;
   readonly statusIps: readonly string[];
   readonly hasPortsError: boolean;
+  readonly journal: string | undefined;
 }
 
 /** By UID, since a load balancer belongs to one incarnation of a name. */
@@ -76,6 +66,8 @@ export function projectService({ metadata = {}, spec = {}, status = {} }: V1Serv
       type: spec.type,
       loadBalancerClass: spec.loadBalancerClass,
       annotations: pick(metadata.annotations, Object.values(ServiceAnnotation)),
+      misspeltKeys: spec.type === "LoadBalancer" ? misspeltKeysIn(metadata.annotations) : [],
+      ipFamilies: spec.ipFamilies ?? ["IPv4"],
       ports: (spec.ports ?? []).map(({ protocol = "TCP", port }) => ({ protocol, port })),
       sourceRanges: spec.loadBalancerSourceRanges ?? [],
       loadBalancerIp: spec.loadBalancerIP || undefined,
@@ -84,6 +76,7 @@ export function projectService({ metadata = {}, spec = {}, status = {} }: V1Serv
     },
     statusIps: (status.loadBalancer?.ingress ?? []).map(({ ip }) => ip ?? ""),
     hasPortsError: status.conditions?.some(({ type }) => type === PORTS_ERROR) ?? false,
+    journal: status.conditions?.find(({ type }) => type === OPERATIONS_PENDING)?.message,
   };
 }
 
@@ -93,6 +86,11 @@ export function serviceSubject({ namespace, name, uid }: ServiceView): EventSubj
 
 export function wantsLoadBalancer({ deleting, wishes }: ServiceView): boolean {
   return !deleting && wishes.type === "LoadBalancer" && wishes.loadBalancerClass === undefined;
+}
+
+/** Whether some controller has begun to build for it. */
+export function isBegun({ finalizers, statusIps }: ServiceView): boolean {
+  return statusIps.length > 0 || Object.values<string>(Finalizer).some((name) => finalizers.includes(name));
 }
 
 export function needsTeardown(service: ServiceView): boolean {
@@ -106,5 +104,5 @@ export function needsTeardown(service: ServiceView): boolean {
 
 /** Any value but "false" pauses: during an incident, a typo must not let the controller go on. */
 export function isPaused({ wishes }: ServiceView): boolean {
-  return (wishes.annotations[ServiceAnnotation.paused] ?? "false").toLowerCase() !== "false";
+  return normalized(wishes.annotations[ServiceAnnotation.paused] ?? "false") !== "false";
 }

@@ -1,18 +1,27 @@
 import { canonicalIp, ipFamily, parseCidr } from "../../config/cidr.ts";
 import { quoted } from "../../config/messages.ts";
 import { isResourceName } from "../../gce/names.ts";
-import { Finalizer, ServiceAnnotation, type ServiceView, type ServiceWishes } from "./services.ts";
+import { type AnnotationKey, normalized, ServiceAnnotation } from "./annotations.ts";
+import { chooseScheme, type Scheme } from "./scheme.ts";
+import { Finalizer, type ServiceView, type ServiceWishes } from "./services.ts";
 
+export const EVERYONE = "0.0.0.0/0";
+export const MAX_SOURCE_RANGES = 5000;
 const MAX_FIREWALL_PORT_ENTRIES = 100;
-const MAX_SOURCE_RANGES = 5000;
 const KUBE_PROXY_HEALTH_PORT = 10256;
-const TIERS: ReadonlyMap<string | undefined, Tier> = new Map([
-  ["Premium", "PREMIUM"],
-  ["Standard", "STANDARD"],
-]);
 
-export type Scheme = "external" | "internal";
-export type Tier = "PREMIUM" | "STANDARD";
+/** What the load balancer is today, if there is one. */
+export interface PresentKind {
+  readonly scheme: Scheme;
+  readonly tier?: string | undefined;
+}
+
+export interface Sources {
+  /** The IPv4 ones that could be read. */
+  readonly ranges: readonly string[];
+  /** "partial" when some entry is not a CIDR, and "misspelt" when they are under a key that nothing reads. */
+  readonly reading: "whole" | "partial" | "misspelt";
+}
 
 /** A Service's wishes, parsed. It describes a load balancer only when `problems` is empty. */
 export interface LoadBalancerSpec {
@@ -20,28 +29,30 @@ export interface LoadBalancerSpec {
   readonly protocol: string;
   /** In the Service's order. */
   readonly ports: readonly number[];
-  readonly sourceRanges: readonly string[];
+  readonly sources: Sources;
   readonly affinity: "NONE" | "CLIENT_IP";
   /** Whether it has a health check of its own, for `externalTrafficPolicy: Local`. */
   readonly local: boolean;
   readonly healthPort: number;
   readonly requestedIp: string | undefined;
   readonly addressName: string | undefined;
-  readonly tier: Tier | undefined;
+  readonly tier: string | undefined;
   readonly subnetName: string | undefined;
   readonly globalAccess: boolean;
   readonly sharesBackend: boolean;
   readonly mixedProtocols: boolean;
   /** Each with its fix. */
   readonly problems: readonly string[];
+  /** Annotations that may not mean what they do. An existing load balancer is maintained, but admits no more sources. */
+  readonly ambiguities: readonly string[];
 }
 
-export function parseSpec(wishes: ServiceWishes): LoadBalancerSpec {
+export function parseSpec(wishes: ServiceWishes, present?: PresentKind): LoadBalancerSpec {
   const { annotations, loadBalancerIp, healthCheckNodePort } = wishes;
-  const problems: string[] = [];
-  const internal = /^[Ii]nternal$/.test(
-    annotations[ServiceAnnotation.type] ?? annotations[ServiceAnnotation.oldType] ?? "",
-  );
+  const { scheme, problem, ambiguity } = chooseScheme(wishes, present?.scheme);
+  const problems = problem ? [problem] : [];
+  const ambiguities = ambiguity ? [ambiguity] : [];
+  const internal = scheme === "internal";
   const ports = [...new Set(wishes.ports.map(({ port }) => port))];
   const [protocol = "TCP", ...otherProtocols] = new Set(wishes.ports.map((port) => port.protocol));
   if (otherProtocols.length > 0) problems.push("Mixed protocols are not supported. Use one Service for each protocol.");
@@ -52,42 +63,66 @@ export function parseSpec(wishes: ServiceWishes): LoadBalancerSpec {
       `A firewall rule holds at most ${MAX_FIREWALL_PORT_ENTRIES} ports or runs of ports. Split the Service.`,
     );
   }
-
-  const tier = internal ? undefined : annotations[ServiceAnnotation.tier];
-  if (tier !== undefined && !TIERS.has(tier)) {
-    problems.push(`${ServiceAnnotation.tier} cannot be ${quoted(tier)}. Give Premium or Standard.`);
+  if (present === undefined && !wishes.ipFamilies.includes("IPv4")) {
+    problems.push("It is IPv6 only, and only IPv4 load balancers can be built. Add IPv4 to its ipFamilies.");
   }
   if (loadBalancerIp !== undefined && ipFamily(loadBalancerIp) !== 4) {
     problems.push(`loadBalancerIP cannot be ${quoted(loadBalancerIp)}. Give an IPv4 address.`);
   }
-  const nameIn = (key: typeof ServiceAnnotation.subnet | typeof ServiceAnnotation.addresses): string | undefined => {
+
+  const nameIn = (key: AnnotationKey): string | undefined => {
     const name = annotations[key]?.trim() || undefined;
     if (name === undefined || isResourceName(name)) return name;
     problems.push(`${key} cannot be ${quoted(name)}. Give one resource's name, without its project or region.`);
     return undefined;
   };
+  const isTrue = (key: AnnotationKey): boolean => {
+    const value = normalized(annotations[key]);
+    if (!/^(|true|false)$/.test(value)) problems.push(`${key} cannot be ${quoted(value)}. Give true or false.`);
+    return value === "true";
+  };
 
   const local = healthCheckNodePort !== undefined;
-  return {
-    scheme: internal ? "internal" : "external",
+  const parsed = {
+    scheme,
     protocol,
     ports,
-    sourceRanges: parseSourceRanges(wishes, problems),
+    sources: parseSources(wishes, problems, ambiguities),
     affinity: wishes.sessionAffinity === "ClientIP" ? "CLIENT_IP" : "NONE",
     local,
     healthPort: healthCheckNodePort ?? KUBE_PROXY_HEALTH_PORT,
     requestedIp: loadBalancerIp && canonicalIp(loadBalancerIp),
     addressName: nameIn(ServiceAnnotation.addresses),
-    tier: TIERS.get(tier),
-    subnetName: internal ? nameIn(ServiceAnnotation.subnet) : undefined,
-    globalAccess: internal && annotations[ServiceAnnotation.globalAccess] === "true",
-    sharesBackend:
-      internal &&
-      !local &&
-      [annotations[ServiceAnnotation.share], annotations[ServiceAnnotation.alphaShare]].includes("true"),
+    tier: internal ? undefined : parseTier(wishes, present?.tier, problems, ambiguities),
+    subnetName: internal ? (nameIn(ServiceAnnotation.subnet) ?? nameIn(ServiceAnnotation.internalSubnet)) : undefined,
+    globalAccess: internal && isTrue(ServiceAnnotation.globalAccess),
+    sharesBackend: internal && !local && (isTrue(ServiceAnnotation.share) || isTrue(ServiceAnnotation.alphaShare)),
     mixedProtocols: otherProtocols.length > 0,
-    problems,
-  };
+  } as const;
+  return present
+    ? { ...parsed, problems, ambiguities }
+    : { ...parsed, problems: [...problems, ...ambiguities], ambiguities: [] };
+}
+
+function parseTier(
+  { annotations }: ServiceWishes,
+  present: string | undefined,
+  problems: string[],
+  ambiguities: string[],
+): string | undefined {
+  const key = ServiceAnnotation.tier;
+  const value = annotations[key];
+  if (value === undefined) return undefined;
+  const tier = normalized(value).toUpperCase();
+  if (tier !== "PREMIUM" && tier !== "STANDARD") {
+    problems.push(`${key} cannot be ${quoted(value)}. Give Premium or Standard.`);
+    return undefined;
+  }
+  if (present === undefined || present === tier || value === "Premium" || value === "Standard") return tier;
+  ambiguities.push(
+    `${key} is ${quoted(value)}, but only an exact spelling changes the tier, and with it the IP. Give Premium or Standard.`,
+  );
+  return present;
 }
 
 /** Sorted, with runs merged: 443, 80, 81 gives "80-81" and "443". */
@@ -111,20 +146,26 @@ export function isHandedOff({ finalizers, wishes }: ServiceView, scheme: Scheme)
   );
 }
 
-function parseSourceRanges({ sourceRanges, annotations }: ServiceWishes, problems: string[]): string[] {
-  const annotated = annotations[ServiceAnnotation.sourceRanges]?.trim();
-  const entries = sourceRanges.length > 0 ? sourceRanges : annotated ? annotated.split(",") : ["0.0.0.0/0"];
-  const bad = entries.find((entry) => !parseCidr(entry.trim()));
+function parseSources(wishes: ServiceWishes, problems: string[], ambiguities: string[]): Sources {
+  const key = ServiceAnnotation.sourceRanges;
+  const annotated = wishes.annotations[key]?.trim();
+  const entries = wishes.sourceRanges.length > 0 ? wishes.sourceRanges : annotated ? annotated.split(",") : [];
+  if (entries.length === 0) {
+    const misspelt = wishes.misspeltKeys.find(({ meant }) => meant === key);
+    if (misspelt === undefined) return { ranges: [EVERYONE], reading: "whole" };
+    ambiguities.push(`Nothing reads the annotation ${quoted(misspelt.key)}. Use ${key}, or loadBalancerSourceRanges.`);
+    return { ranges: [EVERYONE], reading: "misspelt" };
+  }
+  const parsed = entries.map((entry) => parseCidr(entry.trim()));
+  const bad = entries[parsed.indexOf(undefined)];
   // The load balancer is IPv4, and one firewall rule cannot mix the families.
-  const ranges = entries.flatMap((entry) => parseCidr(entry.trim()) ?? []).filter(({ family }) => family === 4);
+  const ranges = [...new Set(parsed.flatMap((range) => (range?.family === 4 ? range.text : [])))];
   if (bad !== undefined) {
     problems.push(`The source range ${quoted(bad)} is not a CIDR. Give one such as 198.51.100.0/24.`);
-  }
-  // Compute reads an empty list as "everyone".
-  else if (ranges.length === 0) {
+  } else if (ranges.length === 0) {
     problems.push("No source range is IPv4, so nobody could reach this IPv4 load balancer. Add one.");
   } else if (ranges.length > MAX_SOURCE_RANGES) {
     problems.push(`A firewall rule holds at most ${MAX_SOURCE_RANGES} source ranges.`);
   }
-  return [...new Set(ranges.map(({ text }) => text))];
+  return { ranges, reading: bad === undefined ? "whole" : "partial" };
 }

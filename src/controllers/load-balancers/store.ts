@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Cloud } from "../../gce/cloud.ts";
-import { ComputeError } from "../../gce/errors.ts";
-import { lastSegment, parseResourcePath, projectPath } from "../../gce/names.ts";
+import type { Compute } from "../../gce/compute.ts";
+import { ComputeError, isComputeError } from "../../gce/errors.ts";
+import { lastSegment, parseResourcePath } from "../../gce/names.ts";
 import { Batcher } from "../../runtime/batcher.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { grouped } from "../../runtime/collections.ts";
+import type { Lane } from "../../runtime/rate-limiter.ts";
 import { NAME_FILTER } from "./names.ts";
 import { type Address, memberKeyOfUrl, type MemberList } from "./resources.ts";
 
@@ -19,35 +21,28 @@ interface Entry {
   readonly at: number;
   /** "doubt" follows a write that failed, and lasts until the next read. */
   readonly source: "get" | "list" | "doubt";
+  /** The host of a Shared VPC does not let us read it. */
+  readonly unreadable?: true;
 }
 
-type Listed = { name?: string; instances?: string[] };
+type Listed = { name?: string; instances?: string[]; subnetwork?: string | undefined };
 
-/** The load balancers' resources as last read or written. An unchanged one stays the same object. */
+/**
+ * The load balancers' resources as last read or written. An unchanged one stays the same object. The region's
+ * list of addresses is kept under the path of its collection, since an address may be known by its IP alone.
+ */
 export class ResourceStore {
-  /** The region's reserved addresses, since one may be known by its IP alone. */
-  addresses: readonly Address[] = [];
   private readonly entries = new Map<string, Entry>();
   /** The paths of pools and groups. */
   private readonly memberLists = new Set<string>();
-  private readonly batches: Batcher<readonly string[], void>;
+  /** One for each lane, so that an urgent read never waits in a batch of unhurried ones. */
+  private readonly batchers = new Map<Lane, Batcher<readonly string[], void>>();
   private lastMembers: ReadonlySet<string> = new Set();
 
   constructor(
     private readonly cloud: Cloud,
     private readonly clock: Clock,
-  ) {
-    const start = (requests: readonly (readonly string[])[], signal: AbortSignal): (() => Promise<void>) => {
-      const paths = [...new Set(requests.flat())];
-      const reading = Promise.all([
-        this.listAddresses(signal),
-        requests.length === 1 ? this.getAll(paths, signal) : this.listAll(paths, signal),
-      ]);
-      return () => reading.then(() => {});
-    };
-    const ready = (signal: AbortSignal): Promise<void> => cloud.compute.transport.reads.ready("foreground", signal);
-    this.batches = new Batcher({ firstGapMs: 200, longestGapMs: 1000, ready, start }, clock);
-  }
+  ) {}
 
   peek<T>(path: string): T | undefined {
     return this.entries.get(path)?.value as T | undefined;
@@ -57,32 +52,50 @@ export class ResourceStore {
     return (this.entries.get(path)?.source ?? "doubt") !== "doubt";
   }
 
+  isUnreadable(path: string): boolean {
+    return this.entries.get(path)?.unreadable === true;
+  }
+
+  /** Whether a get has shown it since that time. A list is no proof: it can be stale, or leave things out. */
+  isConfirmed(path: string, since: number): boolean {
+    const entry = this.entries.get(path);
+    return entry?.source === "get" && entry.at >= since;
+  }
+
   /** One Service's resources by gets, or those of several by a list of each collection. */
-  read(paths: readonly string[], signal: AbortSignal): Promise<void> {
-    return this.batches.request(paths, signal);
+  async read(paths: readonly string[], lane: Lane, signal: AbortSignal): Promise<void> {
+    if (paths.length === 0) return;
+    const batcher = this.batchers.get(lane) ?? this.createBatcher(lane);
+    this.batchers.set(lane, batcher);
+    await batcher.request(paths, signal);
   }
 
-  /** Gets whatever has not been got since `since`: a list can be stale, or leave things out. */
-  confirm(paths: readonly string[], since: number, signal: AbortSignal): Promise<void> {
-    const unconfirmed = paths.filter(
-      (path) => this.entries.get(path)?.source !== "get" || (this.entries.get(path)?.at ?? 0) < since,
+  /** Gets each of them. A list of addresses is still shared with other Services. */
+  async confirm(paths: readonly string[], lane: Lane, signal: AbortSignal): Promise<void> {
+    await Promise.all(
+      paths.map((path) => (isCollection(path) ? this.read([path], lane, signal) : this.get(path, lane, signal))),
     );
-    return this.getAll(unconfirmed, signal);
   }
 
-  async get(path: string, signal: AbortSignal): Promise<void> {
+  async get(path: string, priority: Lane, signal: AbortSignal): Promise<void> {
     const { compute } = this.cloud;
     const at = this.clock.now();
-    let found = await compute.get<Listed>(path, {}, signal);
-    if (found && found.name !== lastSegment(path)) {
-      throw new ComputeError("transient", `Compute API, ${path}: the reply is not this resource`);
+    if (isCollection(path)) {
+      const fields = "name,description,address,addressType,networkTier,subnetwork,purpose,users";
+      const value = await compute.list<Address>(path, { fields, priority }, signal);
+      return this.record(path, { value, at, source: "get" });
     }
-    if (found && isGroup(path)) {
-      const options = { fields: "instance", post: { body: { instanceState: "ALL" } } };
-      const members = await compute.list<{ instance: string }>(`${path}/listInstances`, options, signal);
-      found = { name: lastSegment(path), instances: members.map(({ instance }) => instance) };
-    }
-    this.record(path, { value: found && this.project(path, found), at, source: "get" });
+    await this.unlessHidden([path], async () => {
+      let found = await compute.get<Listed>(path, { priority }, signal);
+      if (found && found.name !== lastSegment(path)) {
+        throw new ComputeError("transient", `Compute API, ${path}: the reply is not this resource`);
+      }
+      if (found && isGroup(path)) {
+        const instances = await listGroupInstances(compute, path, priority, signal);
+        found = { name: lastSegment(path), subnetwork: found.subnetwork, instances };
+      }
+      this.record(path, { value: found && this.project(path, found), at, source: "get" });
+    });
   }
 
   /** After a write of ours that succeeded. */
@@ -110,43 +123,50 @@ export class ResourceStore {
     this.memberLists.delete(path);
   }
 
-  private async getAll(paths: readonly string[], signal: AbortSignal): Promise<void> {
-    await Promise.all(paths.map((path) => this.get(path, signal)));
+  private createBatcher(lane: Lane): Batcher<readonly string[], void> {
+    const start = (requests: readonly (readonly string[])[], signal: AbortSignal): (() => Promise<void>) => {
+      const paths = [...new Set(requests.flat())];
+      const isListed = (path: string): boolean => requests.length > 1 && !isCollection(path);
+      const byCollection = grouped(
+        paths.map((path) => [isListed(path) ? path.slice(0, path.lastIndexOf("/")) : `${path} alone`, path] as const),
+      );
+      const reading = Promise.all(
+        [...byCollection].map(([collection, [path = "", ...others]]) =>
+          others.length === 0 ? this.get(path, lane, signal) : this.list(collection, [path, ...others], lane, signal),
+        ),
+      );
+      return () => reading.then(() => {});
+    };
+    const ready = (signal: AbortSignal): Promise<void> => this.cloud.compute.transport.reads.ready(lane, signal);
+    return new Batcher({ firstGapMs: 200, longestGapMs: 1000, ready, start }, this.clock);
   }
 
-  private async listAll(paths: readonly string[], signal: AbortSignal): Promise<void> {
-    const collections = grouped(paths.map((path) => [path.slice(0, path.lastIndexOf("/")), path] as const));
-    const reads = [...collections].map(async ([collection, wanted]) => {
-      if (wanted.length === 1) return this.getAll(wanted, signal);
+  private list(collection: string, wanted: readonly string[], priority: Lane, signal: AbortSignal): Promise<void> {
+    return this.unlessHidden(wanted, async () => {
       const at = this.clock.now();
       const found = new Map<string, object | undefined>(wanted.map((path) => [path, undefined]));
       const maxResults = collection.endsWith("/targetPools")
         ? Math.min(500, Math.ceil(MEMBERS_PER_PAGE / (this.lastMembers.size || 1000)))
         : undefined;
-      for await (const { items } of this.cloud.compute.pages<Listed>(
-        collection,
-        { filter: NAME_FILTER, maxResults },
-        signal,
-      )) {
+      const options = { filter: NAME_FILTER, maxResults, priority };
+      for await (const { items } of this.cloud.compute.pages<Listed>(collection, options, signal)) {
         for (const item of items) {
-          if (found.has(`${collection}/${item.name}`)) {
-            found.set(`${collection}/${item.name}`, this.project(collection, item));
-          }
+          const path = `${collection}/${item.name}`;
+          if (found.has(path)) found.set(path, this.project(path, item));
         }
       }
       for (const [path, value] of found) this.record(path, { value, at, source: "list" });
     });
-    await Promise.all(reads);
   }
 
-  private async listAddresses(signal: AbortSignal): Promise<void> {
-    const { compute, project, region } = this.cloud;
-    const fields = "name,address,addressType,networkTier,subnetwork,purpose,users";
-    this.addresses = await compute.list<Address>(
-      projectPath(project, "regions", region, "addresses"),
-      { fields },
-      signal,
-    );
+  private async unlessHidden(paths: readonly string[], read: () => Promise<void>): Promise<void> {
+    try {
+      await read();
+    } catch (error) {
+      if (!isForHostAdministrator(error, paths[0] ?? "", this.cloud.project)) throw error;
+      const entry = { value: undefined, at: this.clock.now(), source: "get", unreadable: true } as const;
+      for (const path of paths) this.record(path, entry);
+    }
   }
 
   private record(path: string, entry: Entry): void {
@@ -176,4 +196,29 @@ export class ResourceStore {
 
 function isGroup(path: string): boolean {
   return parseResourcePath(path).collection === "instanceGroups";
+}
+
+function isCollection(path: string): boolean {
+  return parseResourcePath(path).name === undefined;
+}
+
+/** Whether the error says that the host of a Shared VPC keeps this firewall rule to itself. */
+export function isForHostAdministrator(error: unknown, path: string, clusterProject: string): boolean {
+  const { project, collection } = parseResourcePath(path);
+  // A disabled API and a narrow scope are 403s too, and no administrator's job.
+  const forbidden =
+    isComputeError(error, "denied") && error.faults.some(({ code }) => /^(forbidden|PERMISSIONS_ERROR)$/.test(code));
+  return forbidden && collection === "firewalls" && project !== clusterProject;
+}
+
+/** The URLs of a group's VMs, in any state. */
+export async function listGroupInstances(
+  compute: Compute,
+  path: string,
+  priority: Lane,
+  signal: AbortSignal,
+): Promise<string[]> {
+  const options = { fields: "instance", priority, post: { body: { instanceState: "ALL" } } };
+  const members = await compute.list<{ instance: string }>(`${path}/listInstances`, options, signal);
+  return members.map(({ instance }) => instance);
 }

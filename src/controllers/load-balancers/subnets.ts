@@ -1,94 +1,124 @@
 import { contains, parseRange } from "../../config/ip-range.ts";
 import type { Cloud } from "../../gce/cloud.ts";
+import { isComputeError } from "../../gce/errors.ts";
 import { lastSegment, pathOfUrl, projectPath } from "../../gce/names.ts";
+import type { Network } from "../../gce/network.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { Expiring } from "../../runtime/expiring.ts";
-import type { Situation } from "./plan/steps.ts";
-import { ServiceAnnotation } from "./services.ts";
+import { ServiceAnnotation } from "./annotations.ts";
 
 const FOUND_VALID_MS = 10 * 60_000;
 const MISSING_VALID_MS = 2000;
 const MAX_CACHED = 1000;
 const AUTO_MODE_RANGE = parseRange("10.128.0.0/9");
+const FIELDS = "name,network,ipCidrRange,purpose";
 
-type Subnet = Situation["subnet"];
+/** Where an internal load balancer's IP comes from. */
+export interface Subnet {
+  readonly legacyNetwork: boolean;
+  readonly path?: string | undefined;
+  readonly range?: string | undefined;
+  /** Whether the Service or gce.conf names it. A mere default never moves a load balancer that exists. */
+  readonly named?: boolean;
+  /** Why there is no `path`. */
+  readonly problem?: string;
+}
 
-/** Finds the subnetwork of an internal load balancer, and checks that it exists before anything is built on it. */
+interface Subnetwork {
+  readonly name: string;
+  readonly network: string;
+  readonly ipCidrRange: string;
+  readonly purpose?: string;
+}
+
+/** Finds the subnetwork of an internal load balancer, and checks that it can hold one before anything is built. */
 export class Subnets {
-  private readonly cache = new Map<string | undefined, Expiring<Subnet>>();
+  private readonly cache = new Map<string, Expiring<Subnet>>();
 
   constructor(
     private readonly cloud: Cloud,
     private readonly clock: Clock,
   ) {}
 
-  /** `annotated` is the Service's own choice. */
-  find(annotated: string | undefined, signal: AbortSignal): Promise<Subnet> {
+  /** `annotated` is the Service's own choice, and `ofNodes` the subnetwork that most Nodes are in. */
+  find(annotated: string | undefined, ofNodes: string | undefined, signal: AbortSignal): Promise<Subnet> {
     if (this.cache.size > MAX_CACHED) this.cache.clear();
+    const key = `${annotated} ${ofNodes}`;
     const entry =
-      this.cache.get(annotated) ??
+      this.cache.get(key) ??
       new Expiring(this.clock, async () => {
-        const value = await (annotated === undefined ? this.clusterSubnet() : this.annotatedSubnet(annotated));
-        return { value, validForMs: value.problem && annotated ? MISSING_VALID_MS : FOUND_VALID_MS };
+        const value = await this.choose(annotated, ofNodes);
+        return { value, validForMs: value.problem && value.named ? MISSING_VALID_MS : FOUND_VALID_MS };
       });
-    this.cache.set(annotated, entry);
+    this.cache.set(key, entry);
     return entry.get(signal);
   }
 
-  private async annotatedSubnet(name: string): Promise<Subnet> {
-    const { compute, region } = this.cloud;
-    const [usual, network] = await Promise.all([
-      this.find(undefined, NEVER_ABORTED),
-      this.cloud.network.get(NEVER_ABORTED),
-    ]);
-    if (usual.legacyNetwork) return usual;
-    const path = projectPath(network.project, "regions", region, "subnetworks", name);
-    const found = await compute.get<{ network?: string; ipCidrRange?: string }>(
-      path,
-      { fields: "network,ipCidrRange" },
-      NEVER_ABORTED,
-    );
-    const problem = `${ServiceAnnotation.subnet} names ${name}, which is not a subnetwork of ${network.name} in ${region}. Correct it.`;
-    return lastSegment(found?.network ?? "") === network.name
-      ? { legacyNetwork: false, path, range: found?.ipCidrRange }
-      : { legacyNetwork: false, path: undefined, problem };
-  }
-
-  private async clusterSubnet(): Promise<Subnet> {
+  private async choose(annotated: string | undefined, ofNodes: string | undefined): Promise<Subnet> {
     const { compute, region, config } = this.cloud;
     const network = await this.cloud.network.get(NEVER_ABORTED);
     const collection = projectPath(network.project, "regions", region, "subnetworks");
     const { subnetworkName: configured } = config;
-    if (configured) {
-      return {
-        legacyNetwork: false,
-        path: configured.includes("projects/") ? pathOfUrl(configured) : `${collection}/${lastSegment(configured)}`,
-      };
-    }
+    const mode = configured ? undefined : await this.modeOf(network);
+    if (mode?.IPv4Range) return { legacyNetwork: true };
 
-    const found = await compute.get<{ IPv4Range?: string; autoCreateSubnetworks?: boolean }>(
-      network.path,
-      { fields: "IPv4Range,autoCreateSubnetworks" },
-      NEVER_ABORTED,
+    if (annotated) return this.check(`${collection}/${annotated}`, "The Service's subnet annotation", network);
+    if (configured) {
+      const path = configured.includes("projects/")
+        ? pathOfUrl(configured)
+        : `${collection}/${lastSegment(configured)}`;
+      return this.check(path, "subnetwork-name in gce.conf", network);
+    }
+    const usual = ofNodes && (await this.check(`${collection}/${ofNodes}`, "A Node", network));
+    if (usual && usual.path) return { ...usual, named: false };
+
+    const all = await compute.list<Subnetwork>(collection, { fields: FIELDS }, NEVER_ABORTED);
+    const [only, ...others] = all.filter(
+      (each) => canHoldLoadBalancer(each, network) && (!mode?.autoCreateSubnetworks || isAutomatic(each)),
     );
-    if (found?.IPv4Range) return { legacyNetwork: true, path: undefined };
-    const all = await compute.list<{ name: string; network: string; ipCidrRange: string }>(
-      collection,
-      { fields: "name,network,ipCidrRange" },
-      NEVER_ABORTED,
-    );
-    const [only, ...others] = all.filter(({ network: link, ipCidrRange }) => {
-      const range = parseRange(ipCidrRange);
-      return (
-        lastSegment(link) === network.name &&
-        (!found?.autoCreateSubnetworks || (range && AUTO_MODE_RANGE && contains(AUTO_MODE_RANGE, range)))
-      );
-    });
     if (only && others.length === 0) {
       return { legacyNetwork: false, path: `${collection}/${only.name}`, range: only.ipCidrRange };
     }
     const problem = `Network ${network.name} has no single subnetwork in ${region} to use. Set subnetwork-name in gce.conf, or ${ServiceAnnotation.subnet} on the Service.`;
-    return { legacyNetwork: false, path: undefined, problem };
+    return { legacyNetwork: false, problem };
   }
+
+  private async check(path: string, namedBy: string, network: Network): Promise<Subnet> {
+    const { compute, region } = this.cloud;
+    const named = { legacyNetwork: false, named: true };
+    try {
+      const found = await compute.get<Subnetwork>(path, { fields: FIELDS }, NEVER_ABORTED);
+      if (found && canHoldLoadBalancer(found, network)) return { ...named, path, range: found.ipCidrRange };
+      const fault =
+        lastSegment(found?.network ?? "") === network.name
+          ? `has the purpose ${found?.purpose} and cannot hold a load balancer's IP`
+          : `is not a subnetwork of ${network.name} in ${region}`;
+      return { ...named, problem: `${namedBy} names ${lastSegment(path)}, which ${fault}. Correct it.` };
+    } catch (error) {
+      // The host of a Shared VPC may let us use a subnetwork that we cannot read. Compute then does the checking.
+      if (isComputeError(error, "denied")) return { ...named, path };
+      throw error;
+    }
+  }
+
+  /** A legacy network cannot be shared, so one that we may not read is taken to have subnetworks. */
+  private async modeOf(network: Network): Promise<{ IPv4Range?: string; autoCreateSubnetworks?: boolean } | undefined> {
+    try {
+      return await this.cloud.compute.get(network.path, { fields: "IPv4Range,autoCreateSubnetworks" }, NEVER_ABORTED);
+    } catch (error) {
+      if (isComputeError(error, "denied") && network.project !== this.cloud.project) return undefined;
+      throw error;
+    }
+  }
+}
+
+/** Proxy-only, Private Service Connect and NAT subnetworks have other purposes. */
+function canHoldLoadBalancer({ network: link, purpose = "PRIVATE" }: Subnetwork, network: Network): boolean {
+  return lastSegment(link) === network.name && (purpose === "PRIVATE" || purpose === "PRIVATE_RFC_1918");
+}
+
+function isAutomatic({ ipCidrRange }: Subnetwork): boolean {
+  const range = parseRange(ipCidrRange);
+  return range !== undefined && AUTO_MODE_RANGE !== undefined && contains(AUTO_MODE_RANGE, range);
 }

@@ -1,5 +1,6 @@
 import { parseNodeIps } from "../../instances/addresses.ts";
 import { claimsOf, type Fleet } from "../../instances/fleet.ts";
+import { parseNodeName } from "../../instances/match.ts";
 import type { Found } from "../../instances/zone-reader.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Annotation, TaintKey } from "../../kube/well-known.ts";
@@ -26,6 +27,10 @@ export async function observeNode(node: NodeView, fleet: Fleet, signal: AbortSig
     case "otherProject":
       return { kind: "refused", refusal: otherProject(ownership.project, fleet.cloud.project), final: true };
     case "unidentified":
+      // An internal DNS name carries its project, so such a Node is not matched by its name alone.
+      if (fleet.wrongProject && parseNodeName(node.name).form !== "internal") {
+        return { kind: "refused", refusal: { reason: "OtherProject", message: fleet.wrongProject }, final: false };
+      }
       return hasTaint(node, TaintKey.uninitialized)
         ? matchJoining(node, fleet, signal)
         : matchUntainted(node, fleet, signal);

@@ -83,7 +83,7 @@ export function invalidProviderId(providerId: string): Refusal {
 export function otherProject(project: string, ours: string): Refusal {
   return {
     reason: "OtherProject",
-    message: `This Node's VM is in project ${project}, not ${ours}, so the Node is left alone. To manage it, run with --enable-multi-project.`,
+    message: `This Node's VM is in project ${project}, not ${ours}, so the Node is left alone. Check project-id in gce.conf, or run with --enable-multi-project to manage it.`,
   };
 }
 

@@ -140,6 +140,8 @@ export class RouteController implements Worker {
     const action = this.actions.get(name);
     this.overQuota.delete(name);
     if (action === undefined) return "done";
+    const { wrongProject } = this.parts.fleet;
+    if (wrongProject) throw new Error(wrongProject);
     const { route } = action;
     if (action.kind === "delete" && this.mayBeNeeded(route)) return { againInMs: 1000 };
     // A creation still under way for this range may be about to turn stale.
@@ -163,7 +165,7 @@ export class RouteController implements Worker {
   /** A Node that the cache or the plan has not heard of would lose its route. */
   private mayBeNeeded({ destination }: Route): boolean {
     const { nodes } = this.parts.fleet;
-    if (this.listFailing || nodes.health.state !== "current") return true;
+    if (this.listFailing || nodes.health.state !== "current" || this.parts.fleet.progress.busy) return true;
     return [...this.unplanned].some((name) => {
       const node = nodes.get(name);
       return node !== undefined && rangesOf(node).some(({ text }) => text === destination.text);

@@ -1,19 +1,13 @@
 import assert from "node:assert/strict";
 import { resultOf } from "../../../src/controllers/load-balancers/calls.ts";
-import { pathsOf } from "../../../src/controllers/load-balancers/names.ts";
 import { planLoadBalancer, planTeardown } from "../../../src/controllers/load-balancers/plan/plan.ts";
 import type { Situation, Step } from "../../../src/controllers/load-balancers/plan/steps.ts";
-import { Finalizer, projectService, wantsLoadBalancer } from "../../../src/controllers/load-balancers/services.ts";
-import { parseSpec } from "../../../src/controllers/load-balancers/spec.ts";
+import { Finalizer, wantsLoadBalancer } from "../../../src/controllers/load-balancers/services.ts";
 import { lastSegment, linkOf, pathOfUrl } from "../../../src/gce/names.ts";
+import { backendsOf, NO_HISTORY, paths, REGION, situationOf } from "./situations.ts";
 
-const REGION = "projects/p/regions/r";
-const UID = "11111111-2222-3333-4444-555555555555";
-const network = { project: "p", name: "n", path: "projects/p/global/networks/n" };
-const place = { project: "p", region: "r", zones: ["r-a", "r-b"], network, clusterId: "c" };
 const MAX_STEPS = 60;
 
-export const paths = pathsOf(place, UID);
 export const RESERVED = [
   { name: "outer", address: "203.0.113.1", addressType: "EXTERNAL", networkTier: "PREMIUM" },
   { name: "inner", address: "10.9.0.1", addressType: "INTERNAL", subnetwork: linkOf(`${REGION}/subnetworks/main`) },
@@ -22,12 +16,15 @@ export const RESERVED = [
 const linksOf = ({ target, backendService, healthChecks = [], backends = [] }) =>
   [target, backendService, ...healthChecks, ...backends.map(({ group }) => group)].filter(Boolean).map(pathOfUrl);
 
-/** One Service, and a Compute that throws at whatever the real one refuses. It remembers no plan, as after a crash. */
+/** One Service, and a Compute that throws at whatever the real one refuses. It remembers only what a journal holds, as after a crash. */
 export class Model {
   readonly resources = new Map<string, any>(RESERVED.map((each) => [`${REGION}/addresses/${each.name}`, each]));
   readonly finalizers = new Set<string>();
   statusIp: string | undefined;
   wish: any;
+  /** While it is set, the planner is told that its last attempt failed. */
+  failure: string | undefined;
+  private previousRule: any;
   private lostIp: string | undefined;
   private issued = 0;
 
@@ -42,27 +39,17 @@ export class Model {
 
   situation(): Situation {
     const { annotations, spec: fields, nodes, tags } = this.wish;
-    const service = projectService({
-      metadata: { uid: UID, namespace: "default", name: "web", annotations, finalizers: [...this.finalizers] },
+    const service = {
+      metadata: { annotations, finalizers: [...this.finalizers] },
       spec: fields,
       status: { loadBalancer: { ingress: this.statusIp ? [{ ip: this.statusIp }] : [] } },
-    });
-    const spec = parseSpec(service.wishes);
-    const members = new Map<string, string>(nodes.map((node) => [node, node]));
-    return {
-      service,
-      spec,
-      place,
-      paths,
-      backends: { members, leftAlone: new Set(), unread: false, tags, derivedTags: true, untagged: [] },
-      subnet: { legacyNetwork: false, path: `${REGION}/subnetworks/${spec.subnetName ?? "main"}` },
-      managesFirewalls: true,
-      addresses: this.addresses(),
-      lostIp: this.lostIp,
-      existing: (path) => this.resources.get(path),
-      wantedByOthers: () => false,
-      isUnusable: () => false,
     };
+    return situationOf(service, {
+      backends: backendsOf(nodes, tags),
+      addresses: this.addresses(),
+      history: { ...NO_HISTORY, lostIp: this.lostIp, previousRule: this.previousRule, failure: this.failure },
+      existing: (path) => this.resources.get(path),
+    });
   }
 
   plan() {
@@ -97,17 +84,19 @@ export class Model {
     const { path, kind } = step;
     const before = this.resources.get(path);
     assert.equal(before === undefined, kind === "create", `${kind} ${path}`);
+    if (path === paths.rule) this.previousRule = wantsLoadBalancer(this.situation().service) ? before : undefined;
     if (kind === "delete") {
       assert(![...this.resources.values()].some((each) => linksOf(each).includes(path)), `${path} is in use`);
       return void this.resources.delete(path);
     }
     const result = resultOf(step, before);
-    const after: any = { ...(result === "unknown" ? (step as any).body : result), name: lastSegment(path) };
+    const readBack = "members" in step ? { members: new Set(step.members), subnetwork: "main" } : (step as any).body;
+    const after: any = { ...(result === "unknown" ? readBack : result), name: lastSegment(path) };
     for (const link of linksOf(after)) assert(this.resources.has(link), `${path} refers to the missing ${link}`);
     assert((after.healthChecks ?? []).length <= 1, `${path} has two checks`);
 
     const reserved = (ip: string) => this.addresses().some(({ address }) => address === ip);
-    if (path === paths.address) {
+    if (paths.holds.includes(path)) {
       const internal = after.addressType === "INTERNAL";
       const prefix = !internal ? "35.0.0." : after.subnetwork.endsWith("/main") ? "10.9.1." : "10.8.1.";
       const free = internal ? after.address?.startsWith(prefix.slice(0, 5)) : this.rule?.IPAddress === after.address;

@@ -1,7 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { ServiceAnnotation } from "../../../src/controllers/load-balancers/services.ts";
-import { Model, paths, RESERVED } from "./model.ts";
+import { ServiceAnnotation } from "../../../src/controllers/load-balancers/annotations.ts";
+import { Model, RESERVED } from "./model.ts";
+import { paths } from "./situations.ts";
 
 const RUNS = { numRuns: 100, endOnFailure: true };
 const NODES = ["r-a/node-1", "r-a/node-2", "r-b/node-3"];
@@ -74,7 +75,7 @@ test("after any edits, each cut short anywhere, planning ends with the resources
       fresh.settle();
       fc.pre(!fresh.plan().problem && !model.plan().problem);
       expect(model.built).toEqual(fresh.built);
-      expect(model.built).not.toContain(paths.address);
+      for (const hold of paths.holds) expect(model.built).not.toContain(hold);
       expect(model.plan()).toMatchObject({ steps: [], ip: model.rule.IPAddress });
       for (const path of model.built) {
         for (const field of ["members", "allowed", "sourceRanges", "targetTags", "sessionAffinity", "healthChecks"]) {
@@ -118,13 +119,35 @@ test("no firewall rule is ever without targets, and a forwarding rule is made on
         }
         if (rule && rule !== earlier) {
           const ranges = wish.spec.loadBalancerSourceRanges;
-          expect(resources.get(paths.firewall)).toMatchObject({
-            sourceRanges: ranges.length > 0 ? ranges : ["0.0.0.0/0"],
-            destinationRanges: [rule.IPAddress],
-          });
+          const { sourceRanges, destinationRanges } = resources.get(paths.firewall);
+          // When the IP moves, the rule is opened to new sources only afterwards.
+          if (ranges.length > 0) expect(ranges).toEqual(expect.arrayContaining(sourceRanges));
+          expect(destinationRanges).toEqual([rule.IPAddress]);
         }
         earlier = rule;
       });
+    }),
+    RUNS,
+  );
+});
+
+test("whenever any edit fails before its new rule exists, the old rule is put back on the old IP", () => {
+  fc.assert(
+    fc.property(wishes, wishes, prefixes, (first, second, choices) => {
+      const model = new Model();
+      model.wish = first;
+      model.settle();
+      fc.pre(!model.plan().problem);
+      const old = model.rule;
+      model.wish = second;
+      for (const choice of choices) if (model.plan().steps[0]?.stage !== "createRule") model.step(choice);
+      // Without its pool, which is replaced for a change of affinity, no rule can be made at all.
+      fc.pre(!old.target || model.resources.has(paths.pool));
+      model.failure = "it failed";
+      model.settle();
+      expect(model.rule).toEqual(old);
+      expect(model.resources.get(paths.firewall).destinationRanges).toEqual([old.IPAddress]);
+      expect(model.built.filter((path) => paths.holds.includes(path))).toEqual([]);
     }),
     RUNS,
   );
@@ -147,7 +170,7 @@ test("no plan touches an address that the user reserved", () => {
     fc.property(histories, (history) => {
       play(history, (model) => {
         const touched = model.plan().steps.filter(({ path }) => path.includes("/addresses/"));
-        expect(touched.filter(({ path }) => path !== paths.address)).toEqual([]);
+        expect(touched.filter(({ path }) => !paths.holds.includes(path))).toEqual([]);
         expect([...model.resources.values()]).toEqual(expect.arrayContaining(RESERVED));
       });
     }),

@@ -1,7 +1,8 @@
 import { lastSegment, linkOf, pathOfUrl } from "../../../gce/names.ts";
 import { describeService } from "../names.ts";
 import { type BackendService, type MemberList, sameLink } from "../resources.ts";
-import { hasRefusedMembers, poolMemberSteps } from "./members.ts";
+import type { GroupsPlan } from "./groups.ts";
+import { poolMemberSteps } from "./members.ts";
 import { differences, serviceName, type Situation, type Step } from "./steps.ts";
 
 export interface BackendPlan {
@@ -57,51 +58,66 @@ export function planPool(situation: Situation, check: string): BackendPlan {
   return { steps: [...poolMemberSteps(situation, pool, "build"), ...removals, ...additions] };
 }
 
-export function planBackendService(
-  situation: Situation,
-  path: string,
-  check: string,
-  ourGroups: readonly string[],
-): BackendPlan {
+export function planBackendService(situation: Situation, path: string, check: string, groups: GroupsPlan): BackendPlan {
   const { spec } = situation;
   const actual = situation.existing<BackendService>(path);
-  // A VM can be in one load-balanced group, so another's group may be the only way to reach it.
-  const theirs = (actual?.backends ?? [])
-    .map(({ group }) => pathOfUrl(group ?? ""))
-    .filter((group) => !ourGroups.some((ours) => sameLink(ours, group)) && hasRefusedMembers(situation, group));
-  const groups = [...ourGroups, ...theirs];
   const wanted: BackendService = {
     description: spec.sharesBackend ? undefined : describeService(serviceName(situation)),
     loadBalancingScheme: "INTERNAL",
     protocol: spec.protocol,
     sessionAffinity: spec.affinity,
     healthChecks: [linkOf(check)],
-    // A backend that stays keeps whatever an operator has set on it.
-    backends: groups.map(
-      (group) => actual?.backends?.find((backend) => sameLink(backend.group, group)) ?? { group: linkOf(group) },
-    ),
+    backends: wantedBackends(situation, path, groups),
   };
   if (actual === undefined) {
-    return { steps: [{ kind: "create", stage: "build", path, body: wanted, why: "it is missing" }] };
+    const stage = groups.steps.length > 0 ? "attach" : "build";
+    return { steps: [{ kind: "create", stage, path, body: wanted, why: "it is missing" }] };
   }
 
-  const tails = (links: readonly (string | null | undefined)[] | null | undefined): string[] =>
-    (links ?? []).map((link) =>
-      pathOfUrl(link ?? "")
-        .split("/")
-        .slice(2)
-        .join("/"),
-    );
   const protocol = differences({ protocol: [actual.protocol, wanted.protocol] });
   const why = differences({
     description: [actual.description, wanted.description],
     protocol: [actual.protocol, wanted.protocol],
     sessionAffinity: [actual.sessionAffinity ?? "NONE", wanted.sessionAffinity],
     healthChecks: [tails(actual.healthChecks), tails(wanted.healthChecks)],
-    backends: [tails(actual.backends?.map(({ group }) => group)), tails(groups)],
+    backends: [groupsOf(actual), groupsOf(wanted)],
   });
-  // After the firewall rules, so that a new check's probes get through.
-  const steps: Step[] =
-    why === undefined ? [] : [{ kind: "update", stage: "rebuildBackend", path, body: { ...actual, ...wanted }, why }];
+  // Both stages follow the firewall rules, so that a new check's probes get through.
+  const stage = protocol ? "rebuildBackend" : "attach";
+  const body = { ...actual, ...wanted };
+  const steps: Step[] = why ? [{ kind: "update", stage, path, body, why, shared: spec.sharesBackend }] : [];
   return { steps, needsDetaching: protocol && `its backend service changes ${protocol}` };
+}
+
+/** Keeps the groups of a backend service current, and changes nothing else about it. */
+export function attachmentSteps(situation: Situation, path: string, groups: GroupsPlan): Step[] {
+  const actual = situation.existing<BackendService>(path);
+  if (actual === undefined) return [];
+  const body = { ...actual, backends: wantedBackends(situation, path, groups) };
+  const why = differences({ backends: [groupsOf(actual), groupsOf(body)] });
+  return why
+    ? [{ kind: "update", stage: "attach", path, body, why, shared: path !== situation.paths.backendService }]
+    : [];
+}
+
+/** A backend that stays keeps whatever an operator has set on it. */
+function wantedBackends(
+  situation: Situation,
+  path: string,
+  groups: GroupsPlan,
+): NonNullable<BackendService["backends"]> {
+  const attached = situation.existing<BackendService>(path)?.backends ?? [];
+  const contested = situation.isContested(path);
+  const staying = attached.filter(({ group }) => contested || groups.mayStay(pathOfUrl(group ?? "")));
+  const joining = groups.attachable.filter((group) => !staying.some((backend) => sameLink(backend.group, group)));
+  return [...staying, ...joining.map((group) => ({ group: linkOf(group) }))];
+}
+
+function groupsOf({ backends }: BackendService): string[] {
+  return tails(backends?.map(({ group }) => group));
+}
+
+/** Without the project, which may be spelt as an id or a number. */
+function tails(links: readonly (string | null | undefined)[] | null | undefined): string[] {
+  return (links ?? []).map((link) => pathOfUrl(link ?? "").replace(/^projects\/[^/]+\//, ""));
 }

@@ -1,31 +1,41 @@
 import { linkOf } from "../../../gce/names.ts";
 import { type CheckPaths, describeCluster, describeService } from "../names.ts";
 import type { Firewall } from "../resources.ts";
+import type { Scheme } from "../scheme.ts";
 import { portRuns } from "../spec.ts";
-import { differences, serviceName, type Situation, type Step } from "./steps.ts";
+import { allowedOf, closingSteps, hostRanges } from "./closing.ts";
+import type { Frontend } from "./frontend.ts";
+import { differences, ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
 
 const HEALTH_CHECK_SOURCES = ["130.211.0.0/22", "35.191.0.0/16", "209.85.152.0/22", "209.85.204.0/22"];
+export const MAX_TARGET_TAGS = 70;
 const PRIORITY = 1000;
 /** Where upstream puts allow rules so that they beat its deny rule. */
 const PRIORITY_ABOVE_DENY = 999;
 
 /** Empty when none can be derived. A rule without targets would open the port on every VM of the network. */
 export function targetTagsOf(
-  { backends, paths, existing }: Situation,
+  { backends, paths, existing, isContested }: Situation,
   path: string = paths.firewall,
 ): readonly string[] {
   const known = existing<Firewall>(path)?.targetTags ?? [];
   // While we cannot see every VM, a tag may be there for one that we do not see.
   const tags =
-    backends.tags.length === 0 || (backends.derivedTags && backends.leftAlone.size > 0)
+    backends.tags.length === 0 || (backends.derivedTags && backends.leftAlone.size > 0) || isContested(path)
       ? [...new Set([...backends.tags, ...known])]
       : backends.tags;
   return tags.length > 0 || path === paths.firewall ? tags : (existing<Firewall>(paths.firewall)?.targetTags ?? []);
 }
 
-export function firewallSteps(situation: Situation, ip: string | undefined, check: CheckPaths): Step[] {
-  const { spec, paths, place } = situation;
-  if (!situation.managesFirewalls || (ip === undefined && situation.subnet.legacyNetwork)) return [];
+export function firewallSteps(situation: Situation, frontend: Frontend, check: CheckPaths): Step[] {
+  const { spec, paths, place, service } = situation;
+  const { ip, keeper } = frontend;
+  if (!situation.managesFirewalls) return [];
+  const before = situation.existing<Firewall>(paths.firewall);
+  const closing = closingSteps(paths.firewall, before, service.wishes.ports, spec.sources);
+  // With no address, the rule comes first. Until the firewall rule follows, nothing is admitted.
+  if (keeper === "none" && (ip === undefined || ruleInService(situation) === undefined)) return closing;
+  const closed = before && { ...before, ...closing[0]?.body };
   // Only a preview goes further than the stage that reserves the IP.
   const destination = ip ?? "(the new IP)";
   const forService = {
@@ -34,7 +44,7 @@ export function firewallSteps(situation: Situation, ip: string | undefined, chec
   };
   const traffic = {
     ...forService,
-    sourceRanges: [...spec.sourceRanges],
+    sourceRanges: (spec.ambiguities.length > 0 && closed?.sourceRanges) || [...spec.sources.ranges],
     allowed: [{ IPProtocol: spec.protocol.toLowerCase(), ports: portRuns(spec.ports) }],
   };
   const health = {
@@ -43,11 +53,31 @@ export function firewallSteps(situation: Situation, ip: string | undefined, chec
     // The shared rule serves every Service's IP, so it names none.
     ...(spec.scheme === "external" && (spec.local ? forService : { description: describeCluster(place.clusterId) })),
   };
-  return [
-    ...stepsFor(situation, paths.firewall, traffic),
-    ...stepsFor(situation, check.firewall, health),
+  const steps = [
+    ...stepsFor(situation, paths.firewall, closed, traffic),
+    ...stepsFor(situation, check.firewall, situation.existing(check.firewall), health).map((step) => ({
+      ...step,
+      shared: !spec.local,
+    })),
     ...denySteps(situation, forService),
   ];
+  const moving = (ruleInService(situation)?.IPAddress ?? ip) !== ip;
+  if (!moving) return [...closing, ...steps];
+  // The old IP serves until the last moment, and may have to again, so nothing opens until the new rule exists.
+  const harmless = steps.filter((step) => step.kind === "create" || step.shared);
+  return [...closing, ...harmless, ...retargetSteps(situation, destination, spec.scheme)];
+}
+
+/** Points the rules that name the Service's IP at another, between the deletion of one forwarding rule and the next. */
+export function retargetSteps(situation: Situation, ip: string, scheme: Scheme): Step[] {
+  const { paths } = situation;
+  const others = scheme === "external" ? [paths.checks.external.own.firewall, paths.denyFirewall] : [];
+  const body = { description: describeService(serviceName(situation), ip), destinationRanges: [ip] };
+  return [paths.firewall, ...others].flatMap((path): Step[] => {
+    const actual = situation.existing<Firewall>(path);
+    const why = actual && differences({ destinationRanges: [hostRanges(actual.destinationRanges), [ip]] });
+    return why ? [{ kind: "patch", stage: "rebuildBackend", path, body, why }] : [];
+  });
 }
 
 /** We make no deny rule, but one that upstream made goes on guarding the Service's external IP. */
@@ -64,14 +94,11 @@ function denySteps(situation: Situation, forService: Firewall): Step[] {
     targetTags: [actual.targetTags ?? [], targetTags],
   });
   // After the allow rules, or it would block what they do not cover yet.
-  return why === undefined
-    ? []
-    : [{ kind: "patch", stage: "rebuildBackend", path, body: { ...forService, targetTags }, why }];
+  return why === undefined ? [] : [{ kind: "patch", stage: "attach", path, body: { ...forService, targetTags }, why }];
 }
 
-function stepsFor(situation: Situation, path: string, fields: Firewall): Step[] {
+function stepsFor(situation: Situation, path: string, actual: Firewall | undefined, fields: Firewall): Step[] {
   const { paths, place, spec } = situation;
-  const actual = situation.existing<Firewall>(path);
   // Some other Service may still have a deny rule.
   const staysAbove = path === paths.checks.external.shared.firewall && actual?.priority === PRIORITY_ABOVE_DENY;
   const usual = spec.scheme === "external" ? PRIORITY : undefined;
@@ -82,7 +109,10 @@ function stepsFor(situation: Situation, path: string, fields: Firewall): Step[] 
     targetTags: [...targetTagsOf(situation, path)],
     priority,
   };
-  if (actual === undefined) return [{ kind: "create", stage: "build", path, body: wanted, why: "it is missing" }];
+  if (actual === undefined) {
+    const why = situation.isUnreadable(path) ? "it cannot be read" : "it is missing";
+    return [{ kind: "create", stage: "build", path, body: wanted, why }];
+  }
 
   const why = differences({
     description: [actual.description, wanted.description],
@@ -95,7 +125,12 @@ function stepsFor(situation: Situation, path: string, fields: Firewall): Step[] 
     disabled: [Boolean(actual.disabled), false],
   });
   // A patch leaves alone whatever it does not name.
-  const cleared = { description: "", destinationRanges: [], sourceTags: [], disabled: false };
+  const cleared = {
+    description: "",
+    destinationRanges: [],
+    sourceTags: [],
+    ...(actual.disabled && { disabled: false }),
+  };
   return why === undefined
     ? []
     : [
@@ -107,19 +142,4 @@ function stepsFor(situation: Situation, path: string, fields: Firewall): Step[] 
           why,
         },
       ];
-}
-
-/** With runs merged, since older rules list each port. */
-function allowedOf({ allowed }: Firewall): string[] {
-  return (allowed ?? []).flatMap(({ IPProtocol, ports }) => {
-    const each = (ports ?? []).flatMap((entry) => {
-      const [first = 0, last = first] = entry.split("-").map(Number);
-      return Array.from({ length: last - first + 1 }, (_, index) => first + index);
-    });
-    return each.length === 0 ? `${IPProtocol}:all` : portRuns(each).map((run) => `${IPProtocol}:${run}`);
-  });
-}
-
-function hostRanges(ranges: readonly string[] | null | undefined): string[] {
-  return (ranges ?? []).map((range) => range.replace(/\/32$/, ""));
 }

@@ -1,15 +1,15 @@
 import { contains, parseRange } from "../../../config/ip-range.ts";
-import { lastSegment, linkOf, pathOfUrl } from "../../../gce/names.ts";
-import { describeService } from "../names.ts";
-import { type Address, type ForwardingRule, sameLink } from "../resources.ts";
-import { ServiceAnnotation } from "../services.ts";
-import { serviceName, type Situation, type Step } from "./steps.ts";
+import { lastSegment, pathOfUrl } from "../../../gce/names.ts";
+import { ServiceAnnotation } from "../annotations.ts";
+import { type Address, type ForwardingRule, sameLink, schemeOf } from "../resources.ts";
+import { holdsOf, usersAddresses } from "./addresses.ts";
+import { ruleInService, type Situation } from "./steps.ts";
 
 /** The IP that a load balancer is to have, and where that lives. */
 export interface Frontend {
   /** Undefined until Compute has picked one. */
   readonly ip: string | undefined;
-  /** "none" is a legacy network, which has no internal addresses to reserve. */
+  /** Whose address holds the IP while there is no rule. A legacy network has no internal addresses to reserve. */
   readonly keeper: "user" | "us" | "none";
   /** The IP is known only from the Service's status. */
   readonly fromStatus: boolean;
@@ -17,108 +17,145 @@ export interface Frontend {
   readonly subnet: string | undefined;
 }
 
-/** Keeps the present IP unless an edit rules it out. A string is why no IP can be had. */
-export function planFrontend(situation: Situation): Frontend | string {
-  const { spec, paths, service, addresses } = situation;
-  const internal = spec.scheme === "internal";
-  const legacy = internal && situation.subnet.legacyNetwork;
-  const found = situation.existing<ForwardingRule>(paths.rule);
-  const rule = (found?.loadBalancingScheme === "INTERNAL") === internal ? found : undefined;
-  const held = situation.existing<Address>(paths.address);
-  const own = (held?.addressType === "INTERNAL") === internal ? held : undefined;
-  const reservedAt = (ip: string | null | undefined): Address | undefined =>
-    addresses.find(({ name, address }) => name !== paths.name && address === ip);
-  const [statusIp] = service.statusIps;
-  // With no rule, whichever address holds its IP is the record of what it was.
-  const former = rule ?? own ?? (found ? undefined : reservedAt(statusIp));
-
-  if (internal && situation.subnet.problem && (spec.subnetName || !former?.subnetwork)) return situation.subnet.problem;
-  const tier = internal ? undefined : (spec.tier ?? former?.networkTier ?? "PREMIUM");
-  const subnet = internal
-    ? (situation.subnet.path ?? (former?.subnetwork ? pathOfUrl(former.subnetwork) : undefined))
-    : undefined;
-  const fits = ({ networkTier, subnetwork }: Address | ForwardingRule): boolean =>
-    internal ? legacy || sameLink(subnetwork, subnet) : (networkTier ?? "PREMIUM") === tier;
-  const frontend = (ip: string | null | undefined, fromStatus = false): Frontend => ({
-    ip: ip ?? undefined,
-    keeper: ip && reservedAt(ip) ? "user" : legacy ? "none" : "us",
-    fromStatus,
-    tier,
-    subnet,
-  });
-  const current = [rule && fits(rule) ? rule.IPAddress : undefined, own && fits(own) ? own.address : undefined].filter(
-    Boolean,
-  );
-
-  const named =
-    spec.addressName === undefined
-      ? undefined
-      : addresses.find(({ name }) => name === spec.addressName && name !== paths.name);
-  if (spec.addressName !== undefined && !named) {
-    return `${ServiceAnnotation.addresses} names ${spec.addressName}, which is not an address that you reserved in ${situation.place.region}. Reserve it, or correct the name.`;
-  }
-  if (named && spec.requestedIp && named.address !== spec.requestedIp) {
-    return `loadBalancerIP is ${spec.requestedIp}, but address ${named.name} is ${named.address}. Remove one of them.`;
-  }
-  const requested = named?.address ?? spec.requestedIp;
-  if (requested) {
-    const reserved = reservedAt(requested);
-    if (current.includes(requested)) return frontend(requested);
-    if (reserved) return objectionTo(reserved, fits(reserved), situation) ?? frontend(requested);
-    const [range, host] = [situation.subnet.range ?? "", `${requested}/32`].map(parseRange);
-    if (internal && range && host && !contains(range, host)) {
-      return `loadBalancerIP ${requested} is outside the subnetwork's range, ${situation.subnet.range}. Give an IP inside it, or remove the field.`;
-    }
-    if (internal) return frontend(requested);
-    return `loadBalancerIP ${requested} is neither reserved in ${situation.place.region} nor this load balancer's own in the ${tier} tier. Reserve an address and give that, or remove the field.`;
-  }
-  if (current.length > 0) return frontend(current[0]);
-  const reserved = reservedAt(statusIp);
-  const recoverable =
-    !found &&
-    statusIp &&
-    statusIp !== situation.lostIp &&
-    (!reserved || !objectionTo(reserved, fits(reserved), situation));
-  return recoverable ? frontend(statusIp, true) : frontend(undefined);
+/** What the cases below decide from. */
+interface Context extends Situation {
+  readonly placement: Pick<Frontend, "tier" | "subnet">;
+  /** Whether it has the wanted scheme, and the wanted tier or subnetwork. */
+  fits(resource: Address | ForwardingRule): boolean;
+  reservedAt(ip: string | null | undefined): Address | undefined;
 }
 
-function objectionTo(address: Address, fits: boolean, { spec, paths }: Situation): string | undefined {
-  const internal = spec.scheme === "internal";
+/** An IP, or why none can be had. Undefined leaves the decision to the next case. */
+type Decision = { readonly ip: string | null | undefined; readonly fromStatus?: true } | string | undefined;
+
+/** The first case that applies decides. When none does, the load balancer gets a new IP. */
+const CASES: readonly ((context: Context) => Decision)[] = [
+  addressThatTheServiceNames,
+  ipThatTheServiceRequests,
+  ipOfTheForwardingRule,
+  ipThatWeHold,
+  ipInTheStatus,
+  usersAddressUnderTheRulesName,
+];
+
+/** A string is why no IP can be had. */
+export function planFrontend(situation: Situation): Frontend | string {
+  const { spec, history } = situation;
+  const reserved = usersAddresses(situation);
+  const reservedAt: Context["reservedAt"] = (ip) => (ip ? reserved.find(({ address }) => address === ip) : undefined);
+  const placement = placementOf(situation, reservedAt);
+  if (typeof placement === "string") return placement;
+  const legacy = spec.scheme === "internal" && situation.subnet.legacyNetwork;
+  const fits: Context["fits"] = (resource) =>
+    schemeOf(resource) === spec.scheme &&
+    (spec.scheme === "internal"
+      ? legacy || sameLink(resource.subnetwork, placement.subnet)
+      : (resource.networkTier ?? "PREMIUM") === placement.tier);
+
+  const context = { ...situation, placement, fits, reservedAt };
+  const decision = CASES.reduce<Decision>((earlier, decide) => earlier ?? decide(context), undefined);
+  if (typeof decision === "string") return decision;
+  const ip = decision?.ip ?? undefined;
+  const unheld = legacy || (history.ruleFirst && ruleInService(situation) === undefined);
+  const keeper = unheld ? "none" : reservedAt(ip) ? "user" : "us";
+  return { ip, keeper, fromStatus: decision?.fromStatus ?? false, ...placement };
+}
+
+/** A tier or subnetwork that nothing names stays as it is, since a change would cost the IP. */
+function placementOf(situation: Situation, reservedAt: Context["reservedAt"]): Context["placement"] | string {
+  const { spec, subnet, service } = situation;
+  const rule = ruleInService(situation);
+  const former = [rule, ...holdsOf(situation).values(), rule ? undefined : reservedAt(service.statusIps[0])].find(
+    (resource) => resource && schemeOf(resource) === spec.scheme,
+  );
+  if (spec.scheme === "external") return { tier: spec.tier ?? former?.networkTier ?? "PREMIUM", subnet: undefined };
+
+  const requested =
+    usersAddresses(situation).find(({ name }) => name === spec.addressName) ?? reservedAt(spec.requestedIp);
+  const present = subnet.named ? undefined : (requested?.subnetwork ?? former?.subnetwork);
+  const path = present ? pathOfUrl(present) : subnet.path;
+  return path === undefined && subnet.problem ? subnet.problem : { tier: undefined, subnet: path };
+}
+
+function addressThatTheServiceNames(context: Context): Decision {
+  const { addressName, requestedIp } = context.spec;
+  if (addressName === undefined) return undefined;
+  const address = usersAddresses(context).find(({ name }) => name === addressName);
+  if (address === undefined) {
+    return `${ServiceAnnotation.addresses} names ${addressName}, which is not an address that you reserved in ${context.place.region}. Reserve it, or correct the name.`;
+  }
+  if (requestedIp && address.address !== requestedIp) {
+    return `loadBalancerIP is ${requestedIp}, but address ${addressName} is ${address.address}. Remove one of them.`;
+  }
+  return isOursAlready(context, address.address) ? { ip: address.address } : usable(address, context);
+}
+
+function ipThatTheServiceRequests(context: Context): Decision {
+  const { spec, subnet, placement, place } = context;
+  const ip = spec.requestedIp;
+  if (ip === undefined) return undefined;
+  if (isOursAlready(context, ip)) return { ip };
+  const reserved = context.reservedAt(ip);
+  if (reserved) return usable(reserved, context);
+  if (spec.scheme === "external") {
+    return `loadBalancerIP ${ip} is neither reserved in ${place.region} nor this load balancer's own in the ${placement.tier} tier. Reserve an address and give that, or remove the field.`;
+  }
+  const [range, host] = [subnet.range ?? "", `${ip}/32`].map(parseRange);
+  if (range && host && sameLink(subnet.path, placement.subnet) && !contains(range, host)) {
+    return `loadBalancerIP ${ip} is outside the subnetwork's range, ${subnet.range}. Give an IP inside it, or remove the field.`;
+  }
+  return { ip };
+}
+
+function ipOfTheForwardingRule({ existing, paths, fits }: Context): Decision {
+  const rule = existing<ForwardingRule>(paths.rule);
+  return rule && fits(rule) ? { ip: rule.IPAddress } : undefined;
+}
+
+/** With no rule, our address is the record of an interrupted creation or replacement. */
+function ipThatWeHold(context: Context): Decision {
+  const holds = [...holdsOf(context).values()].filter(context.fits);
+  const hold = holds.find(({ address }) => address === context.service.statusIps[0]) ?? holds[0];
+  return hold && { ip: hold.address };
+}
+
+/** The rule is gone. The user's address may still have its IP, or Compute may give that back. */
+function ipInTheStatus(context: Context): Decision {
+  const { service, existing, paths, history } = context;
+  const [ip] = service.statusIps;
+  if (!ip || ip === history.lostIp || existing(paths.rule)) return undefined;
+  if (history.previousRule && !context.fits(history.previousRule)) return undefined;
+  const reserved = context.reservedAt(ip);
+  const heldElsewhere = [...holdsOf(context).values()].some(({ address }) => address === ip);
+  return heldElsewhere || (reserved && objectionTo(reserved, context)) ? undefined : { ip, fromStatus: true };
+}
+
+/** Upstream uses such an address, so a user may have reserved it for that. */
+function usersAddressUnderTheRulesName(context: Context): Decision {
+  const address = usersAddresses(context).find(({ name }) => name === context.paths.name);
+  return address && !objectionTo(address, context) ? { ip: address.address } : undefined;
+}
+
+function isOursAlready(context: Context, ip: string | null | undefined): boolean {
+  const rule = context.existing<ForwardingRule>(context.paths.rule);
+  const holders = [...holdsOf(context).values()].filter(({ address }) => address === ip);
+  return [...holders, ...(rule && rule.IPAddress === ip ? [rule] : [])].some(context.fits);
+}
+
+function usable(address: Address, context: Context): Decision {
+  return objectionTo(address, context) ?? { ip: address.address };
+}
+
+/** Forwarding rules at the same IP are judged apart, by their ports. */
+function objectionTo(address: Address, { spec, fits }: Context): string | undefined {
   const label = `Address ${address.name} (${address.address})`;
-  if ((address.addressType === "INTERNAL") !== internal || address.address?.includes(":")) {
+  if (schemeOf(address) !== spec.scheme || address.address?.includes(":")) {
     return `${label} is not an ${spec.scheme} IPv4 address. Reserve one that is.`;
   }
-  if (!fits && internal) {
+  if (!fits(address) && spec.scheme === "internal") {
     return `${label} is in subnetwork ${lastSegment(address.subnetwork ?? "")}. Name that in ${ServiceAnnotation.subnet}.`;
   }
-  if (!fits) return `${label} is in the ${address.networkTier} tier. Set ${ServiceAnnotation.tier} to match.`;
-  // Forwarding rules can share an external address, on different ports.
-  const shareable = !internal || address.purpose === "SHARED_LOADBALANCER_VIP";
-  const rival = address.users?.find(
-    (user) => !sameLink(user, paths.rule) && !(shareable && user.includes("/forwardingRules/")),
-  );
-  return rival ? `${label} is in use by ${pathOfUrl(rival)}. Free it, or choose another.` : undefined;
-}
-
-/** Our address exists only while the rule is absent or about to be, as upstream's does. */
-export function addressSteps(situation: Situation, frontend: Frontend, ruleChanges: boolean): Step[] {
-  const { paths, spec } = situation;
-  const path = paths.address;
-  const { ip, keeper, tier, subnet, fromStatus } = frontend;
-  const held = situation.existing<Address>(path);
-  if (held && !ruleChanges) {
-    return [{ kind: "delete", stage: "deleteBackends", path, why: "the forwarding rule holds the IP" }];
-  }
-  if (held && held.address === ip) return [];
-  const free: Step[] = held
-    ? [{ kind: "delete", stage: "freeAddress", path, why: `${held.address} is no longer the wanted IP` }]
-    : [];
-  if (!ruleChanges || keeper !== "us") return free;
-  const where =
-    spec.scheme === "internal"
-      ? { addressType: "INTERNAL", subnetwork: subnet && linkOf(subnet) }
-      : { networkTier: tier };
-  const body = { description: describeService(serviceName(situation)), address: ip, ...where };
-  const why = ip ? `to hold ${ip} while the forwarding rule is made` : "to get an IP";
-  return [...free, { kind: "create", stage: "prepare", path, body, why, lostIp: fromStatus ? ip : undefined }];
+  if (!fits(address)) return `${label} is in the ${address.networkTier} tier. Set ${ServiceAnnotation.tier} to match.`;
+  const rival = address.users?.find((user) => !user.includes("/forwardingRules/"));
+  return rival && `${label} is in use by ${pathOfUrl(rival)}. Free it, or choose another.`;
 }

@@ -1,6 +1,7 @@
-import type { ForwardingRule } from "../resources.ts";
+import { type ForwardingRule, schemeOf } from "../resources.ts";
+import type { Scheme } from "../scheme.ts";
 import { Finalizer } from "../services.ts";
-import type { Scheme } from "../spec.ts";
+import { holdsOf } from "./addresses.ts";
 import type { Situation, Stage, Step } from "./steps.ts";
 
 /**
@@ -8,16 +9,21 @@ import type { Situation, Stage, Step } from "./steps.ts";
  * by the spec, which may have changed in any way since.
  */
 export function leftoverSteps(situation: Situation, wanted: ReadonlySet<string>, why: string): Step[] {
-  const { paths } = situation;
+  const { paths, spec } = situation;
   const steps: Step[] = [];
+  // Of the firewall rules that we cannot read, the administrator is asked to delete those that we asked for.
+  const published = [paths.firewall, paths.checks[spec.scheme][spec.local ? "own" : "shared"].firewall];
+  const mayExistUnseen = (path: string): boolean =>
+    wanted.size === 0 && published.includes(path) && situation.isUnreadable(path);
   const remove = (path: string, stage: Stage, shared = false): boolean => {
-    if (wanted.has(path) || (shared && situation.wantedByOthers(path))) return false;
-    if (situation.existing(path) !== undefined) steps.push({ kind: "delete", stage, path, shared, why });
+    if (wanted.has(path) || (shared && situation.isKept(path))) return false;
+    if (situation.existing(path) !== undefined || mayExistUnseen(path))
+      steps.push({ kind: "delete", stage, path, shared, why });
     return true;
   };
 
   remove(paths.rule, "deleteRule");
-  for (const path of [paths.address, paths.pool, paths.backendService]) remove(path, "deleteBackends");
+  for (const path of [paths.pool, paths.backendService, ...holdsOf(situation).keys()]) remove(path, "deleteBackends");
   // Only once the rule is gone, since the deny rule may be what keeps traffic out.
   for (const path of [paths.firewall, paths.oldFirewall, paths.denyFirewall]) remove(path, "deleteBackends");
   for (const scheme of ["external", "internal"] as const) {
@@ -36,6 +42,6 @@ export function leftoverSteps(situation: Situation, wanted: ReadonlySet<string>,
 /** Other controllers use some of the shared names too, so only a Service of that kind clears them away. */
 function hasUsed({ service, spec, paths, existing }: Situation, scheme: Scheme): boolean {
   const rule = existing<ForwardingRule>(paths.rule);
-  const ruleScheme = rule && (rule.loadBalancingScheme === "INTERNAL" ? "internal" : "external");
+  const ruleScheme = rule && schemeOf(rule);
   return service.finalizers.includes(Finalizer[scheme]) || spec.scheme === scheme || ruleScheme === scheme;
 }

@@ -1,33 +1,48 @@
-import { lastSegment } from "../../../gce/names.ts";
 import type { EventText } from "../../../kube/events.ts";
 import { type Paths, type Place, sharedBackendService } from "../names.ts";
-import type { ForwardingRule, MemberList } from "../resources.ts";
+import type { ForwardingRule } from "../resources.ts";
 import { Finalizer } from "../services.ts";
 import { isHandedOff, type LoadBalancerSpec } from "../spec.ts";
+import { planHolds, releaseSteps } from "./addresses.ts";
 import { planBackendService, planPool } from "./backend.ts";
-import { firewallSteps, targetTagsOf } from "./firewalls.ts";
-import { addressSteps, planFrontend } from "./frontend.ts";
+import { firewallSteps, MAX_TARGET_TAGS, targetTagsOf } from "./firewalls.ts";
+import { planFrontend } from "./frontend.ts";
+import { planGroups } from "./groups.ts";
 import { healthCheckSteps } from "./health-check.ts";
+import { holdingSteps } from "./holding.ts";
 import { leftoverSteps } from "./leftovers.ts";
-import { MAX_GROUP_MEMBERS, planGroups, poolMemberSteps } from "./members.ts";
 import { ruleSteps, wantedRule } from "./rule.ts";
-import { isMemberStep, type Situation, STAGES, type Step } from "./steps.ts";
+import { conflictOf, otherUsersOf } from "./sharing.ts";
+import { inOrder, ruleInService, type Situation, STAGES, type Step } from "./steps.ts";
+import { tagAdvice, warningsOf } from "./warnings.ts";
+
+/** Why a Service cannot have what it asks for. */
+export interface Problem {
+  readonly message: string;
+  /** Whether a change in Compute could end it. Otherwise only a change of the Service or the Nodes can. */
+  readonly inCompute: boolean;
+}
 
 export interface Plan {
   /** In stage order. Only the first stage is run; then the rest is planned again from what exists. */
   readonly steps: readonly Step[];
   /** Set once the forwarding rule is as wanted. */
   readonly ip?: string | undefined;
-  /** Why the Service cannot have what it asks for. The steps then only keep its members current. */
-  readonly problem?: string;
+  /** The forwarding rule that is to be made. */
+  readonly newRule?: ForwardingRule | undefined;
+  /** What the plan's decision about the IP rests on, beyond the Service's own resources. */
+  readonly restsOn?: readonly string[];
+  /** With one, the steps only keep what serves in service. */
+  readonly problem?: Problem;
   readonly handedOff?: true;
-  readonly warnings: readonly EventText[];
+  /** Worked out on demand, as most plans are only a pass's next stage. */
+  warnings(): readonly EventText[];
 }
 
-const HANDED_OFF: Plan = { steps: [], warnings: [], handedOff: true };
+const HANDED_OFF: Plan = { steps: [], warnings: () => [], handedOff: true };
 
 export function planLoadBalancer(situation: Situation): Plan {
-  const { service, spec, paths, place, backends } = situation;
+  const { service, spec, paths, place, history } = situation;
   const rule = situation.existing<ForwardingRule>(paths.rule);
   const external = spec.scheme === "external";
   const marked = isHandedOff(service, spec.scheme);
@@ -36,15 +51,17 @@ export function planLoadBalancer(situation: Situation): Plan {
   if (external ? marked || othersRule : marked && rule === undefined) return HANDED_OFF;
 
   const groups = external ? undefined : planGroups(situation);
-  const warnings = warningsOf(situation, groups?.fullZones ?? []);
-  const refuse = (problem: string): Plan => ({ problem, warnings, steps: inOrder(membersOnly(situation)) });
-  if (spec.problems.length > 0) return refuse(spec.problems.join(" "));
-  if (backends.members.size === 0 && rule === undefined) return refuse("No Node can be a backend yet.");
-  if (situation.managesFirewalls && targetTagsOf(situation).length === 0) {
-    return refuse(`No firewall rule can be made. ${tagAdvice(situation)}`);
-  }
+  const warnings = (): EventText[] => warningsOf(situation, groups);
+  const refuse = (message: string, restsOn: readonly string[] = []): Plan => ({
+    problem: { message, inCompute: restsOn.length > 0 },
+    steps: inOrder(holdingSteps(situation)),
+    restsOn,
+    warnings,
+  });
+  const obstacle = history.failure ?? obstacleOf(situation);
+  if (obstacle !== undefined) return refuse(obstacle);
   const frontend = planFrontend(situation);
-  if (typeof frontend === "string") return refuse(frontend);
+  if (typeof frontend === "string") return refuse(frontend, [paths.addresses]);
 
   const check = paths.checks[spec.scheme][spec.local ? "own" : "shared"];
   const backendPath = external
@@ -53,28 +70,51 @@ export function planLoadBalancer(situation: Situation): Plan {
       ? sharedBackendService(place, spec)
       : paths.backendService;
   const backend = groups
-    ? planBackendService(situation, backendPath, check.check, groups.wanted)
+    ? planBackendService(situation, backendPath, check.check, groups)
     : planPool(situation, check.check);
-  const ofRule = ruleSteps(situation, wantedRule(situation, frontend, backendPath), backend.needsDetaching);
-  const wanted = [
-    paths.rule,
-    paths.address,
-    paths.firewall,
-    paths.denyFirewall,
-    backendPath,
-    check.check,
-    ...(groups?.wanted ?? []),
-  ];
-  const steps = [
-    ...addressSteps(situation, frontend, ofRule.length > 0),
+  const wanted = wantedRule(situation, frontend, backendPath);
+  const ofRule = ruleSteps(situation, wanted, backend.needsDetaching);
+  const newRule = ofRule.length > 0 ? wanted : undefined;
+  const reserves = ruleInService(situation) ?? spec.addressName ?? spec.requestedIp;
+  const restsOn = newRule && reserves ? [paths.addresses, ...otherUsersOf(situation, frontend.ip)] : [];
+  const holds = newRule
+    ? (conflictOf(situation, newRule) ?? planHolds(situation, frontend))
+    : { steps: releaseSteps(situation), mustWait: false };
+  if (typeof holds === "string") return refuse(holds, [paths.addresses, ...restsOn]);
+
+  const kept = [paths.rule, ...paths.holds, paths.firewall, paths.denyFirewall, backendPath, check.check];
+  const steps = inOrder([
+    ...firewallSteps(situation, frontend, check),
+    ...holds.steps,
     ...healthCheckSteps(situation, check.check),
-    ...firewallSteps(situation, frontend.ip, check),
     ...(groups?.steps ?? []),
     ...backend.steps,
     ...ofRule,
-    ...leftoverSteps(situation, new Set(wanted), "it is no longer used"),
-  ];
-  return { steps: inOrder(steps), ip: ofRule.length === 0 ? frontend.ip : undefined, warnings };
+    ...leftoverSteps(situation, new Set([...kept, ...(groups?.wanted ?? [])]), "it is no longer used"),
+  ]);
+  return {
+    steps: holds.mustWait ? steps.filter(({ stage }) => STAGES.indexOf(stage) < STAGES.indexOf("deleteRule")) : steps,
+    ip: newRule ? undefined : frontend.ip,
+    newRule,
+    restsOn,
+    warnings,
+  };
+}
+
+/** What the Service or the Nodes put in the way, whatever Compute holds. */
+function obstacleOf(situation: Situation): string | undefined {
+  const { spec, backends, paths, existing } = situation;
+  if (spec.problems.length > 0) return spec.problems.join(" ");
+  if (backends.members.size === 0 && ruleInService(situation) === undefined) return "No Node can be a backend yet.";
+  if (!situation.managesFirewalls) return undefined;
+  // With the old firewall rule gone, nothing says whom it admitted.
+  if (spec.sources.reading === "misspelt" && !existing(paths.firewall)) return spec.ambiguities.join(" ");
+  const tags = targetTagsOf(situation).length;
+  if (tags === 0) return `No firewall rule can be made. ${tagAdvice(situation)}`;
+  if (tags > MAX_TARGET_TAGS) {
+    return `A firewall rule takes at most ${MAX_TARGET_TAGS} target tags, and the Nodes need ${tags}. Set node-tags in gce.conf to one network tag that all of their VMs have.`;
+  }
+  return undefined;
 }
 
 export function planTeardown(situation: Situation): Plan {
@@ -85,7 +125,7 @@ export function planTeardown(situation: Situation): Plan {
   if (!ours && isHandedOff(service, spec.scheme)) return HANDED_OFF;
   return {
     steps: inOrder(leftoverSteps(situation, new Set(), "the Service no longer has a load balancer")),
-    warnings: [],
+    warnings: () => [],
   };
 }
 
@@ -95,61 +135,11 @@ export function wantsShared(
   path: string,
   place: Place,
   paths: Paths,
-  groupsInUse: ReadonlySet<string>,
+  groupsInUse: () => ReadonlySet<string>,
 ): boolean {
   if (path === paths.checks[spec.scheme].shared.check) return !spec.local;
-  return (
-    spec.scheme === "internal" &&
-    (groupsInUse.has(path) || (spec.sharesBackend && path === sharedBackendService(place, spec)))
-  );
-}
-
-function membersOnly(situation: Situation): Step[] {
-  const { paths, existing } = situation;
-  const pool = existing<MemberList>(paths.pool);
-  const internal = existing<ForwardingRule>(paths.rule)?.loadBalancingScheme === "INTERNAL";
-  const ofGroups = internal
-    ? planGroups(situation).steps.filter((step) => isMemberStep(step) && existing(step.path))
-    : [];
-  return [...(pool ? poolMemberSteps(situation, pool, "build") : []), ...ofGroups];
-}
-
-function warningsOf(situation: Situation, fullZones: readonly string[]): EventText[] {
-  const { backends, spec, subnet, managesFirewalls } = situation;
-  const warnings: [reason: string, applies: unknown, message: string][] = [
-    [
-      "UnAvailableLoadBalancer",
-      backends.members.size === 0 && !backends.unread,
-      "No Node can be a backend, so the last ones are kept. Check the Nodes' exclusion labels.",
-    ],
-    [
-      "NodesWithoutTag",
-      managesFirewalls && backends.untagged.length > 0 && targetTagsOf(situation).length > 0,
-      `The firewall rules do not cover every Node. ${tagAdvice(situation)}`,
-    ],
-    [
-      "TooManyBackends",
-      fullZones.length > 0,
-      `An instance group holds ${MAX_GROUP_MEMBERS} VMs, so some Nodes of ${fullZones.join(", ")} get no traffic from it.`,
-    ],
-    [
-      "ILBOptionsIgnored",
-      subnet.legacyNetwork && (spec.globalAccess || spec.subnetName),
-      "A legacy network has neither global access nor subnetworks, so those annotations are ignored.",
-    ],
-  ];
-  return warnings.flatMap(([reason, applies, message]) => (applies ? { type: "Warning", reason, message } : []));
-}
-
-function tagAdvice({ backends, place }: Situation): string {
-  const [member] = backends.untagged;
-  const general = "Set node-tags in gce.conf to a network tag that the Nodes' VMs have";
-  if (member === undefined) return `${general}.`;
-  const name = lastSegment(member);
-  const command = `gcloud compute instances add-tags ${name} --project ${place.project} --zone ${member.split("/")[0]} --tags ${name.replace(/-+[^-]*$/, "")}`;
-  return `No network tag of VM ${name} is a prefix of its name. ${general}, or give each such VM one: ${command}`;
-}
-
-function inOrder(steps: readonly Step[]): Step[] {
-  return steps.toSorted((a, b) => STAGES.indexOf(a.stage) - STAGES.indexOf(b.stage));
+  if (spec.scheme !== "internal") return false;
+  return path.includes("/instanceGroups/")
+    ? groupsInUse().has(path)
+    : spec.sharesBackend && path === sharedBackendService(place, spec);
 }

@@ -1,6 +1,6 @@
 import { lastSegment, linkOf } from "../../../gce/names.ts";
 import { describeService } from "../names.ts";
-import { type ForwardingRule, sameLink } from "../resources.ts";
+import { type ForwardingRule, sameLink, schemeOf } from "../resources.ts";
 import type { Frontend } from "./frontend.ts";
 import { differences, serviceName, type Situation, type Step } from "./steps.ts";
 
@@ -26,6 +26,15 @@ export function wantedRule(situation: Situation, { ip, tier, subnet }: Frontend,
     allowGlobalAccess: (spec.globalAccess && !situation.subnet.legacyNetwork) || undefined,
     ...(spec.ports.length > MAX_RULE_PORTS ? { allPorts: true } : { ports: spec.ports.map(String) }),
   };
+}
+
+/** What is needed to make this rule again. */
+export function recipeOf(rule: ForwardingRule): ForwardingRule {
+  const { name, description, IPAddress, IPProtocol, portRange, target, networkTier } = rule;
+  const common = { name, description, IPAddress, IPProtocol };
+  if (schemeOf(rule) === "external") return { ...common, portRange, target, networkTier };
+  const { loadBalancingScheme, backendService, network, subnetwork, ports, allPorts, allowGlobalAccess } = rule;
+  return { ...common, loadBalancingScheme, backendService, network, subnetwork, ports, allPorts, allowGlobalAccess };
 }
 
 /** A rule cannot be edited, so any difference replaces it, as does a backend that must be replaced under it. */

@@ -1,16 +1,25 @@
 import type { Backends } from "../backends.ts";
+import type { ExternalGroup } from "../external-groups.ts";
 import type { Paths, Place } from "../names.ts";
-import type { Address } from "../resources.ts";
+import type { MemberRefusal } from "../refusals.ts";
+import type { Address, ForwardingRule } from "../resources.ts";
 import type { ServiceView } from "../services.ts";
 import type { LoadBalancerSpec } from "../spec.ts";
+import type { Subnet } from "../subnets.ts";
 
 /** Steps of one stage are independent. A stage starts only when the earlier ones have nothing left to do. */
 export const STAGES = [
+  /** What shuts traffic out comes before anything that could let it in. */
+  "close",
   "freeAddress",
+  "detachGroup",
+  "deleteGroup",
   /** The IP is held before anything that could lose it. */
   "prepare",
   /** Source ranges are in force before traffic is. */
   "build",
+  /** Compute takes a group as a backend only once it has had a member. */
+  "attach",
   "deleteRule",
   "detachBackend",
   "rebuildBackend",
@@ -27,8 +36,7 @@ export type Action =
   | { readonly kind: "create"; readonly body: object; readonly lostIp?: string | undefined }
   /** "patch" sends the wanted fields; "update" sends the whole resource as read, with our changes. */
   | { readonly kind: "patch" | "update"; readonly body: object }
-  /** A shared resource that turns out to be in use is kept. */
-  | { readonly kind: "delete"; readonly shared?: boolean }
+  | { readonly kind: "delete" }
   | { readonly kind: "addHealthCheck" | "removeHealthCheck"; readonly check: string }
   | { readonly kind: "addMembers" | "removeMembers"; readonly members: readonly string[] };
 
@@ -37,7 +45,27 @@ export type Step = Action & {
   readonly path: string;
   /** What differs, for people. */
   readonly why: string;
+  /** Its name comes from the cluster ID, so other Services, and perhaps other controllers, use it too. */
+  readonly shared?: boolean;
+  /** The instance group whose replacement this step is part of. */
+  readonly replaces?: string;
 };
+
+/** What earlier passes over the Service have left behind. */
+export interface History {
+  /** The forwarding rule that was deleted to be replaced. */
+  readonly previousRule?: ForwardingRule | undefined;
+  /** Why the last attempt failed, for as long as it must not be repeated. */
+  readonly failure?: string | undefined;
+  /** The first forwarding rule could not be made, so the next attempt tries that before it reserves anything. */
+  readonly ruleFirst?: boolean;
+  /** An IP from the Service's status that Compute would not give back. */
+  readonly lostIp?: string | undefined;
+  /** Whether an operation that we cannot follow may be about to create something. */
+  readonly mayCreate: boolean;
+  /** Whether an operation that we cannot follow may be about to delete this. */
+  mayDelete(path: string): boolean;
+}
 
 /** All that a plan depends on. */
 export interface Situation {
@@ -46,31 +74,50 @@ export interface Situation {
   readonly place: Place;
   readonly paths: Paths;
   readonly backends: Backends;
-  /** For an internal load balancer. `path` is undefined when nothing says which subnetwork to use. */
-  readonly subnet: {
-    readonly legacyNetwork: boolean;
-    readonly path: string | undefined;
-    readonly range?: string | undefined;
-    readonly problem?: string;
-  };
+  /** The name that `subnetwork-name` gives. */
+  readonly configuredSubnet: string | undefined;
+  readonly subnet: Subnet;
+  readonly externalGroups: readonly ExternalGroup[];
   readonly managesFirewalls: boolean;
   /** The region's reserved addresses. */
   readonly addresses: readonly Address[];
-  /** An IP from the Service's status that Compute would not give back. */
-  readonly lostIp: string | undefined;
+  readonly history: History;
   existing<T>(path: string): T | undefined;
-  /** Whether another Service wants this shared resource. */
-  wantedByOthers(path: string): boolean;
-  /** Whether Compute has refused this VM as a member here. */
-  isUnusable(path: string, member: string): boolean;
+  isUnreadable(path: string): boolean;
+  /** Whether another Service wants this shared resource, or Compute has found it in use. */
+  isKept(path: string): boolean;
+  /** Whether another controller puts back what we take out of this resource. */
+  isContested(path: string): boolean;
+  /** Whether taking this group out of its backend services would be in vain, as it could not be deleted. */
+  isIrreplaceable(group: string): boolean;
+  /** Compute's last refusal of this VM as a member here. `due` when it is time to try again. */
+  refusalOf(path: string, member: string): (MemberRefusal & { readonly due: boolean }) | undefined;
+  /** The paths that the backend services of this cluster's Services can have. */
+  backendServices(): readonly string[];
+  /** The forwarding rules that other Services of this cluster have at this IP, are replacing or are about to make. */
+  neighboursAt(ip: string): readonly ForwardingRule[];
 }
 
 export function serviceName({ service }: Situation): string {
   return `${service.namespace}/${service.name}`;
 }
 
+/** The forwarding rule that serves, or that did until it was deleted to be replaced. */
+export function ruleInService({ existing, paths, history }: Situation): ForwardingRule | undefined {
+  return existing<ForwardingRule>(paths.rule) ?? history.previousRule;
+}
+
 export function isMemberStep(step: Step): step is Step & { kind: "addMembers" | "removeMembers" } {
   return step.kind === "addMembers" || step.kind === "removeMembers";
+}
+
+export function inOrder(steps: readonly Step[]): Step[] {
+  return steps.toSorted((a, b) => STAGES.indexOf(a.stage) - STAGES.indexOf(b.stage));
+}
+
+/** The first three, and how many more there are. */
+export function someOf(names: readonly string[]): string {
+  return `${names.slice(0, 3).join(", ")}${names.length > 3 ? ` and ${names.length - 3} more` : ""}`;
 }
 
 /** "field: actual -> wanted" for each field that differs. Lists are compared as sets. */

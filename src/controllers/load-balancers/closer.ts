@@ -1,0 +1,48 @@
+import type { Outcome } from "../../runtime/work-queue.ts";
+import type { Cloud } from "../../gce/cloud.ts";
+import { describeStep } from "./calls.ts";
+import { trafficFirewallPath } from "./names.ts";
+import { closingSteps } from "./plan/closing.ts";
+import type { Firewall } from "./resources.ts";
+import { isBegun, isPaused, wantsLoadBalancer } from "./services.ts";
+import { isHandedOff } from "./spec.ts";
+import { asksTheSame } from "./state.ts";
+import { Superseded, type SyncParts } from "./sync.ts";
+
+/**
+ * Narrows a Service's firewall rule as soon as the Service changes. The Service's own pass would do so too, but
+ * that may be in the middle of a slow operation, or need reads that fail. This needs only the firewall rule.
+ */
+export async function closeFirewall(
+  uid: string,
+  cloud: Cloud,
+  parts: SyncParts,
+  signal: AbortSignal,
+): Promise<Outcome> {
+  const { services, observer, computeWriter, changes } = parts;
+  const service = services.get(uid);
+  if (service === undefined || !wantsLoadBalancer(service) || !isBegun(service) || isPaused(service)) return "done";
+  const { scheme, sources } = observer.specOf(service);
+  if (!observer.managesFirewalls || observer.wrongProject || isHandedOff(service, scheme)) return "done";
+
+  const path = trafficFirewallPath(await cloud.network.get(signal), uid);
+  // A write that is under way may be opening the rule.
+  await computeWriter.idle(path, signal);
+  if (!observer.store.knows(path)) await observer.store.read([path], "closing", signal);
+  const [step] = closingSteps(path, observer.store.peek<Firewall>(path), service.wishes.ports, sources);
+  if (step === undefined || changes.dryRun) return "done";
+
+  const beforeSending = (): void => {
+    const latest = services.get(uid);
+    if (latest === undefined || !asksTheSame(latest, service)) throw new Superseded();
+    const object = `service/${service.namespace}/${service.name}`;
+    changes.proceed({ object, action: describeStep(step), details: { why: step.why } });
+  };
+  try {
+    const result = await computeWriter.run(step, { lane: "closing", beforeSending }, signal);
+    return result === "planAgain" ? { againInMs: 0 } : "done";
+  } catch (error) {
+    if (error instanceof Superseded) return "done";
+    throw error;
+  }
+}

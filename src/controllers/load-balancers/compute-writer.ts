@@ -1,0 +1,171 @@
+import { type ComputeError, isComputeError } from "../../gce/errors.ts";
+import { lastSegment, parseResourcePath } from "../../gce/names.ts";
+import type { Fleet } from "../../instances/fleet.ts";
+import type { Clock } from "../../runtime/clock.ts";
+import type { Lane } from "../../runtime/rate-limiter.ts";
+import { Semaphore } from "../../runtime/wait-line.ts";
+import { callOf, resultOf } from "./calls.ts";
+import type { Observer } from "./observer.ts";
+import type { Step } from "./plan/steps.ts";
+import { memberKeyOfUrl } from "./resources.ts";
+import { isForHostAdministrator } from "./store.ts";
+
+const OPERATIONS_AT_ONCE = 100;
+/** Errors after which the resource is read again, since it may have changed under the plan. */
+const ANSWERS = ["notFound", "unresolved", "alreadyExists", "staleFingerprint", "invalid", "inUse", "denied"] as const;
+const REFERRERS = new Set(["forwardingRules", "targetPools", "backendServices"]);
+
+export type StepResult =
+  | "done"
+  /** Something was learnt that the plan did not know, as when another Service got there first. */
+  | "planAgain"
+  /** Compute will not do it, and the rest can go on without it. */
+  | "skipped"
+  /** Only the Shared VPC's administrator may do it. */
+  | "manual"
+  | "ipLost";
+
+export interface WriteOptions {
+  readonly lane: Lane;
+  /** Runs just before the write is sent, and throws to withdraw it. */
+  beforeSending(): void;
+}
+
+/** Sends steps to Compute, one at a time on each resource, and records what came of each. */
+export class ComputeWriter {
+  private readonly locks = new Map<string, { turn: Semaphore; users: number; attempts: number }>();
+  /** One for each lane, so that a crowd of failing Services cannot take them all. */
+  private readonly slots = new Map<Lane, Semaphore>();
+
+  constructor(
+    private readonly fleet: Fleet,
+    private readonly observer: Observer,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Resolves when no write that was begun on the resource is left. */
+  async idle(path: string, signal: AbortSignal): Promise<void> {
+    await this.locks.get(path)?.turn.run(signal, async () => {});
+  }
+
+  /** Call it in the same tick as the planning. */
+  async run(step: Step, options: WriteOptions, signal: AbortSignal): Promise<StepResult> {
+    const { store } = this.observer;
+    const { path } = step;
+    const planned = store.peek<object>(path);
+    const lock = this.locks.get(path) ?? { turn: new Semaphore(1), users: 0, attempts: 0 };
+    const slots = this.slots.get(options.lane) ?? new Semaphore(OPERATIONS_AT_ONCE);
+    this.locks.set(path, lock);
+    this.slots.set(options.lane, slots);
+    const { attempts } = lock;
+    lock.users++;
+    try {
+      return await lock.turn.run(signal, async (): Promise<StepResult> => {
+        if (store.isUnreadable(path)) return "manual";
+        const returned = this.returnedEntries(step, planned);
+        if (!store.knows(path) || returned.length > 0) await store.get(path, options.lane, signal);
+        // Even an attempt that changed nothing may have taught the planner something.
+        if (store.peek(path) !== planned || lock.attempts !== attempts) return "planAgain";
+        if (returned.length > 0) {
+          this.observer.conflicts.callTruce(path, returned);
+          return "planAgain";
+        }
+        return slots.run(signal, () => this.write(step, planned, options, signal)).finally(() => lock.attempts++);
+      });
+    } finally {
+      if (--lock.users === 0) this.locks.delete(path);
+    }
+  }
+
+  /** What the step would take out that we have taken out before. */
+  private returnedEntries(step: Step, before: object | undefined): string[] {
+    if (step.kind === "removeMembers") {
+      const { members, excluded } = this.observer.backends;
+      const returned = this.observer.conflicts.returned(step.path, { members: new Set(step.members) }, undefined);
+      return returned.filter((member) => !members.has(member) && !excluded.has(lastSegment(member)));
+    }
+    const edits = step.shared && (step.kind === "patch" || step.kind === "update");
+    return edits ? this.observer.conflicts.returned(step.path, before, { ...before, ...step.body }) : [];
+  }
+
+  private async write(
+    step: Step,
+    before: object | undefined,
+    { lane, beforeSending }: WriteOptions,
+    signal: AbortSignal,
+  ): Promise<StepResult> {
+    const { store, refusals, conflicts, backends } = this.observer;
+    const { path } = step;
+    const sentAt = this.clock.now();
+    try {
+      await this.fleet.cloud.compute.write({ ...callOf(step), priority: lane, beforeSending }, signal);
+    } catch (error) {
+      if (isComputeError(error, "quota") && !step.replaces) throw error;
+      store.doubt(path);
+      if (isComputeError(error, ...ANSWERS)) {
+        await store.get(path, lane, signal);
+        if (store.peek(path) !== before) return "planAgain";
+        if (step.kind === "delete" && step.shared && error.kind === "inUse") {
+          refusals.foundInUse(path, sentAt);
+          return "planAgain";
+        }
+        const result = await this.understand(step, error, backends.members, signal);
+        if (result) return result;
+      }
+      if (step.replaces && isComputeError(error, "inUse", "invalid", "denied")) {
+        refusals.foundIrreplaceable(step.replaces);
+        return "planAgain";
+      }
+      throw error;
+    } finally {
+      const mayRelease = step.kind === "delete" || step.kind === "update" || step.kind === "removeHealthCheck";
+      const failedSharedDeletion = step.kind === "delete" && step.shared && refusals.isInUse(path);
+      if (mayRelease && !failedSharedDeletion && REFERRERS.has(parseResourcePath(path).collection)) refusals.released();
+    }
+    const result = resultOf(step, before);
+    if (result !== "unknown") store.put(path, result);
+    else {
+      store.doubt(path);
+      await store.get(path, lane, signal);
+    }
+    conflicts.record(path, before, store.peek(path));
+    return "done";
+  }
+
+  /** Undefined for a refusal that the pass cannot get around. */
+  private async understand(
+    step: Step,
+    error: ComputeError,
+    vmIds: ReadonlyMap<string, string>,
+    signal: AbortSignal,
+  ): Promise<StepResult | undefined> {
+    if (isForHostAdministrator(error, step.path, this.fleet.cloud.project)) return "manual";
+    if (step.kind === "create" && step.lostIp && error.kind === "invalid") return "ipLost";
+    if (error.kind === "denied") return undefined;
+
+    const named = error.faults.flatMap(({ message }) =>
+      [...message.matchAll(/zones\/[-a-z0-9]+\/instances\/[-a-z0-9]+/g)].map(([url]) => memberKeyOfUrl(url)),
+    );
+    // A backend service is refused for a VM in one of its groups that is behind another one already.
+    const attaches = parseResourcePath(step.path).collection === "backendServices";
+    const members = "members" in step ? named.filter((member) => step.members.includes(member)) : attaches ? named : [];
+    if (members.length === 0) return undefined;
+    if (step.kind === "removeMembers") return "skipped";
+
+    const missing = step.kind === "addMembers" && isComputeError(error, "notFound", "unresolved");
+    // Compute names only the first, and after a wave of preemptions there are hundreds.
+    const all = new Set(missing ? [...members, ...(await this.missingAmong(step.members, signal))] : members);
+    const refusal = { kind: missing ? "missing" : "refused", message: error.faults[0]?.message ?? "" } as const;
+    for (const member of all) this.observer.refusals.refusedMember(step.path, member, vmIds.get(member), refusal);
+    return "planAgain";
+  }
+
+  private async missingAmong(members: readonly string[], signal: AbortSignal): Promise<string[]> {
+    const { inventory, cloud } = this.fleet;
+    const lookups = members.map(async (member) => {
+      const [zone = "", name = ""] = member.split("/");
+      return (await inventory.lookup({ project: cloud.project, zone, name }, signal)).kind === "found" ? [] : [member];
+    });
+    return (await Promise.all(lookups)).flat();
+  }
+}

@@ -1,0 +1,54 @@
+import { pathOfUrl } from "../../gce/names.ts";
+import type { Clock } from "../../runtime/clock.ts";
+import type { BackendService, Firewall, MemberList } from "./resources.ts";
+
+const REMEMBERED_PER_RESOURCE = 100;
+const TRUCE_MS = 24 * 60 * 60_000;
+
+/**
+ * Notices a fight with another controller, such as that of a cloned cluster with the same ID. Each would take
+ * the other's VMs out for ever. So once something that we removed from a resource is back, we only add to it.
+ */
+export class Conflicts {
+  private readonly removed = new Map<string, readonly string[]>();
+  private readonly truces = new Map<string, { returned: readonly string[]; until: number }>();
+
+  constructor(private readonly clock: Clock) {}
+
+  /** After a write of ours. */
+  record(path: string, before: object | undefined, after: object | undefined): void {
+    const kept = entriesOf(after);
+    const removed = [...(this.removed.get(path) ?? []), ...entriesOf(before)].filter((entry) => !kept.has(entry));
+    if (after === undefined || removed.length === 0) this.removed.delete(path);
+    else this.removed.set(path, removed.slice(-REMEMBERED_PER_RESOURCE));
+  }
+
+  /** What a write would remove for the second time. */
+  returned(path: string, before: object | undefined, after: object | undefined): string[] {
+    const removed = this.removed.get(path);
+    if (removed === undefined) return [];
+    const [present, kept] = [entriesOf(before), entriesOf(after)];
+    return removed.filter((entry) => present.has(entry) && !kept.has(entry));
+  }
+
+  callTruce(path: string, returned: readonly string[]): void {
+    this.truces.set(path, { returned, until: this.clock.now() + TRUCE_MS });
+  }
+
+  /** It ends when what the other controller put back is gone, or after a day. */
+  isContested(path: string, resource: object | undefined): boolean {
+    const truce = this.truces.get(path);
+    if (truce === undefined) return false;
+    const present = entriesOf(resource);
+    if (truce.until > this.clock.now() && truce.returned.some((entry) => present.has(entry))) return true;
+    this.truces.delete(path);
+    this.removed.delete(path);
+    return false;
+  }
+}
+
+/** The parts of a resource that differ between two clusters: members, target tags and backends. */
+function entriesOf(resource: object | undefined): ReadonlySet<string> {
+  const { members, targetTags, backends } = (resource ?? {}) as Partial<MemberList> & Firewall & BackendService;
+  return members ?? new Set(targetTags ?? backends?.map(({ group }) => pathOfUrl(group ?? "")));
+}

@@ -1,0 +1,107 @@
+import { OPERATION_DEADLINE_MS } from "../../gce/compute.ts";
+import { parseJson } from "../../runtime/text.ts";
+import type { ForwardingRule } from "./resources.ts";
+
+/** How long a write of unknown fate holds up a Service's deletion. Longer than these operations usually take. */
+export const USUAL_OPERATION_MS = 45_000;
+
+/** A write that may have been sent, and whose operation may still be running. */
+export interface PendingWrite {
+  readonly kind: string;
+  readonly path: string;
+  /** For a deletion, the resource that it is aimed at. A later one of the same name is safe from it. */
+  readonly id?: string | undefined;
+  /** Nothing recorded it: it is only one of the things that could explain what we found. */
+  readonly assumed?: boolean;
+}
+
+interface Recorded {
+  readonly writes: readonly PendingWrite[];
+  readonly previousRule?: ForwardingRule | undefined;
+}
+
+/**
+ * An operation outlives the leader that started it, and our IAM roles cannot list operations. So the writes of
+ * each stage are recorded on the Service before they are sent. A new leader treats each as still running until
+ * it sees the effect or the operation's deadline has passed. Meanwhile it reads those resources again and again,
+ * keeps an address whose rule may be about to vanish, and does not rely on an address that may be about to.
+ * The record also holds the forwarding rule that is being replaced, so that any leader can put it back.
+ */
+export class Journal {
+  previousRule: ForwardingRule | undefined;
+  /** Writes whose end we have not seen, each with the time when we learnt of it. */
+  private readonly unfinished = new Map<string, { write: PendingWrite; since: number }>();
+
+  constructor(text: string | undefined, now: number) {
+    const { writes, previousRule } = parseJournal(text);
+    this.previousRule = previousRule;
+    for (const write of writes) this.add(write, now);
+  }
+
+  get paths(): string[] {
+    return [...this.unfinished.values()].map(({ write }) => write.path);
+  }
+
+  add(write: PendingWrite, now: number): void {
+    if (!this.unfinished.has(keyOf(write))) this.unfinished.set(keyOf(write), { write, since: now });
+  }
+
+  /** Drops the writes that have taken effect or run out of time, and any that are not for these resources. */
+  settle(resources: readonly string[], existing: (path: string) => { id?: unknown } | undefined, now: number): void {
+    for (const [key, { write, since }] of this.unfinished) {
+      const found = existing(write.path);
+      const tookEffect =
+        write.kind === "create"
+          ? found !== undefined
+          : write.kind === "delete" && (found === undefined || (write.id !== undefined && found.id !== write.id));
+      const expired = now - since > (write.assumed ? USUAL_OPERATION_MS : OPERATION_DEADLINE_MS);
+      if (tookEffect || expired || !resources.includes(write.path)) this.unfinished.delete(key);
+    }
+  }
+
+  mayDelete(path: string): boolean {
+    return [...this.unfinished.values()].some(({ write }) => write.kind === "delete" && write.path === path);
+  }
+
+  /** Whether something may be about to appear. Most recorded creations were never sent, so they count only briefly. */
+  mayCreate(now: number): boolean {
+    return [...this.unfinished.values()].some(
+      ({ write, since }) => write.kind === "create" && now - since < USUAL_OPERATION_MS,
+    );
+  }
+
+  /** How soon to read the resources again: often at first, and twice a minute later. */
+  pollInMs(now: number): number {
+    const ageMs = Math.min(...[...this.unfinished.values()].map(({ since }) => now - since));
+    return ageMs === Infinity ? Infinity : ageMs < USUAL_OPERATION_MS + 5000 ? 1000 + ageMs / 10 : 30_000;
+  }
+
+  /** The record, with writes that are about to be sent. Null when there is nothing to tell. */
+  text(upcoming: readonly PendingWrite[] = []): string | null {
+    const all = [...[...this.unfinished.values()].map(({ write }) => write), ...upcoming];
+    const writes = [...new Map(all.map((write) => [keyOf(write), write])).values()];
+    return writes.length > 0 || this.previousRule ? JSON.stringify({ writes, previousRule: this.previousRule }) : null;
+  }
+
+  /** Whether `text` already warns of these writes, which saves writing the Service again. */
+  isRecordedIn(text: string | undefined, upcoming: readonly PendingWrite[]): boolean {
+    const { writes, previousRule } = parseJournal(text);
+    const recorded = new Set(writes.map(keyOf));
+    const hasRule =
+      this.previousRule === undefined || JSON.stringify(previousRule) === JSON.stringify(this.previousRule);
+    return hasRule && upcoming.every((write) => recorded.has(keyOf(write)));
+  }
+}
+
+/** Text that is not a journal counts as an empty one. */
+export function parseJournal(text: string | undefined): Recorded {
+  const { writes, previousRule } = (text && parseJson(text) ? parseJson(text) : {}) as Partial<Recorded>;
+  return {
+    writes: Array.isArray(writes) ? writes.filter((write) => typeof write?.path === "string") : [],
+    previousRule: typeof previousRule?.IPAddress === "string" ? previousRule : undefined,
+  };
+}
+
+function keyOf({ kind, path, id }: PendingWrite): string {
+  return `${kind} ${path} ${id}`;
+}

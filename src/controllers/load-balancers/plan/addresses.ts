@@ -1,0 +1,87 @@
+import { lastSegment, linkOf } from "../../../gce/names.ts";
+import { describeService, isHold } from "../names.ts";
+import { type Address, type ForwardingRule, schemeOf } from "../resources.ts";
+import type { Frontend } from "./frontend.ts";
+import { ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
+
+export interface AddressPlan {
+  readonly steps: readonly Step[];
+  /** An address may be about to vanish, and so may the rule, so neither can be relied on to keep the IP. */
+  readonly mustWait: boolean;
+}
+
+/** The addresses that we, or upstream, reserved for this Service, by path. */
+export function holdsOf({ paths, existing }: Situation): Map<string, Address> {
+  return new Map(
+    paths.holds.flatMap((path) => {
+      const address = existing<Address>(path);
+      return address && isHold(address) ? [[path, address] as const] : [];
+    }),
+  );
+}
+
+export function usersAddresses({ addresses }: Situation): Address[] {
+  return addresses.filter((address) => !isHold(address));
+}
+
+/** Our addresses exist only while the rule is absent or about to be, as upstream's do. */
+export function releaseSteps(situation: Situation): Step[] {
+  const { existing, paths, history } = situation;
+  if (existing(paths.rule) === undefined || history.mayDelete(paths.rule)) return [];
+  const why = "the forwarding rule holds the IP";
+  return [...holdsOf(situation).keys()].map((path) => ({ kind: "delete", stage: "deleteBackends", path, why }));
+}
+
+/** Holds the wanted IP and the one in service, which the old rule needs if it is put back. A string is why it cannot. */
+export function planHolds(situation: Situation, frontend: Frontend): AddressPlan | string {
+  const { paths, history, existing, service } = situation;
+  const holds = holdsOf(situation);
+  const ruleMayGo = history.mayDelete(paths.rule);
+  const needed = [frontend.ip, ruleInService(situation)?.IPAddress];
+  const steps: Step[] = [];
+  let mustWait = false;
+
+  for (const [path, { address }] of holds) {
+    const isLastKeeper = existing(paths.rule) === undefined && address === service.statusIps[0];
+    if (history.mayDelete(path) && ruleMayGo) mustWait = true;
+    const why = !needed.includes(address)
+      ? `${address} is no longer the wanted IP`
+      : history.mayDelete(path) && !ruleMayGo && !isLastKeeper && "an earlier leader may be releasing it";
+    if (!why) continue;
+    steps.push({ kind: "delete", stage: "freeAddress", path, why });
+    holds.delete(path);
+  }
+
+  const free = paths.holds.filter((path) => !existing(path) || steps.some((step) => step.path === path));
+  for (const reservation of reservationsFor(situation, frontend)) {
+    const ip = reservation.body.address;
+    if (ip && [...holds.values()].some(({ address }) => address === ip)) continue;
+    const path = free.shift();
+    if (path === undefined) {
+      return `Your own addresses have the names under which the IP is held during a change (${paths.holds.map(lastSegment).join(", ")}). Reserve the present IP too, under any name.`;
+    }
+    const why = ip ? `to hold ${ip} while the forwarding rule is made` : "to get an IP";
+    steps.push({ kind: "create", stage: "prepare", path, why, ...reservation });
+  }
+  return { steps, mustWait };
+}
+
+function reservationsFor(situation: Situation, frontend: Frontend): { body: Address; lostIp?: string | undefined }[] {
+  const { ip, keeper, tier, subnet, fromStatus } = frontend;
+  const rule = situation.existing<ForwardingRule>(situation.paths.rule);
+  const bodyOf = (address: Address["address"], networkTier: unknown, subnetwork: Address["subnetwork"]): Address => ({
+    description: describeService(serviceName(situation)),
+    address,
+    ...(subnetwork ? { addressType: "INTERNAL", subnetwork } : { networkTier: String(networkTier ?? "PREMIUM") }),
+  });
+  const wanted = { body: bodyOf(ip, tier, subnet && linkOf(subnet)), lostIp: fromStatus ? ip : undefined };
+  const leavesIp =
+    rule &&
+    rule.IPAddress !== ip &&
+    (schemeOf(rule) === "external" || rule.subnetwork) &&
+    !usersAddresses(situation).some(({ address }) => address === rule.IPAddress);
+  return [
+    ...(keeper === "us" ? [wanted] : []),
+    ...(leavesIp ? [{ body: bodyOf(rule.IPAddress, rule.networkTier, rule.subnetwork) }] : []),
+  ];
+}

@@ -1,0 +1,90 @@
+import { parseRange } from "../../../config/ip-range.ts";
+import { type Firewall, portBounds } from "../resources.ts";
+import type { ServiceWishes } from "../services.ts";
+import { EVERYONE, MAX_SOURCE_RANGES, portRuns, type Sources } from "../spec.ts";
+import { differences, type Step } from "./steps.ts";
+
+type Ports = ServiceWishes["ports"];
+
+/**
+ * Shuts out of the traffic firewall rule whatever the Service does not admit. It depends on nothing but that
+ * rule and the Service's ports and sources, so it can be done however invalid or stuck the rest is.
+ */
+export function closingSteps(
+  path: string,
+  actual: Firewall | undefined,
+  ports: Ports,
+  sources: Sources,
+): (Step & { readonly body: Firewall })[] {
+  if (actual === undefined || actual.disabled) return [];
+  const sourceRanges = closedSources(actual, sources);
+  const allowed = stillAllowed(actual, ports);
+  const step = { kind: "patch", stage: "close", path } as const;
+  // Compute reads an empty list as "everything", so a rule that should admit nothing is disabled.
+  if (allowed.length === 0 || sourceRanges?.length === 0) {
+    return [{ ...step, body: { disabled: true }, why: "the Service admits nothing that the rule allows" }];
+  }
+  const closesPorts = differences({ allowed: [allowedOf(actual), allowedOf({ allowed })] });
+  const closesSources =
+    sourceRanges &&
+    differences({
+      sourceRanges: [hostRanges(actual.sourceRanges), hostRanges(sourceRanges)],
+      sourceTags: [actual.sourceTags ?? [], []],
+    });
+  const why = [closesPorts, closesSources].filter(Boolean).join("; ");
+  const body = { ...(closesPorts && { allowed }), ...(closesSources && { sourceRanges, sourceTags: [] }) };
+  return why ? [{ ...step, body, why }] : [];
+}
+
+/** Undefined when the rule admits no source that the Service does not. */
+function closedSources(actual: Firewall, { ranges, reading }: Sources): string[] | undefined {
+  const present = actual.sourceRanges ?? [];
+  // An entry with a typo may stand for any range that the rule has, except for the whole internet.
+  if (reading === "partial" && (ranges.length === 0 || !present.includes(EVERYONE))) return undefined;
+  if (!areWithin(present, ranges)) return ranges.slice(0, MAX_SOURCE_RANGES);
+  return actual.sourceTags?.length ? present : undefined;
+}
+
+/** Whether each of the inner ranges lies in one of the outer ones. It takes linear time, as each may number 5,000. */
+function areWithin(inner: readonly string[], outer: readonly string[]): boolean {
+  const same = new Set(outer);
+  const unmatched = inner.filter((range) => !same.has(range));
+  if (unmatched.length === 0) return true;
+  const keyOf = (first: bigint, length: number): string => `${first >> BigInt(32 - length)}/${length}`;
+  const prefixes = new Set(outer.flatMap((text) => parseRange(text) ?? []).map((r) => keyOf(r.first, r.prefixLength)));
+  return unmatched.every((text) => {
+    const range = parseRange(text.includes("/") ? text : `${text}/32`);
+    if (range?.family !== 4) return false;
+    return Array.from({ length: range.prefixLength + 1 }, (_, length) => keyOf(range.first, length)).some((key) =>
+      prefixes.has(key),
+    );
+  });
+}
+
+function stillAllowed({ allowed }: Firewall, ports: Ports): NonNullable<Firewall["allowed"]> {
+  return ["tcp", "udp"].flatMap((IPProtocol) => {
+    const open = (allowed ?? [])
+      .filter((entry) => entry.IPProtocol === IPProtocol || entry.IPProtocol === "all")
+      .flatMap((entry) => portBounds(entry.ports));
+    const kept = ports.filter(
+      ({ protocol, port }) =>
+        protocol.toLowerCase() === IPProtocol && open.some(([first, last]) => first <= port && port <= last),
+    );
+    return kept.length > 0 ? { IPProtocol, ports: portRuns(kept.map(({ port }) => port)) } : [];
+  });
+}
+
+/** With runs merged, since older rules list each port. */
+export function allowedOf({ allowed }: Firewall): string[] {
+  return (allowed ?? []).flatMap(({ IPProtocol, ports }) => {
+    if (!ports?.length) return `${IPProtocol}:all`;
+    const each = portBounds(ports).flatMap(([first, last]) =>
+      Array.from({ length: last - first + 1 }, (_, index) => first + index),
+    );
+    return portRuns(each).map((run) => `${IPProtocol}:${run}`);
+  });
+}
+
+export function hostRanges(ranges: readonly string[] | null | undefined): string[] {
+  return (ranges ?? []).map((range) => range.replace(/\/32$/, ""));
+}

@@ -1,0 +1,77 @@
+import { pathOfUrl } from "../../../gce/names.ts";
+import {
+  type BackendService,
+  type Firewall,
+  type ForwardingRule,
+  forwardedPorts,
+  type MemberList,
+  sameLink,
+  schemeOf,
+} from "../resources.ts";
+import { holdsOf, releaseSteps } from "./addresses.ts";
+import { attachmentSteps } from "./backend.ts";
+import { closingSteps } from "./closing.ts";
+import { retargetSteps } from "./firewalls.ts";
+import { planGroups } from "./groups.ts";
+import { poolMemberSteps } from "./members.ts";
+import { recipeOf } from "./rule.ts";
+import { ruleInService, type Situation, type Step } from "./steps.ts";
+
+export const PUT_BACK = "its replacement cannot be made, so the old one is put back";
+
+/** What is done for a Service that cannot have what it asks for: what serves goes on serving, and nothing opens. */
+export function holdingSteps(situation: Situation): Step[] {
+  const { service, spec, paths, existing } = situation;
+  const rule = ruleInService(situation);
+  if (rule === undefined && service.statusIps.length === 0) return abandonSteps(situation);
+  // A port that was opened for a rule which was never made could be forwarded by a neighbour on the same IP.
+  const ports = service.wishes.ports.filter(
+    ({ protocol, port }) =>
+      rule === undefined ||
+      (protocol === rule.IPProtocol && forwardedPorts(rule).some(([first, last]) => first <= port && port <= last)),
+  );
+  const closing = closingSteps(paths.firewall, existing<Firewall>(paths.firewall), ports, spec.sources);
+  if (rule === undefined) return closing;
+  if (existing(paths.rule) === undefined) return [...closing, ...putBackSteps(situation, rule)];
+  return [...closing, ...backendSteps(situation, rule), ...releaseSteps(situation)];
+}
+
+/** A load balancer that never served holds no IP. Its firewall rule goes first, as the IP may go to anyone next. */
+function abandonSteps(situation: Situation): Step[] {
+  const { paths, existing, history, service, spec } = situation;
+  const firewall = existing<Firewall>(paths.firewall);
+  if (history.mayCreate) return closingSteps(paths.firewall, firewall, service.wishes.ports, spec.sources);
+  const why = "the load balancer cannot be built";
+  return [
+    ...(firewall ? [{ kind: "delete", stage: "deleteRule", path: paths.firewall, why } as const] : []),
+    ...[...holdsOf(situation).keys()].map((path): Step => ({ kind: "delete", stage: "deleteBackends", path, why })),
+  ];
+}
+
+function putBackSteps(situation: Situation, rule: ForwardingRule): Step[] {
+  const path = backendPathOf(situation, rule);
+  const backend = path === undefined ? undefined : situation.existing<BackendService>(path);
+  if (path === undefined || backend === undefined) return [];
+  const why = PUT_BACK;
+  const changedProtocol = schemeOf(rule) === "internal" && backend.protocol !== rule.IPProtocol;
+  const body = { ...backend, protocol: rule.IPProtocol };
+  return [
+    ...(changedProtocol ? [{ kind: "update", stage: "rebuildBackend", path, body, why } as const] : []),
+    ...retargetSteps(situation, rule.IPAddress ?? "", schemeOf(rule)),
+    { kind: "create", stage: "createRule", path: situation.paths.rule, body: recipeOf(rule), why },
+  ];
+}
+
+function backendSteps(situation: Situation, rule: ForwardingRule): Step[] {
+  const path = backendPathOf(situation, rule);
+  if (path === undefined || situation.existing(path) === undefined) return [];
+  if (schemeOf(rule) === "external") return poolMemberSteps(situation, situation.existing<MemberList>(path), "build");
+  const groups = planGroups(situation);
+  return [...groups.steps, ...attachmentSteps(situation, path, groups)];
+}
+
+/** Undefined when the rule points at something that is not ours. */
+function backendPathOf({ paths }: Situation, { target, backendService }: ForwardingRule): string | undefined {
+  const link = pathOfUrl(target ?? backendService ?? "");
+  return [paths.pool, paths.backendService, ...paths.sharedBackendServices].find((path) => sameLink(path, link));
+}

@@ -1,0 +1,417 @@
+import { ComputeError, isComputeError } from "../../gce/errors.ts";
+import { parseResourcePath } from "../../gce/names.ts";
+import type { EventText } from "../../kube/events.ts";
+import type { Lane } from "../../runtime/rate-limiter.ts";
+import { messageOf } from "../../runtime/text.ts";
+import type { ControllerParts } from "../controller.ts";
+import { describeStep, firewallCommand } from "./calls.ts";
+import type { ComputeWriter } from "./compute-writer.ts";
+import type { PendingWrite } from "./journal.ts";
+import type { Observation, Observer } from "./observer.ts";
+import { holdsOf } from "./plan/addresses.ts";
+import { PUT_BACK } from "./plan/holding.ts";
+import { type Plan, planLoadBalancer, planTeardown } from "./plan/plan.ts";
+import { recipeOf } from "./plan/rule.ts";
+import { isMemberStep, type Situation, type Step } from "./plan/steps.ts";
+import type { Quotas } from "./quotas.ts";
+import type { ForwardingRule } from "./resources.ts";
+import type { ServiceUpdate, ServiceWriter } from "./service-writer.ts";
+import { Finalizer, isBegun, needsTeardown, type ServiceCache, serviceSubject, type ServiceView } from "./services.ts";
+import { asksTheSame, type Cause, type Failure, isBusy, type Result, type ServiceState } from "./state.ts";
+
+/** Far more than any edit takes, with room for others' changes to shared resources. */
+const MAX_ROUNDS = 300;
+
+export interface SyncParts extends Pick<ControllerParts, "changes" | "events" | "runtime"> {
+  readonly services: ServiceCache;
+  readonly observer: Observer;
+  readonly computeWriter: ComputeWriter;
+  readonly serviceWriter: ServiceWriter;
+  readonly quotas: Quotas;
+  /** How many Services are between deleting a forwarding rule and making the next, and so need their quota back. */
+  replacements(): number;
+}
+
+/** Thrown to end a pass whose Service has changed, so that nothing is sent for a version that is out of date. */
+export class Superseded extends Error {}
+
+/** One pass over one Service. It plans, carries out the plan's first stage, and plans again until nothing is left. */
+export class ServiceSync {
+  /** The steps that were carried out. */
+  readonly done: Step[] = [];
+  private readonly skipped = new Set<string>();
+  private readonly startedAt: number;
+  private readonly lane: Lane;
+  /** Once it is set, the plan only keeps what serves in service. */
+  private failure: Failure | undefined;
+  private lostIp: string | undefined;
+  private hasRoom = false;
+
+  constructor(
+    private readonly parts: SyncParts,
+    private readonly state: ServiceState,
+    private readonly service: ServiceView,
+    private readonly cause: Cause,
+    private readonly signal: AbortSignal,
+  ) {
+    const { phase } = state;
+    const failing = phase.name === "failing" && cause !== "edit";
+    this.startedAt = parts.runtime.clock.now();
+    this.failure = failing && cause !== "retry" ? phase.failure : undefined;
+    this.lane = service.statusIps.length > 0 || service.deleting ? "serving" : failing ? "retrying" : "building";
+  }
+
+  /** Builds or maintains the load balancer. */
+  ensure(): Promise<Result> {
+    return this.attempt(async (observation) => {
+      const { spec, paths } = observation;
+      const first = this.plan(observation, planLoadBalancer);
+      if (first.handedOff) {
+        await this.update({ addFinalizers: [Finalizer.cleanup] });
+        return { kind: "settled" };
+      }
+      const { phase } = this.state;
+      const hasNews = phase.name === "new" ? first.steps.length > 0 : this.cause === "edit" || phase.name !== "settled";
+      if (hasNews && this.cause === "edit" && first.problem === undefined) {
+        this.record({ type: "Normal", reason: "EnsuringLoadBalancer", message: "Ensuring load balancer" });
+      }
+
+      const last = await this.converge(observation, planLoadBalancer).finally(() => this.report(hasNews));
+      for (const warning of last.warnings()) this.record(warning);
+      const { journal } = this.state;
+      if (this.parts.observer.store.peek(paths.rule) && !journal.mayDelete(paths.rule))
+        journal.previousRule = undefined;
+      const finished = last.problem === undefined && last.ip !== undefined;
+      const otherKind = Finalizer[spec.scheme === "internal" ? "external" : "internal"];
+      await this.update({
+        journal: journal.text(),
+        portsError: spec.mixedProtocols,
+        removeFinalizers: finished ? [otherKind] : [],
+      });
+      if (this.failure) return this.failed(this.failure);
+      if (last.problem) return { kind: "refused", problem: last.problem };
+      if (!finished) return { kind: "waiting" };
+      if (hasNews) this.record({ type: "Normal", reason: "EnsuredLoadBalancer", message: "Ensured load balancer" });
+      return { kind: "settled" };
+    });
+  }
+
+  /** The finalizers stay until a get of each resource shows that it is gone, and none can still appear. */
+  tearDown(): Promise<Result> {
+    if (this.failure) return Promise.resolve(this.failed(this.failure));
+    return this.attempt(async (observation) => {
+      const { observer, runtime, changes } = this.parts;
+      const { handedOff, steps } = this.plan(observation, planTeardown);
+      const latest = this.parts.services.get(this.service.uid);
+      const released = this.state.phase.name === "tornDown" && !(latest && needsTeardown(latest));
+      if (released && steps.length === 0) return { kind: "tornDown" };
+      if (steps.length > 0) {
+        this.record({ type: "Normal", reason: "DeletingLoadBalancer", message: "Deleting load balancer" });
+      }
+      const clearingSince = runtime.clock.now();
+      await this.converge(observation, planTeardown);
+      if (this.state.journal.mayCreate(runtime.clock.now())) return { kind: "waiting" };
+      if (!changes.dryRun) {
+        const unconfirmed = observation.resources.filter((path) => !observer.store.isConfirmed(path, clearingSince));
+        await observer.store.confirm(unconfirmed, this.lane, this.signal);
+        await this.converge(observation, planTeardown);
+      }
+
+      const ip = !handedOff && this.service.wishes.loadBalancerClass === undefined ? null : undefined;
+      this.state.journal.previousRule = undefined;
+      await this.update({ ip, portsError: false, journal: null, removeFinalizers: Object.values(Finalizer) });
+      this.record({ type: "Normal", reason: "DeletedLoadBalancer", message: "Deleted load balancer" });
+      return { kind: "tornDown" };
+    });
+  }
+
+  private async attempt(work: (observation: Observation) => Promise<Result>): Promise<Result> {
+    try {
+      return await work(await this.observe());
+    } catch (error) {
+      this.signal.throwIfAborted();
+      return error instanceof Superseded ? { kind: "superseded" } : this.failed(this.failure ?? failureOf(error));
+    } finally {
+      this.parts.observer.claims.delete(this.service.uid);
+    }
+  }
+
+  private failed(failure: Failure): Result {
+    return {
+      kind: "failed",
+      failure,
+      putBack: this.done.some(({ kind, why }) => kind === "create" && why === PUT_BACK),
+    };
+  }
+
+  private async observe(): Promise<Observation> {
+    const { state, service, lane, signal, startedAt } = this;
+    const { observer } = this.parts;
+    const { journal } = state;
+    const fresh = state.needsReading(this.cause);
+    const isFirst = state.readAt === -Infinity;
+    const observation = await observer.observe(service, fresh, lane, signal);
+    if (fresh) state.readAt = startedAt;
+    if (fresh && state.phase.name !== "tornDown") state.published.clear();
+    if (journal.previousRule?.name !== observation.paths.name) journal.previousRule = undefined;
+
+    const { rule } = observation.paths;
+    const holds = [...holdsOf(this.situation(observation)).keys()];
+    // A controller that keeps no journal was in mid-change, and may be deleting either the rule or the address.
+    if (isFirst && service.journal === undefined && holds.length > 0 && observer.store.peek(rule)) {
+      for (const path of [rule, ...holds]) journal.add({ ...this.pending("delete", path), assumed: true }, startedAt);
+    }
+    const pending = journal.paths.filter(
+      (path) => observation.resources.includes(path) && !observer.store.isConfirmed(path, startedAt),
+    );
+    await observer.store.confirm([...new Set(pending)], lane, signal);
+    return observation;
+  }
+
+  private situation(observation: Observation): Situation {
+    const { journal, phase } = this.state;
+    const now = this.parts.runtime.clock.now();
+    const ruleFailed =
+      phase.name === "failing" && phase.failure.creating === "forwardingRules" && this.cause !== "edit";
+    return observation.situation({
+      previousRule: journal.previousRule,
+      failure: this.failure?.message,
+      ruleFirst: ruleFailed && this.service.statusIps.length === 0,
+      lostIp: this.lostIp,
+      mayCreate: journal.mayCreate(now),
+      mayDelete: (path) => journal.mayDelete(path),
+    });
+  }
+
+  /** From what exists now, without what cannot be done. */
+  private plan(observation: Observation, planner: (situation: Situation) => Plan): Plan {
+    const { observer, runtime } = this.parts;
+    const { journal, published } = this.state;
+    journal.settle(observation.resources, (path) => observer.store.peek(path), runtime.clock.now());
+    const plan = planner(this.situation(observation));
+    const isPossible = (step: Step): boolean =>
+      !this.skipped.has(signatureOf(step)) &&
+      !(published.size > 0 && isFirewall(step) && published.has(firewallCommand(step)));
+    return { ...plan, steps: plan.steps.filter(isPossible) };
+  }
+
+  /** Returns the last plan, which has no steps unless this is a dry run. */
+  private async converge(observation: Observation, planner: (situation: Situation) => Plan): Promise<Plan> {
+    const building = planner === planLoadBalancer;
+    for (let round = 0; round < MAX_ROUNDS; round++) {
+      this.requireCurrent();
+      const plan = this.plan(observation, planner);
+      const stage = plan.steps.filter((step) => step.stage === plan.steps[0]?.stage);
+      const closes = stage[0]?.stage === "close" && !this.parts.changes.dryRun;
+      try {
+        // After any wait the plan is made again, as others may have changed a shared resource meanwhile.
+        if (building && !closes && (await this.prepare(observation, plan, stage))) continue;
+        if (this.parts.changes.dryRun) for (const step of plan.steps) this.announce(step);
+        if (stage.length === 0 || this.parts.changes.dryRun) return plan;
+        const results = await Promise.allSettled(stage.map((step) => this.run(step)));
+        for (const result of results) if (result.status === "rejected") throw result.reason;
+      } catch (error) {
+        // What fails to close stops everything, and so does a failure of what was only meant to keep the old in service.
+        if (!building || closes || plan.problem || error instanceof Superseded || this.signal.aborted) throw error;
+        this.failure = failureOf(error);
+      }
+    }
+    throw new Error("its resources keep changing; check that no other controller manages them");
+  }
+
+  /** Does the next thing that must come before this stage's writes. False when there is none. */
+  private async prepare(observation: Observation, plan: Plan, stage: readonly Step[]): Promise<boolean> {
+    const { observer } = this.parts;
+    const { uid } = this.service;
+    if (plan.newRule) observer.claims.set(uid, { ...plan.newRule, name: observation.paths.name });
+    else observer.claims.delete(uid);
+
+    const unconfirmed = this.unconfirmed(observation, plan);
+    if (unconfirmed.length > 0) {
+      await observer.store.confirm(unconfirmed, this.lane, this.signal);
+      return true;
+    }
+    return (await this.checkQuota(observation, plan, stage)) || this.writeAhead(observation, plan, stage);
+  }
+
+  /** What the plan rests on that no get has shown lately. A list can be stale, or leave things out. */
+  private unconfirmed(observation: Observation, { steps, restsOn = [], problem }: Plan): string[] {
+    const { store } = this.parts.observer;
+    const { paths, resources } = observation;
+    const changes = steps.filter((step) => !isMemberStep(step));
+    const own = changes.length === 0 ? [] : [...changes.map(({ path }) => path), paths.rule, ...paths.holds];
+    if (changes.some(isFirewall)) own.push(paths.denyFirewall);
+    // A Service that nobody has touched has nothing for a list to leave out, and one that never served has nothing to lose.
+    const since = this.service.statusIps.length > 0 ? this.startedAt : -Infinity;
+    const isSure = (path: string): boolean =>
+      isBegun(this.service) ? store.isConfirmed(path, since) : store.knows(path);
+    const others = [
+      ...(problem && this.cause === "routine" ? [] : restsOn),
+      ...(changes.some(({ replaces }) => replaces) ? this.situation(observation).backendServices() : []),
+    ];
+    return [
+      ...new Set([
+        ...own.filter((path) => resources.includes(path) && !isSure(path)),
+        ...others.filter((path) => !store.isConfirmed(path, this.startedAt)),
+      ]),
+    ];
+  }
+
+  /** A rule is deleted only if its successor will fit, and no new Service takes the room that this frees. */
+  private async checkQuota({ paths }: Observation, plan: Plan, stage: readonly Step[]): Promise<boolean> {
+    const { quotas, observer } = this.parts;
+    if (this.hasRoom || plan.newRule === undefined || this.state.journal.previousRule) return false;
+    const replaces = observer.store.peek(paths.rule) !== undefined;
+    const waiting = !replaces && stage[0]?.stage === "createRule" ? this.parts.replacements() : 0;
+    if (!replaces && waiting === 0) return false;
+    const recreated = plan.steps.filter(({ kind, path }) => kind === "create" && observer.store.peek(path));
+    for (const { path } of replaces ? recreated : stage) {
+      const { collection } = parseResourcePath(path);
+      await quotas.requireRoom(collection, replaces ? 0 : waiting + 1, this.signal).catch((error: unknown) => {
+        throw new CreationError(collection, error);
+      });
+    }
+    return (this.hasRoom = true);
+  }
+
+  /** Records on the Service what must outlast us: the finalizers, the IP before its address goes, and the journal. */
+  private async writeAhead({ spec, paths }: Observation, plan: Plan, stage: readonly Step[]): Promise<boolean> {
+    const { journal } = this.state;
+    const rule = this.parts.observer.store.peek<ForwardingRule>(paths.rule);
+    if (rule && stage.some(({ kind, path }) => kind === "delete" && path === paths.rule)) {
+      journal.previousRule = recipeOf({ ...rule, name: paths.name });
+    }
+    // All creations are recorded at once, which saves a write to the Service for each stage.
+    const upcoming = plan.steps
+      .filter((step) => step.kind === "create" || (stage.includes(step) && !isMemberStep(step)))
+      .map(({ kind, path }) => this.pending(kind, path));
+    const recorded = journal.isRecordedIn(this.parts.services.get(this.service.uid)?.journal, upcoming);
+    const admitsTraffic = !plan.steps.some((step) => isFirewall(step) && step.kind !== "delete");
+    this.state.mayHaveResources ||= plan.problem === undefined;
+    return this.update({
+      addFinalizers: plan.problem ? [] : [Finalizer.cleanup, Finalizer[spec.scheme]],
+      ip: admitsTraffic ? plan.ip : undefined,
+      journal: recorded ? undefined : journal.text(upcoming),
+    });
+  }
+
+  private async run(step: Step): Promise<void> {
+    const { computeWriter, quotas, runtime } = this.parts;
+    const { collection } = parseResourcePath(step.path);
+    const write = this.pending(step.kind, step.path);
+    const beforeSending = (): void => {
+      if (!isMemberStep(step)) this.requireCurrent();
+      this.announce(step);
+    };
+    const lane = step.stage === "close" ? "closing" : this.lane;
+    const result = await computeWriter.run(step, { lane, beforeSending }, this.signal).catch((error: unknown) => {
+      if (error instanceof Superseded) throw error;
+      this.skipped.add(signatureOf(step));
+      if (!isMemberStep(step) && (isComputeError(error, "outcomeUnknown") || isBusy(failureOf(error)))) {
+        this.state.journal.add(write, runtime.clock.now());
+      }
+      if (step.kind === "create" && isComputeError(error, "quota")) quotas.refused(collection);
+      throw step.kind === "create" ? new CreationError(collection, error) : error;
+    });
+    switch (result) {
+      case "planAgain":
+        return;
+      case "skipped":
+        return void this.skipped.add(signatureOf(step));
+      case "manual":
+        return this.publish(step);
+      case "ipLost":
+        this.lostIp = step.kind === "create" ? step.lostIp : undefined;
+        return this.record({
+          type: "Warning",
+          reason: "LoadBalancerIPLost",
+          message: `The forwarding rule was deleted and ${this.lostIp} cannot be had back, so the Service gets a new IP. A reserved address prevents this.`,
+        });
+      case "done":
+        if (step.kind === "create") quotas.created(collection);
+        this.done.push(step);
+        if (!isMemberStep(step) && this.done.filter((each) => signatureOf(each) === signatureOf(step)).length > 2) {
+          throw new Error(
+            `${describeStep(step)} does not last (${step.why}); check that no other controller manages it`,
+          );
+        }
+    }
+  }
+
+  private publish(step: Step): void {
+    const command = firewallCommand(step);
+    const unseen = step.kind === "create" && this.parts.observer.store.isUnreadable(step.path);
+    this.state.published.add(command);
+    this.record({
+      type: "Normal",
+      reason: "LoadBalancerManualChange",
+      message: `Firewall change required by security admin: \`${command}\`${unseen ? ". The rule cannot be read; if it exists, update it to these values." : ""}`,
+    });
+  }
+
+  private pending(kind: string, path: string): PendingWrite {
+    const id = kind === "delete" ? this.parts.observer.store.peek<{ id?: string }>(path)?.id : undefined;
+    return { kind, path, id };
+  }
+
+  /** Whether anything was written. A Service that is gone must not be given a load balancer. */
+  private async update(update: ServiceUpdate): Promise<boolean> {
+    const result = await this.parts.serviceWriter.update(this.service, update, this.signal);
+    if (result === "gone" && update.addFinalizers) throw new Superseded();
+    return result === "written";
+  }
+
+  private requireCurrent(): void {
+    const latest = this.parts.services.get(this.service.uid);
+    if (latest ? !asksTheSame(latest, this.service) : !this.service.deleting) throw new Superseded();
+  }
+
+  private announce(step: Step): void {
+    const object = `service/${this.service.namespace}/${this.service.name}`;
+    this.parts.changes.proceed({ object, action: describeStep(step), details: { why: step.why } });
+  }
+
+  private report(hasNews: boolean): void {
+    if (hasNews || this.done.length === 0) return;
+    if (this.cause !== "drift") {
+      return this.record({
+        type: "Normal",
+        reason: "UpdatedLoadBalancer",
+        message: "Updated load balancer with new hosts",
+      });
+    }
+    for (const step of this.done) {
+      this.record({
+        type: "Warning",
+        reason: "LoadBalancerDriftRepaired",
+        message: `${describeStep(step)}, because ${step.why}. To make changes by hand, annotate the Service with gce-ccm.io/paused=true.`,
+      });
+    }
+  }
+
+  private record(event: EventText): void {
+    this.parts.events.record(serviceSubject(this.service), event, this.signal);
+  }
+}
+
+class CreationError extends Error {
+  constructor(
+    readonly collection: string,
+    cause: unknown,
+  ) {
+    super(messageOf(cause), { cause });
+  }
+}
+
+function failureOf(error: unknown): Failure {
+  if (error instanceof CreationError) return { ...failureOf(error.cause), creating: error.collection };
+  return { message: messageOf(error), kind: error instanceof ComputeError ? error.kind : "other" };
+}
+
+function isFirewall({ path }: Step): boolean {
+  return parseResourcePath(path).collection === "firewalls";
+}
+
+function signatureOf({ kind, path, why }: Step): string {
+  return `${kind} ${path} ${why}`;
+}
