@@ -63,6 +63,10 @@ export function misspeltKeysIn(annotations: Readonly<Record<string, string>> = {
 }
 
 function meaningOf(key: string): AnnotationKey | undefined {
+  const { type, oldType, sourceRanges } = ServiceAnnotation;
+  const nearest = [type, oldType, sourceRanges].find((known) => distance(key.toLowerCase(), known) <= MAX_TYPOS);
+  if (nearest) return nearest === oldType ? type : nearest;
+
   const [, prefix = "", given = ""] = /^(?:(.*)\/|.*\.(?:io|com)[.-])?(.*)$/.exec(key.toLowerCase()) ?? [];
   const couldBeOurs =
     prefix === "" ||

@@ -6,7 +6,7 @@ import { closingSteps } from "./plan/closing.ts";
 import type { Firewall } from "./resources.ts";
 import { isBegun, isPaused, wantsLoadBalancer } from "./services.ts";
 import { isHandedOff } from "./spec.ts";
-import { asksTheSame } from "./state.ts";
+import { asksTheSame, type ServiceState } from "./state.ts";
 import { Superseded, type SyncParts } from "./sync.ts";
 
 /**
@@ -14,14 +14,16 @@ import { Superseded, type SyncParts } from "./sync.ts";
  * that may be in the middle of a slow operation, or need reads that fail. This needs only the firewall rule.
  */
 export async function closeFirewall(
-  uid: string,
+  state: ServiceState | undefined,
   cloud: Cloud,
   parts: SyncParts,
   signal: AbortSignal,
 ): Promise<Outcome> {
   const { services, observer, computeWriter, changes } = parts;
-  const service = services.get(uid);
-  if (service === undefined || !wantsLoadBalancer(service) || !isBegun(service) || isPaused(service)) return "done";
+  const service = state && services.get(state.latest.uid);
+  if (state === undefined || service === undefined) return "done";
+  const { uid } = service;
+  if (!wantsLoadBalancer(service) || !isBegun(service) || isPaused(service)) return "done";
   const { scheme, sources } = observer.specOf(service);
   if (!observer.managesFirewalls || observer.wrongProject || isHandedOff(service, scheme)) return "done";
 
@@ -35,6 +37,7 @@ export async function closeFirewall(
   const beforeSending = (): void => {
     const latest = services.get(uid);
     if (latest === undefined || !asksTheSame(latest, service)) throw new Superseded();
+    state.wasClosed = true;
     const object = `service/${service.namespace}/${service.name}`;
     changes.proceed({ object, action: describeStep(step), details: { why: step.why } });
   };

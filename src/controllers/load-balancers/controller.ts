@@ -69,7 +69,9 @@ export class LoadBalancerController implements Worker {
     const queue = (name: string, reconcile: (key: string, signal: AbortSignal) => Promise<Outcome>): WorkQueue =>
       new WorkQueue({ name, firstBackoffMs: 1000, longestBackoffMs: 60_000, reconcile }, runtime);
     this.queue = queue("service", (uid, signal) => this.reconcile(uid, signal));
-    this.closings = queue("serviceClosings", (uid, signal) => closeFirewall(uid, fleet.cloud, this.syncParts, signal));
+    this.closings = queue("serviceClosings", (uid, signal) =>
+      closeFirewall(this.states.get(uid), fleet.cloud, this.syncParts, signal),
+    );
     this.backendChanges = queue("loadBalancerBackends", (_, signal) => this.followNodes(signal));
     fleet.changes.add(() => this.backendChanges.add(ALL));
     services.changes.add((current, previous) => this.onServiceChange(current, previous));

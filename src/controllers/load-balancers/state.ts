@@ -54,6 +54,8 @@ export class ServiceState {
   readonly inherited: boolean;
   /** Whether it may have resources. That stays true if someone takes its finalizers off. */
   mayHaveResources = false;
+  /** Whether its firewall rule was narrowed ahead of a pass, which then has a change to report though it made none. */
+  wasClosed = false;
   /** The firewall commands that have been published for the Shared VPC's administrator. */
   readonly published = new Set<string>();
   /** When the last reading of all its resources began. */

@@ -71,7 +71,10 @@ export class ServiceSync {
         return { kind: "settled" };
       }
       const { phase } = this.state;
-      const hasNews = phase.name === "new" ? first.steps.length > 0 : this.cause === "edit" || phase.name !== "settled";
+      const hasNews =
+        phase.name === "new"
+          ? first.steps.length > 0 || this.state.wasClosed
+          : this.cause === "edit" || phase.name !== "settled";
       if (hasNews && this.cause === "edit" && first.problem === undefined) {
         this.record({ type: "Normal", reason: "EnsuringLoadBalancer", message: "Ensuring load balancer" });
       }
@@ -240,6 +243,13 @@ export class ServiceSync {
     const { paths, resources } = observation;
     const changes = steps.filter((step) => !isMemberStep(step));
     const own = changes.length === 0 ? [] : [...changes.map(({ path }) => path), paths.rule, ...paths.holds];
+    if (this.cause === "edit" && this.state.phase.name === "settled") {
+      own.push(
+        paths.rule,
+        ...paths.holds,
+        ...resources.filter((path) => path.includes(paths.name) && store.peek(path)),
+      );
+    }
     if (changes.some(isFirewall)) own.push(paths.denyFirewall);
     // A Service that nobody has touched has nothing for a list to leave out, and one that never served has nothing to lose.
     const since = this.service.statusIps.length > 0 ? this.startedAt : -Infinity;

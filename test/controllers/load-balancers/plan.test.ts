@@ -119,9 +119,9 @@ test("no firewall rule is ever without targets, and a forwarding rule is made on
         }
         if (rule && rule !== earlier) {
           const ranges = wish.spec.loadBalancerSourceRanges;
-          const { sourceRanges, destinationRanges } = resources.get(paths.firewall);
+          const { sourceRanges, destinationRanges, disabled } = resources.get(paths.firewall);
           // When the IP moves, the rule is opened to new sources only afterwards.
-          if (ranges.length > 0) expect(ranges).toEqual(expect.arrayContaining(sourceRanges));
+          if (ranges.length > 0 && !disabled) expect(ranges).toEqual(expect.arrayContaining(sourceRanges));
           expect(destinationRanges).toEqual([rule.IPAddress]);
         }
         earlier = rule;

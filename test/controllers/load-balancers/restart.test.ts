@@ -53,9 +53,11 @@ async function grow(from: number, to: number) {
     }),
   );
   const manager = await start();
-  await eventually(() => {
+  await eventually(async () => {
     const count = (kind: string) => resources().filter(({ selfLink }) => selfLink.includes(`/${kind}/`)).length;
     expect([count("forwardingRules"), count("addresses")]).toEqual([to, 0]);
+    const services = await sandbox.admin.list<any>("/api/v1/services");
+    expect(services.filter(({ status }) => status.conditions?.length)).toEqual([]);
   }, 60_000);
   await manager.stop();
 }

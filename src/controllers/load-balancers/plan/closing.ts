@@ -22,7 +22,13 @@ export function closingSteps(
   const step = { kind: "patch", stage: "close", path } as const;
   // Compute reads an empty list as "everything", so a rule that should admit nothing is disabled.
   if (allowed.length === 0 || sourceRanges?.length === 0) {
-    return [{ ...step, body: { disabled: true }, why: "the Service admits nothing that the rule allows" }];
+    return [
+      {
+        ...step,
+        body: { disabled: true, ...(sourceRanges?.length && { sourceRanges }) },
+        why: "the Service admits nothing that the rule allows",
+      },
+    ];
   }
   const closesPorts = differences({ allowed: [allowedOf(actual), allowedOf({ allowed })] });
   const closesSources =
@@ -37,7 +43,7 @@ export function closingSteps(
 }
 
 /** Undefined when the rule admits no source that the Service does not. */
-function closedSources(actual: Firewall, { ranges, reading }: Sources): string[] | undefined {
+export function closedSources(actual: Firewall, { ranges, reading }: Sources): string[] | undefined {
   const present = actual.sourceRanges ?? [];
   // An entry with a typo may stand for any range that the rule has, except for the whole internet.
   if (reading === "partial" && (ranges.length === 0 || !present.includes(EVERYONE))) return undefined;

@@ -3,7 +3,7 @@ import { type CheckPaths, describeCluster, describeService } from "../names.ts";
 import type { Firewall } from "../resources.ts";
 import type { Scheme } from "../scheme.ts";
 import { portRuns } from "../spec.ts";
-import { allowedOf, closingSteps, hostRanges } from "./closing.ts";
+import { allowedOf, closedSources, closingSteps, hostRanges } from "./closing.ts";
 import type { Frontend } from "./frontend.ts";
 import { differences, ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
 
@@ -42,9 +42,11 @@ export function firewallSteps(situation: Situation, frontend: Frontend, check: C
     description: describeService(serviceName(situation), destination),
     destinationRanges: [destination],
   };
+  const unwidened =
+    spec.ambiguities.length > 0 && before && (closedSources(before, spec.sources) ?? before.sourceRanges);
   const traffic = {
     ...forService,
-    sourceRanges: (spec.ambiguities.length > 0 && closed?.sourceRanges) || [...spec.sources.ranges],
+    sourceRanges: unwidened || [...spec.sources.ranges],
     allowed: [{ IPProtocol: spec.protocol.toLowerCase(), ports: portRuns(spec.ports) }],
   };
   const health = {
