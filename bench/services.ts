@@ -1,6 +1,7 @@
 import type { V1Service } from "@kubernetes/client-node";
 import { loadBalancerName } from "../src/controllers/load-balancers/names.ts";
-import { createServiceCache, ServiceAnnotation } from "../src/controllers/load-balancers/services.ts";
+import { ServiceAnnotation } from "../src/controllers/load-balancers/annotations.ts";
+import { createServiceCache } from "../src/controllers/load-balancers/services.ts";
 import { createRuntime } from "../src/runtime/runtime.ts";
 import type { Resource } from "../src/sandbox/gce/state/resource.ts";
 import type { Sandbox, SandboxOptions } from "../src/sandbox/sandbox.ts";

@@ -58,6 +58,8 @@ const KIND_BY_CODE = new Map<string, ComputeErrorKind>([
   ["quotaexceeded", "quota"],
   ["resourcenotready", "notReady"],
   ["resourceinusebyanotherresource", "inUse"],
+  // A 409, but not about the resource's own name.
+  ["ipinusebyanotherresource", "invalid"],
 ]);
 
 const KIND_BY_STATUS: Readonly<Record<number, ComputeErrorKind>> = {
