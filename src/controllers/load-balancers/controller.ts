@@ -192,8 +192,9 @@ export class LoadBalancerController implements Worker {
     state.record(result, service, cause, clock.now());
     // The group that this pass replaced has to be put back into the other Services' backend services.
     if (sync.done.some(({ replaces }) => replaces)) this.queueServing();
-    if (result.kind === "tornDown" && this.isFinished(state, this.services.get(uid) ?? service))
+    if (result.kind === "tornDown" && this.isFinished(state, this.services.get(uid) ?? service)) {
       return this.forget(uid);
+    }
     return this.nextPass(state, startedAt, result.kind === "failed" && (cause === "edit" || cause === "retry"));
   }
 

@@ -82,8 +82,9 @@ export class ServiceSync {
       const last = await this.converge(observation, planLoadBalancer).finally(() => this.report(hasNews));
       for (const warning of last.warnings()) this.record(warning);
       const { journal } = this.state;
-      if (this.parts.observer.store.peek(paths.rule) && !journal.mayDelete(paths.rule))
+      if (this.parts.observer.store.peek(paths.rule) && !journal.mayDelete(paths.rule)) {
         journal.previousRule = undefined;
+      }
       const finished = last.problem === undefined && last.ip !== undefined;
       const otherKind = Finalizer[spec.scheme === "internal" ? "external" : "internal"];
       await this.update({
