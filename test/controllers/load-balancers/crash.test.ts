@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { useSandbox } from "../../support/sandbox.ts";
-import { BALANCING, CLUSTER_ID, INTERNAL, scenes } from "./scenes.ts";
+import { BALANCING, CLUSTER_ID, INTERNAL, rigNodes, scenes } from "./scenes.ts";
 
 const sandbox = await useSandbox();
 const { gce, admin } = sandbox;
@@ -8,8 +8,8 @@ const { create, edit, resource, resources, ...scene } = scenes(sandbox);
 await Promise.all([scene.setClusterId(), scene.joinNodes(1)]);
 
 const TYPE = "networking.gke.io/load-balancer-type";
-const RANGES = ["198.51.100.0/24"];
-const NARROWER = ["198.51.100.0/25"];
+const RANGES = ["10.0.0.0/8", "198.51.100.0/24"];
+const NARROWER = ["10.0.0.0/8", "198.51.100.0/25"];
 const QUIET_MS = 60;
 const MAX_LIVES = 40;
 const FOR_EVER = new Promise(() => {});
@@ -103,6 +103,8 @@ async function crashAfterEachWrite(check: () => Promise<void>) {
   throw new Error(`Still writing after ${MAX_LIVES} restarts`);
 }
 
+const expectServing = () => Promise.all(subjects.map(({ name }) => scene.serves(name, rigNodes(1))));
+
 /** Each Service has what its spec asks for, and nothing else exists. */
 async function expectBuilt() {
   const now = await services();
@@ -145,6 +147,7 @@ test("killed after each write of a creation, it keeps the first IP it got and le
     subject.balancer = await create(subject.name, spec, subject.internal ? INTERNAL : {});
   }
   const written = await crashAfterEachWrite(expectBuilt);
+  await expectServing();
   for (const { name, ips } of subjects) {
     expect(ips.size, name).toBe(1);
     expect(written.get(name)?.slice(-2), name).toEqual(["forwardingRules.insert", "addresses.delete"]);
@@ -159,6 +162,7 @@ test("killed after each write of an edit, it keeps the IP unless the kind change
     await edit(name, { metadata: { annotations }, spec: patch });
   }
   const written = await crashAfterEachWrite(expectBuilt);
+  await expectServing();
   for (const { name, change, ips } of subjects) {
     expect(ips.size, name).toBe(change === "kind" ? 2 : 1);
     const recreated = ["ports", "protocol", "kind"].includes(change) || name === "external-affinity";

@@ -1,10 +1,10 @@
 import { expect, test } from "vitest";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
-import { BALANCING, editingScenes, INTERNAL, ports } from "./scenes.ts";
+import { BALANCING, editingScenes, INTERNAL, ports, rigNodes } from "./scenes.ts";
 
 const sandbox = await useSandbox();
-const { annotate, build, drop, put, resource, told, writesTo, ...scene } = editingScenes(sandbox);
+const { annotate, build, drop, put, resource, told, writesTo, ...scene } = editingScenes(sandbox, rigNodes(3));
 await Promise.all([scene.setClusterId(), scene.joinNodes(3)]);
 await sandbox.startManager([...BALANCING, "--load-balancer-sync-period=1s"]);
 
@@ -20,6 +20,7 @@ test.concurrent("an edited firewall rule is put right, with an event that shows 
     sourceRanges: ["10.0.0.0/8"],
     targetTags: ["rig-node"],
   });
+  await scene.serves("opened", rigNodes(3));
 });
 
 test.concurrent("a pool gets back its check and members, and a rule its target", async () => {
@@ -33,6 +34,7 @@ test.concurrent("a pool gets back its check and members, and a rule its target",
   expect(resource("targetPools", lb).healthChecks).toEqual(healthChecks);
   expect(scene.members(lb)).toHaveLength(3);
   expect(resource("forwardingRules", lb)).toMatchObject({ target: selfLink, IPAddress: ip });
+  await scene.serves("emptied", rigNodes(3));
 });
 
 test.concurrent("a deleted internal rule comes back at the IP in the Service's status", async () => {
@@ -40,6 +42,7 @@ test.concurrent("a deleted internal rule comes back at the IP in the Service's s
   drop("forwardingRules", lb);
   await told("inner", REPAIRED, `create forwardingRules/${lb}`);
   expect(resource("forwardingRules", lb).IPAddress).toBe(ip);
+  await scene.serves("inner", rigNodes(3));
 });
 
 test.concurrent("a deleted external rule comes back at a new IP, with a warning", async () => {
@@ -48,6 +51,7 @@ test.concurrent("a deleted external rule comes back at a new IP, with a warning"
   await told("outer", "LoadBalancerIPLost", ip);
   await eventually(async () => expect(await scene.ipOf("outer")).toBe(resource("forwardingRules", lb).IPAddress));
   expect(resource("firewalls", `k8s-fw-${lb}`).destinationRanges).toEqual([await scene.ipOf("outer")]);
+  await scene.serves("outer", rigNodes(3));
 });
 
 test.concurrent("a paused Service is left alone until the annotation goes, and a sound one gets no write", async () => {

@@ -1,12 +1,12 @@
 import { describe, expect, test } from "vitest";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
-import { BALANCING, CLUSTER_ID, editingScenes, INTERNAL, LOCAL, ports } from "./scenes.ts";
+import { BALANCING, CLUSTER_ID, editingScenes, INTERNAL, LOCAL, ports, rigNodes } from "./scenes.ts";
 
 const sandbox = await useSandbox();
 const { gce } = sandbox;
 const { build, change, create, edit, ipOf, ownedBy, put, remove, resource, service, told, writesTo, ...scene } =
-  editingScenes(sandbox);
+  editingScenes(sandbox, rigNodes(3));
 gce.project.addNetwork({ name: "net", autoCreateSubnetworks: true });
 gce.project.addSubnetwork({ name: "other", region: gce.region, ipCidrRange: "10.9.0.0/16" });
 await Promise.all([scene.setClusterId(), scene.joinNodes(3)]);
@@ -54,7 +54,8 @@ describe.concurrent("edits", () => {
     const name = `flips-${kind}`;
     const [backend, checks] =
       marks === INTERNAL ? ["backendServices", "healthChecks"] : ["targetPools", "httpHealthChecks"];
-    const { lb } = await build(name, {}, marks);
+    const { lb, ip } = await build(name, {}, marks);
+    const steady = scene.watchReach(ip);
     const [ruleId, backendId, owned] = [rule(lb).id, resource(backend, lb).id, ownedBy(lb).length];
     const { spec } = await change(name, LOCAL);
     const check = resource(checks, lb);
@@ -63,6 +64,7 @@ describe.concurrent("edits", () => {
     await change(name, { externalTrafficPolicy: "Cluster" });
     expect(resource(backend, lb).healthChecks).toEqual([resource(checks, `k8s-${CLUSTER_ID}-node`).selfLink]);
     expect([rule(lb).id, resource(backend, lb).id, ownedBy(lb).length]).toEqual([ruleId, backendId, owned]);
+    expect(steady()).toEqual(rigNodes(3));
   });
 
   test.for(KINDS)("an %s Service's source ranges are in force before its rule exists", async ([kind, marks]) => {
@@ -77,7 +79,8 @@ describe.concurrent("edits", () => {
   });
 
   test("a port inside the range changes only the firewall rule, and holds no address", async () => {
-    const { lb } = await build("inside", ports([80, 90]));
+    const { lb, ip } = await build("inside", ports([80, 90]));
+    expect(gce.reach({ source: "192.0.2.1", ip, protocol: "TCP", port: 85 })).toEqual([]);
     const done = writesTo(lb).length;
     await change("inside", ports([80, 85, 90]));
     expect(writesTo(lb).slice(done)).toEqual(["firewalls.patch"]);
@@ -137,13 +140,20 @@ describe.concurrent("edits", () => {
     expect((await service("moves")).metadata.finalizers).not.toContain("gke.networking.io/l4-netlb-v1");
   });
 
+  test("a tier in lower case is understood", async () => {
+    const { lb } = await build("lower-case", {}, { [TIER]: "standard" });
+    expect(rule(lb).networkTier).toBe("STANDARD");
+  });
+
   test("a shared backend service goes with its last Service", async () => {
     const shared = `k8s-${CLUSTER_ID}-internal-tcp-nmv1-6eef6648406c333a`;
     const built = await Promise.all([
       build("share-a", {}, { ...INTERNAL, "cloud.google.com/load-balancer-backend-share": "true" }),
       build("share-b", {}, { ...INTERNAL, "alpha.cloud.google.com/load-balancer-backend-share": "true" }),
     ]);
+    const steady = scene.watchReach(built[1].ip);
     await remove("share-a");
+    expect(steady()).toEqual(rigNodes(3));
     expect(rule(built[1].lb).backendService).toBe(resource("backendServices", shared).selfLink);
     await remove("share-b");
     expect(resource("backendServices", shared)).toBeUndefined();
@@ -174,7 +184,7 @@ describe.concurrent("edits", () => {
     await build("unstuck", {}, INTERNAL);
     expect((await service("stuck")).status.loadBalancer).toEqual({});
     release();
-    await ipOf("stuck");
+    await scene.serves("stuck", rigNodes(3));
   });
 });
 
@@ -204,7 +214,7 @@ describe.concurrent("reserved addresses", () => {
 describe.concurrent("refusals", () => {
   test.for([
     ["sctp", ports([80], "SCTP"), {}, "SCTP is not supported"],
-    ["tier", {}, { [TIER]: "standard" }, "Give Premium or Standard"],
+    ["tier", {}, { [TIER]: "Standart" }, "Give Premium or Standard"],
     ["ipv6-only", { loadBalancerSourceRanges: ["2001:db8::/32"] }, INTERNAL, "No source range is IPv4"],
     ["not-an-ip", { loadBalancerIP: "web" }, {}, "Give an IPv4 address"],
     ["unreserved", { loadBalancerIP: "203.0.113.99" }, {}, "neither reserved"],
@@ -221,12 +231,13 @@ describe.concurrent("refusals", () => {
   test("a tier or scheme that the reserved address rules out leaves the working rule alone", async () => {
     reserve("premium", "203.0.113.3");
     const { lb, ip } = await build("ruled-out", { loadBalancerIP: "203.0.113.3" });
-    const done = writesTo(lb);
+    const [done, steady] = [writesTo(lb), scene.watchReach(ip)];
     await scene.annotate("ruled-out", { [TIER]: "Standard" });
     await told("ruled-out", "SyncLoadBalancerFailed", "is in the PREMIUM tier");
     await scene.annotate("ruled-out", INTERNAL);
     await told("ruled-out", "SyncLoadBalancerFailed", "is not an internal IPv4 address");
     expect([writesTo(lb), await ipOf("ruled-out")]).toEqual([done, ip]);
+    expect(steady()).toEqual(rigNodes(3));
   });
 
   test("mixed protocols set a condition, which goes when they do", async () => {
@@ -276,7 +287,7 @@ describe.concurrent("teardown", () => {
 
   test("a leftover address is released, and a health firewall rule goes even if its check went first", async () => {
     const { lb, ip } = await build("partial", LOCAL);
-    reserve(lb, ip);
+    reserve(lb, ip, { description: '{"kubernetes.io/service-name":"default/partial"}' });
     await change("partial", { loadBalancerSourceRanges: ["10.0.0.0/8"] });
     expect([resource("addresses", lb), rule(lb).IPAddress]).toEqual([undefined, ip]);
     scene.drop("httpHealthChecks", lb);

@@ -29,6 +29,7 @@ test("with firewall-rules-management = Disabled no firewall rule is read or writ
   const manager = await start({ "firewall-rules-management": "Disabled" });
   gce.clearCalls();
   const [{ lb }] = await Promise.all([build("outer", LOCAL), build("inner", {}, INTERNAL)]);
+  await Promise.all(["outer", "inner"].map((name) => scene.serves(name, [])));
   const theirs = scene.put("firewalls", `k8s-fw-${lb}`, {});
   await Promise.all(["outer", "inner"].map(remove));
   expect(scene.resources()).toEqual([theirs]);
@@ -37,7 +38,8 @@ test("with firewall-rules-management = Disabled no firewall rule is read or writ
 });
 
 test("on a legacy network an internal Service holds no address, and its options are ignored with a warning", async () => {
-  gce.project.addNetwork({ name: "old", IPv4Range: "10.240.0.0/16" });
+  const old = gce.project.addNetwork({ name: "old", IPv4Range: "10.240.0.0/16" });
+  gce.updateVm("bare-1", { tags: ["nodes"], networkInterfaces: [{ network: old.selfLink, subnetwork: undefined }] });
   const manager = await start({ "network-name": "old", "node-tags": "nodes" });
   const { lb, ip } = await build("legacy", NARROW, {
     ...INTERNAL,
@@ -50,6 +52,7 @@ test("on a legacy network an internal Service holds no address, and its options 
     sourceRanges: ["10.0.0.0/8"],
   });
   expect(scene.writesTo(lb)).not.toContain("addresses.insert");
+  await scene.serves("legacy", ["bare-1"]);
   await remove("legacy");
   await manager.stop();
 });
@@ -64,9 +67,12 @@ describe("on a Shared VPC", () => {
       times,
     });
 
-  beforeAll(
-    async () => void (await start({ "network-project-id": host.id, "network-name": "shared", "node-tags": "nodes" })),
-  );
+  beforeAll(async () => {
+    const network = host.link("global/networks/shared");
+    const subnetwork = host.link(`regions/${gce.region}/subnetworks/subnet`);
+    gce.updateVm("bare-1", { tags: ["nodes"], networkInterfaces: [{ network, subnetwork }] });
+    await start({ "network-project-id": host.id, "network-name": "shared", "node-tags": "nodes" });
+  });
 
   test("a refused firewall change becomes a command for the administrator, and other errors are retried", async () => {
     const allow = host.deny("compute.firewalls.create");
@@ -79,6 +85,7 @@ describe("on a Shared VPC", () => {
     );
     await told("refused", "LoadBalancerManualChange", `firewall-rules create k8s-fw-${lb} --network shared`);
     expect(rules.items).toEqual([]);
+    await scene.serves("refused", []);
 
     const faults = [
       { status: 403, reason: "quotaExceeded" },
@@ -92,6 +99,7 @@ describe("on a Shared VPC", () => {
         refuse(built.lb, fault, 1);
         await change(name, NARROW);
         expect(rules.get(`k8s-fw-${built.lb}`).sourceRanges).toEqual(["10.0.0.0/8"]);
+        await scene.serves(name, ["bare-1"]);
         expect((await scene.eventsOf(name)).map(({ reason }) => reason)).not.toContain("LoadBalancerManualChange");
       }),
     );

@@ -1,13 +1,13 @@
 import { expect, test } from "vitest";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
-import { BALANCING, CLUSTER_ID, editingScenes, INTERNAL, LOCAL } from "./scenes.ts";
+import { BALANCING, CLUSTER_ID, editingScenes, INTERNAL, LOCAL, rigNodes } from "./scenes.ts";
 
 // One manager builds load balancers, they are changed into what upstream can leave, and another takes over.
 const sandbox = await useSandbox();
 const { gce, admin } = sandbox;
 const { build, change, create, ownedBy, put, remove, resource, writesTo, ...scene } = editingScenes(sandbox);
-const [, [{ vm }]] = await Promise.all([scene.setClusterId(), scene.joinNodes(1)]);
+const [, [{ vm }]] = await Promise.all([scene.setClusterId(), scene.joinNodes(2)]);
 const builder = await sandbox.startManager(BALANCING);
 const [denied, plain, grouped, moved] = await Promise.all([
   build("denied"),
@@ -19,6 +19,7 @@ await builder.stop();
 
 const CLUSTER_ID_PATH = "/api/v1/namespaces/kube-system/configmaps/ingress-uid";
 const SHARED = `k8s-${CLUSTER_ID}-node-http-hc`;
+const NODES = rigNodes(2);
 const NARROW = { loadBalancerSourceRanges: ["10.0.0.0/8"] };
 const firewall = (name) => resource("firewalls", name);
 
@@ -29,9 +30,11 @@ for (const { lb } of [denied, moved]) {
   put("firewalls", `k8s-fw-${lb}-deny`, { description, destinationRanges, targetTags, network, ...deny });
 }
 for (const name of [SHARED, `k8s-${moved.lb}-http-hc`]) put("firewalls", name, { priority: 999 });
-// From the alpha feature SkipIGsManagement.
+// From the alpha feature SkipIGsManagement. Another backend service uses the group too, so its VM cannot move to ours.
 const theirs = put(`zones/${vm.zone}/instanceGroups`, "theirs", { instances: [vm.instance.selfLink] });
-put("backendServices", grouped.lb, { backends: [{ group: theirs.selfLink }] });
+const ours = resource(`${gce.zones[1]}/instanceGroups`, `k8s-ig--${CLUSTER_ID}`);
+put("backendServices", grouped.lb, { backends: [theirs, ours].map(({ selfLink }) => ({ group: selfLink })) });
+put("backendServices", "theirs", { backends: [{ group: theirs.selfLink }] });
 scene.drop(`zones/${vm.zone}/instanceGroups`, `k8s-ig--${CLUSTER_ID}`);
 // From gke-service-lb-controller.
 const classed = await create("classed", { loadBalancerClass: "networking.gke.io/l4-regional-external-legacy" });
@@ -43,6 +46,7 @@ await scene.patchStatus("subset", { metadata: { finalizers: ["gke.networking.io/
 put("firewalls", grouped.lb, {});
 await admin.delete(CLUSTER_ID_PATH);
 gce.clearCalls();
+const steady = { denied: scene.watchReach(denied.ip, plain.ip), grouped: scene.watchReach(grouped.ip) };
 await sandbox.startManager(BALANCING);
 
 test.concurrent("a lost cluster ID is recovered from the load balancers", async () => {
@@ -56,6 +60,8 @@ test.concurrent("allow rules stay above a deny rule, which goes with its Service
   ]);
   expect(firewall(SHARED).destinationRanges).toBeUndefined();
   expect([writesTo(denied.lb), writesTo(plain.lb)]).toEqual([["firewalls.patch"], ["firewalls.patch"]]);
+  await Promise.all(["denied", "plain"].map((name) => scene.serves(name, NODES)));
+  expect(steady.denied()).toEqual(NODES);
   await remove("denied");
   expect(ownedBy(denied.lb)).toEqual([]);
 });
@@ -66,7 +72,9 @@ test.concurrent("a deny rule follows its Service to a new IP, and goes when that
     destinationRanges: [await scene.ipOf("moved")],
     priority: 1000,
   });
+  await scene.serves("moved", NODES);
   await change("moved", {}, INTERNAL);
+  await scene.serves("moved", [NODES[1]]);
   expect(firewall(`k8s-fw-${moved.lb}-deny`)).toBeUndefined();
 });
 
@@ -76,6 +84,8 @@ test.concurrent("someone else's group stays a backend while its VMs cannot join 
   // The traffic rule under its older name goes last.
   await eventually(() => expect(firewall(grouped.lb)).toBeUndefined());
   expect(resource("backendServices", grouped.lb).backends).toContainEqual({ group: theirs.selfLink });
+  await scene.serves("grouped", NODES);
+  expect(steady.grouped()).toEqual(NODES);
 });
 
 test.concurrent("a load balancer of one of GKE's classes stays until its Service is deleted", async () => {

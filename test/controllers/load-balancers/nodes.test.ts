@@ -1,4 +1,4 @@
-import { beforeEach, expect, test } from "vitest";
+import { afterEach, beforeEach, expect, test } from "vitest";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { BALANCING, CLUSTER_ID, editingScenes, INTERNAL } from "./scenes.ts";
@@ -21,12 +21,24 @@ const EXCLUDE = "node.kubernetes.io/exclude-from-external-load-balancers";
 const join = (name, vm = {}, kubelet = {}) => sandbox.join({ name, tags: ["rig-node"], ...vm }, kubelet);
 const patch = (name, change) => admin.merge(`/api/v1/nodes/${name}`, change);
 const label = (name, labels) => patch(name, { metadata: { labels } });
+const reached = ({ ip }) => gce.reach({ source: "10.1.2.3", ip, protocol: "TCP", port: 80 });
 const balanced = (name, wanted = true) =>
-  eventually(() => expect([outer.lb, GROUP].map((list) => members(list).includes(name))).toEqual([wanted, wanted]));
+  eventually(() => {
+    const lists = [members(outer.lb), members(GROUP), ...[outer, inner, second].map(reached)];
+    expect(
+      lists.map((list) => list.includes(name)),
+      name,
+    ).toEqual(lists.map(() => wanted));
+  });
 const zonesOf = ({ lb }) => resource("backendServices", lb).backends.map(({ group }) => group.split("/").at(-3));
 const ONE_JOIN = [`instanceGroups.addInstances ${GROUP}`, `targetPools.addInstance ${outer.lb}`];
 
-beforeEach(() => gce.clearCalls());
+let steady: () => string[];
+beforeEach(() => {
+  gce.clearCalls();
+  steady = scene.watchReach(inner.ip, second.ip);
+});
+afterEach(() => expect(steady()).toContain("rig-node-0000"));
 
 test("a new Node costs one write for each pool and group, and no listing for each Service", async () => {
   await join("rig-node-dotted", {}, { name: "rig-node-dotted.c.rig-project.internal" });
@@ -47,16 +59,20 @@ test("Ready flapping, a cordon, a missing zone label and a dotted name cause no 
   await first[0].kubelet.setReady("True");
 });
 
-test("the exclusion label, the autoscaler's taint and a deletion each take a Node out at once", async () => {
+test("the exclusion label takes a Node out at once, but one that is tainted or being deleted stays until it is gone", async () => {
   const names = ["rig-node-labelled", "rig-node-tainted", "rig-node-deleting"];
   await Promise.all(names.map((name) => join(name).then(() => balanced(name))));
-  await label(names[0], { [EXCLUDE]: "" });
-  await balanced(names[0], false);
+  const stayed = scene.watchReach(outer.ip, inner.ip);
   await patch(names[1], { spec: { taints: [{ key: "ToBeDeletedByClusterAutoscaler", effect: "NoSchedule" }] } });
-  await balanced(names[1], false);
   await patch(names[2], { metadata: { finalizers: ["example.com/hold"] } });
   await admin.delete(`/api/v1/nodes/${names[2]}`);
-  await balanced(names[2], false);
+  await label(names[0], { [EXCLUDE]: "" });
+  await balanced(names[0], false);
+  expect(stayed()).toEqual(expect.arrayContaining(names.slice(1)));
+
+  await admin.delete(`/api/v1/nodes/${names[1]}`);
+  await patch(names[2], { metadata: { finalizers: null } });
+  await Promise.all(names.map((name) => balanced(name, false)));
   await label(names[0], { [EXCLUDE]: "false" });
   await balanced(names[0]);
 });
@@ -143,7 +159,9 @@ test("Nodes that are in another load-balanced group, or lack a tag or a VM, fail
   ]);
   await balanced("rig-node-fine");
   await told("outer", "NodesWithoutTag", "gcloud compute instances add-tags bare-1");
-  await build("later", {}, INTERNAL);
+  expect(reached(await build("later", {}, INTERNAL))).toEqual(
+    expect.arrayContaining(["rig-node-0000", "rig-node-fine"]),
+  );
   await eventually(async () => {
     const events = (await Promise.all(["outer", "inner", "second", "later"].map(scene.eventsOf))).flat();
     expect(events.find(({ reason }) => reason === "UnusableBackend").message).toContain("rig-node-taken");
@@ -159,4 +177,5 @@ test("with no eligible Node the last backends are kept, with a warning", async (
   await label(last, { [EXCLUDE]: "true" });
   await Promise.all(["outer", "inner"].map((name) => told(name, "UnAvailableLoadBalancer")));
   expect([members(outer.lb), members(GROUP), zonesOf(inner)]).toEqual([[last], [last], [gce.zones[0]]]);
+  await Promise.all(["outer", "inner"].map((name) => scene.serves(name, [last])));
 });

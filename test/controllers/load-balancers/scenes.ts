@@ -1,5 +1,7 @@
-import { expect } from "vitest";
+import { BlockList, isIPv4 } from "node:net";
+import { afterEach, expect } from "vitest";
 import { loadBalancerName } from "../../../src/controllers/load-balancers/names.ts";
+import type { GceSimulator } from "../../../src/sandbox/gce/simulator.ts";
 import { newResource } from "../../../src/sandbox/gce/state/resource.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { useSandbox } from "../../support/sandbox.ts";
@@ -12,8 +14,89 @@ const SERVICES = "/api/v1/namespaces/default/services";
 const COLLECTIONS =
   /\/(forwardingRules|addresses|targetPools|backendServices|firewalls|httpHealthChecks|healthChecks|instanceGroups)$/;
 
+const PRIVATE_SOURCES = ["10.1.2.3", "192.168.0.1"];
+const SOURCES = [...PRIVATE_SOURCES, "192.0.2.1", "198.51.100.1", "198.51.100.200"];
+
+/** Those of `SOURCES` that a Service lets in. */
+function admittedBy({ metadata, spec }: any): string[] {
+  const marks = metadata.annotations ?? {};
+  const type = marks["networking.gke.io/load-balancer-type"] || marks["cloud.google.com/load-balancer-type"];
+  const sources = /^\s*internal\s*$/i.test(type) ? PRIVATE_SOURCES : SOURCES;
+  const annotated = marks["service.beta.kubernetes.io/load-balancer-source-ranges"] || "0.0.0.0/0";
+  const ranges = new BlockList();
+  for (const range of spec.loadBalancerSourceRanges?.length ? spec.loadBalancerSourceRanges : annotated.split(",")) {
+    const [first, length] = range.trim().split("/");
+    if (isIPv4(first) && Number(length) <= 32) ranges.addSubnet(first, Number(length));
+  }
+  return sources.filter((source) => ranges.check(source));
+}
+
+/** Fails a test if, after any write, a Service's port is reached from a source that the Service never admitted. */
+function watchExposure(gce: GceSimulator) {
+  const watched = new Map<string, { lb: string; latest: any; admitted: Set<string>; ports: Map<string, any> }>();
+  const exposures = new Set<string>();
+  const rules = gce.project.collection<any>(`regions/${gce.region}/forwardingRules`);
+
+  gce.afterWrite(() => {
+    const live = [...watched].flatMap(([name, each]) => {
+      const { IPAddress: ip, loadBalancingScheme } = rules.get(each.lb) ?? {};
+      // No public source can reach an internal rule, and trying them all is slow with hundreds of Services.
+      return ip ? { ...each, name, ip, sources: loadBalancingScheme === "INTERNAL" ? PRIVATE_SOURCES : SOURCES } : [];
+    });
+    for (const { name, ip, sources, admitted, ports } of live) {
+      for (const source of sources.filter((each) => !admitted.has(each))) {
+        for (const [key, port] of ports) {
+          if (gce.reach({ source, ip, ...port }).length === 0) continue;
+          // Services can share an IP, and the port may be the other's.
+          if (live.some((other) => other.ip === ip && other.ports.has(key) && other.admitted.has(source))) continue;
+          exposures.add(`${source} reached ${key} of Service ${name}`);
+        }
+      }
+    }
+  });
+  afterEach(() => {
+    const seen = [...exposures];
+    exposures.clear();
+    expect(seen).toEqual([]);
+  });
+
+  /** Called before the API server has the patch, so that the controller cannot be first. */
+  function edited(name: string, { metadata, spec }: any) {
+    const entry = watched.get(name);
+    if (!entry) return;
+    const { latest } = entry;
+    const annotations =
+      metadata?.annotations === null ? {} : { ...latest.metadata.annotations, ...metadata?.annotations };
+    entry.latest = { metadata: { annotations }, spec: { ...latest.spec, ...spec } };
+    if (entry.latest.spec.type !== "LoadBalancer") return;
+    for (const source of admittedBy(entry.latest)) entry.admitted.add(source);
+    for (const { protocol = "TCP", port } of entry.latest.spec.ports) {
+      entry.ports.set(`${protocol} ${port}`, { protocol, port });
+    }
+  }
+
+  return {
+    edited,
+    created(name: string, lb: string, latest: object) {
+      watched.set(name, { lb, latest, admitted: new Set(), ports: new Map() });
+      edited(name, {});
+    },
+    /** What a test opens by hand is not the controller's doing. */
+    opened(firewall: string, loadBalancerSourceRanges: string[]) {
+      const entry = [...watched.values()].find(({ lb }) => firewall.includes(lb));
+      for (const source of admittedBy({ metadata: {}, spec: { loadBalancerSourceRanges } })) {
+        entry?.admitted.add(source);
+      }
+    },
+  };
+}
+
+const watchers = new WeakMap<GceSimulator, ReturnType<typeof watchExposure>>();
+const watcherOf = (gce: GceSimulator) => watchers.get(gce) ?? watchers.set(gce, watchExposure(gce)).get(gce)!;
+
 /** The steps that the load balancer scenarios share. */
 export function scenes({ admin, gce, join, events }: Awaited<ReturnType<typeof useSandbox>>) {
+  const watcher = watcherOf(gce);
   const service = (name: string) => admin.get<any>(`${SERVICES}/${name}`);
   /** Every load balancer resource of the main project. */
   const resources = (): any[] =>
@@ -31,20 +114,46 @@ export function scenes({ admin, gce, join, events }: Awaited<ReturnType<typeof u
       }),
     /** One in each zone, in turn. */
     joinNodes: (count: number) =>
-      Promise.all(
-        Array.from({ length: count }, (_, index) =>
-          join({ name: `rig-node-000${index}`, zone: gce.zones[index % 3], tags: ["rig-node"] }),
-        ),
-      ),
+      Promise.all(rigNodes(count).map((name, index) => join({ name, zone: gce.zones[index % 3], tags: ["rig-node"] }))),
     /** Returns the load balancer's name. */
     async create(name: string, spec = {}, annotations = {}) {
       const body = {
         metadata: { name, annotations },
         spec: { type: "LoadBalancer", ports: [{ name: "http", port: 80 }], ...spec },
       };
-      return loadBalancerName((await admin.create<any>(SERVICES, body)).metadata.uid);
+      const lb = loadBalancerName((await admin.create<any>(SERVICES, body)).metadata.uid);
+      watcher.created(name, lb, body);
+      return lb;
     },
-    edit: (name: string, patch: object) => admin.merge<any>(`${SERVICES}/${name}`, patch),
+    edit(name: string, patch: object) {
+      watcher.edited(name, patch);
+      return admin.merge<any>(`${SERVICES}/${name}`, patch);
+    },
+    /** Waits until each port reaches exactly these VMs from the sources that the Service admits, and none from others. */
+    serves: (name: string, vms: readonly string[], timeout?: number) =>
+      eventually(async () => {
+        const current = await service(name);
+        const ip = current.status.loadBalancer.ingress?.[0].ip;
+        expect(ip, `the IP of ${name}`).toBeDefined();
+        const admitted = admittedBy(current);
+        for (const { protocol, port } of current.spec.ports) {
+          for (const source of SOURCES) {
+            expect(gce.reach({ source, ip, protocol, port }), `${source} to ${protocol} ${port} of ${name}`).toEqual(
+              admitted.includes(source) ? vms.toSorted() : [],
+            );
+          }
+        }
+      }, timeout),
+    /** Gives a function that ends the watch, and names the VMs that port 80 of these IPs reached after every write. */
+    watchReach(...ips: string[]) {
+      const reach = (ip: string) => gce.reach({ source: PRIVATE_SOURCES[0], ip, protocol: "TCP", port: 80 });
+      let steady = reach(ips[0]);
+      const check = () => {
+        for (const reached of ips.map(reach)) steady = steady.filter((vm) => reached.includes(vm));
+      };
+      const stop = gce.afterWrite(check);
+      return () => (stop(), check(), steady);
+    },
     ipOf: (name: string): Promise<string> =>
       eventually(async () => (await service(name)).status.loadBalancer.ingress[0].ip),
     async remove(name: string) {
@@ -65,8 +174,14 @@ export const ports = (numbers: number[], protocol = "TCP") => ({
   ports: numbers.map((port) => ({ name: `p${port}`, port, protocol })),
 });
 
-/** `scenes`, with steps for editing Services and for changing their resources behind the controller's back. */
-export function editingScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>) {
+/** The names of the VMs that `joinNodes` makes. */
+export const rigNodes = (count: number) => Array.from({ length: count }, (_, index) => `rig-node-000${index}`);
+
+/**
+ * `scenes`, with steps for editing Services and for changing their resources behind the controller's back.
+ * Given `backends`, `build` and `change` end by checking that the Service's ports reach those VMs.
+ */
+export function editingScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>, backends?: readonly string[]) {
   const scene = scenes(sandbox);
   const { gce, admin } = sandbox;
   const stored = (collection: string) =>
@@ -82,6 +197,7 @@ export function editingScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>) {
     const before = await ensured(name);
     const result = await action();
     await eventually(async () => expect(await ensured(name)).toBeGreaterThan(before));
+    if (backends) await scene.serves(name, backends);
     return result;
   }
 
@@ -104,6 +220,7 @@ export function editingScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>) {
     patchStatus: (name: string, patch: object) => admin.patch(`${SERVICES}/${name}/status`, patch),
     /** Adds a resource, or changes some of its fields. */
     put(collection: string, name: string, fields: object) {
+      if ("sourceRanges" in fields) watcherOf(gce).opened(name, fields.sourceRanges as string[]);
       const items = stored(collection);
       return items.put({ ...(items.get(name) ?? newResource("resource", `${items.path}/${name}`)), ...fields });
     },

@@ -5,7 +5,7 @@ import { newResource } from "../../../src/sandbox/gce/state/resource.ts";
 import upstream from "../../fixtures/load-balancers.json" with { type: "json" };
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
-import { BALANCING, CLUSTER_ID, scenes } from "./scenes.ts";
+import { BALANCING, CLUSTER_ID, rigNodes, scenes } from "./scenes.ts";
 
 const sandbox = await useSandbox();
 const { gce, admin } = sandbox;
@@ -46,10 +46,18 @@ function comparable(all: any[]) {
   const sorted = (list) => list?.map((item) => item.group ?? item).sort();
   const entries = all.map(({ kind: _kind, id: _id, creationTimestamp: _at, fingerprint: _print, ...rest }) => [
     rest.selfLink,
-    { ...rest, instances: sorted(rest.instances), backends: sorted(rest.backends) },
+    {
+      ...rest,
+      instances: sorted(rest.instances),
+      backends: sorted(rest.backends),
+      // Compute takes these from a group's first VM.
+      ...(rest.selfLink.includes("/instanceGroups/") && { network: undefined, subnetwork: undefined }),
+    },
   ]);
   return Object.fromEntries(entries);
 }
+
+const expectServing = () => Promise.all(names.map((name) => scene.serves(name, rigNodes(3))));
 
 async function deleteAll() {
   await Promise.all(names.map(remove));
@@ -67,6 +75,7 @@ test("we build what upstream builds, and deleting the Services leaves nothing", 
   for (const { metadata } of upstream.services) {
     expect((await service(metadata.name)).metadata.finalizers.sort()).toEqual(metadata.finalizers);
   }
+  await expectServing();
   await deleteAll();
   await manager.stop();
 });
@@ -85,6 +94,7 @@ test("started on upstream's resources, we keep each IP and only correct a firewa
       .collection(collection)
       .put({ ...newResource("resource", `projects/rig-project/${collection}/${name}`), ...resource });
   }
+  await expectServing();
   gce.clearCalls();
 
   const manager = await sandbox.startManager(BALANCING);
@@ -94,5 +104,6 @@ test("started on upstream's resources, we keep each IP and only correct a firewa
   expect(await Promise.all(names.map(ipOf))).toEqual(
     upstream.services.map(({ status }) => status.loadBalancer.ingress[0].ip),
   );
+  await expectServing();
   await deleteAll();
 });
