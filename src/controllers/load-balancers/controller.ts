@@ -7,6 +7,7 @@ import type { ControllerParts } from "../controller.ts";
 import { backendsOf } from "./backends.ts";
 import { closeFirewall } from "./closer.ts";
 import { ComputeWriter } from "./compute-writer.ts";
+import { waitsForQuota } from "./failure.ts";
 import { Observer } from "./observer.ts";
 import { Quotas } from "./quotas.ts";
 import { ServiceWriter } from "./service-writer.ts";
@@ -18,7 +19,7 @@ import {
   type ServiceView,
   wantsLoadBalancer,
 } from "./services.ts";
-import { asksTheSame, type Cause, type Result, ServiceState, waitsForQuota } from "./state.ts";
+import { asksTheSame, type Cause, type Result, ServiceState } from "./state.ts";
 import { ServiceSync, type SyncParts } from "./sync.ts";
 
 /** Nodes come and go in waves, and each change costs a call for every Service. */

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ComputeErrorKind } from "../../gce/errors.ts";
 import { backoffMs } from "../../runtime/clock.ts";
+import { type Failure, isBusy, waitsForQuota } from "./failure.ts";
 import { Journal } from "./journal.ts";
 import type { Problem } from "./plan/plan.ts";
 import { isBegun, type ServiceView } from "./services.ts";
@@ -10,13 +10,6 @@ const LONGEST_BACKOFF_MS = 5 * 60_000;
 const LONGEST_PUT_BACK_DELAY_MS = 6 * 60 * 60_000;
 /** Waiting for another's operation, or for a turn at a spent quota, costs few calls or none. */
 const LONGEST_CHEAP_WAIT_MS = 10_000;
-
-export interface Failure {
-  readonly message: string;
-  readonly kind: ComputeErrorKind | "other";
-  /** The collection in which a creation failed. */
-  readonly creating?: string | undefined;
-}
 
 /** How a pass ended. */
 export type Result =
@@ -120,15 +113,6 @@ export class ServiceState {
 
 export function asksTheSame(a: ServiceView, b: ServiceView): boolean {
   return a.deleting === b.deleting && isDeepStrictEqual(a.wishes, b.wishes);
-}
-
-/** Whether an operation on the resource is still running. */
-export function isBusy({ kind }: Failure): boolean {
-  return kind === "alreadyExists" || kind === "notReady";
-}
-
-export function waitsForQuota({ kind, creating }: Failure): string | undefined {
-  return kind === "quota" ? creating : undefined;
 }
 
 function delayAfter(failure: Failure, attempts: number): number {

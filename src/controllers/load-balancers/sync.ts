@@ -1,23 +1,24 @@
-import { ComputeError, isComputeError } from "../../gce/errors.ts";
+import { isComputeError } from "../../gce/errors.ts";
 import { parseResourcePath } from "../../gce/names.ts";
 import type { EventText } from "../../kube/events.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
-import { messageOf } from "../../runtime/text.ts";
 import type { ControllerParts } from "../controller.ts";
 import { describeStep, firewallCommand } from "./calls.ts";
 import type { ComputeWriter } from "./compute-writer.ts";
+import { unconfirmedPaths } from "./confirmation.ts";
+import { CreationError, type Failure, failureOf, isBusy } from "./failure.ts";
 import type { PendingWrite } from "./journal.ts";
 import type { Observation, Observer } from "./observer.ts";
 import { holdsOf } from "./plan/addresses.ts";
 import { PUT_BACK } from "./plan/holding.ts";
 import { type Plan, planLoadBalancer, planTeardown } from "./plan/plan.ts";
 import { recipeOf } from "./plan/rule.ts";
-import { isMemberStep, type Situation, type Step } from "./plan/steps.ts";
+import { isFirewallStep, isMemberStep, type Situation, type Step } from "./plan/steps.ts";
 import type { Quotas } from "./quotas.ts";
 import type { ForwardingRule } from "./resources.ts";
 import type { ServiceUpdate, ServiceWriter } from "./service-writer.ts";
-import { Finalizer, isBegun, needsTeardown, type ServiceCache, serviceSubject, type ServiceView } from "./services.ts";
-import { asksTheSame, type Cause, type Failure, isBusy, type Result, type ServiceState } from "./state.ts";
+import { Finalizer, needsTeardown, type ServiceCache, serviceSubject, type ServiceView } from "./services.ts";
+import { asksTheSame, type Cause, type Result, type ServiceState } from "./state.ts";
 
 /** Far more than any edit takes, with room for others' changes to shared resources. */
 const MAX_ROUNDS = 300;
@@ -195,7 +196,7 @@ export class ServiceSync {
     const plan = planner(this.situation(observation));
     const isPossible = (step: Step): boolean =>
       !this.skipped.has(signatureOf(step)) &&
-      !(published.size > 0 && isFirewall(step) && published.has(firewallCommand(step)));
+      !(published.size > 0 && isFirewallStep(step) && published.has(firewallCommand(step)));
     return { ...plan, steps: plan.steps.filter(isPossible) };
   }
 
@@ -230,42 +231,19 @@ export class ServiceSync {
     if (plan.newRule) observer.claims.set(uid, { ...plan.newRule, name: observation.paths.name });
     else observer.claims.delete(uid);
 
-    const unconfirmed = this.unconfirmed(observation, plan);
+    const pass = { cause: this.cause, startedAt: this.startedAt, wasSettled: this.state.phase.name === "settled" };
+    const unconfirmed = unconfirmedPaths(
+      plan,
+      this.situation(observation),
+      observation.resources,
+      observer.store,
+      pass,
+    );
     if (unconfirmed.length > 0) {
       await observer.store.confirm(unconfirmed, this.lane, this.signal);
       return true;
     }
     return (await this.checkQuota(observation, plan, stage)) || this.writeAhead(observation, plan, stage);
-  }
-
-  /** What the plan rests on that no get has shown lately. A list can be stale, or leave things out. */
-  private unconfirmed(observation: Observation, { steps, restsOn = [], problem }: Plan): string[] {
-    const { store } = this.parts.observer;
-    const { paths, resources } = observation;
-    const changes = steps.filter((step) => !isMemberStep(step));
-    const own = changes.length === 0 ? [] : [...changes.map(({ path }) => path), paths.rule, ...paths.holds];
-    if (this.cause === "edit" && this.state.phase.name === "settled") {
-      own.push(
-        paths.rule,
-        ...paths.holds,
-        ...resources.filter((path) => path.includes(paths.name) && store.peek(path)),
-      );
-    }
-    if (changes.some(isFirewall)) own.push(paths.denyFirewall);
-    // A Service that nobody has touched has nothing for a list to leave out, and one that never served has nothing to lose.
-    const since = this.service.statusIps.length > 0 ? this.startedAt : -Infinity;
-    const isSure = (path: string): boolean =>
-      isBegun(this.service) ? store.isConfirmed(path, since) : store.knows(path);
-    const others = [
-      ...(problem && this.cause === "routine" ? [] : restsOn),
-      ...(changes.some(({ replaces }) => replaces) ? this.situation(observation).backendServices() : []),
-    ];
-    return [
-      ...new Set([
-        ...own.filter((path) => resources.includes(path) && !isSure(path)),
-        ...others.filter((path) => !store.isConfirmed(path, this.startedAt)),
-      ]),
-    ];
   }
 
   /** A rule is deleted only if its successor will fit, and no new Service takes the room that this frees. */
@@ -294,10 +272,10 @@ export class ServiceSync {
     }
     // All creations are recorded at once, which saves a write to the Service for each stage.
     const upcoming = plan.steps
-      .filter((step) => step.kind === "create" || (stage.includes(step) && !isMemberStep(step)))
+      .filter((step) => step.kind === "create" || (stage.includes(step) && !isMemberStep(step) && !step.shared))
       .map(({ kind, path }) => this.pending(kind, path));
     const recorded = journal.isRecordedIn(this.parts.services.get(this.service.uid)?.journal, upcoming);
-    const admitsTraffic = !plan.steps.some((step) => isFirewall(step) && step.kind !== "delete");
+    const admitsTraffic = !plan.steps.some((step) => isFirewallStep(step) && step.kind !== "delete");
     this.state.mayHaveResources ||= plan.problem === undefined;
     return this.update({
       addFinalizers: plan.problem ? [] : [Finalizer.cleanup, Finalizer[spec.scheme]],
@@ -403,24 +381,6 @@ export class ServiceSync {
   private record(event: EventText): void {
     this.parts.events.record(serviceSubject(this.service), event, this.signal);
   }
-}
-
-class CreationError extends Error {
-  constructor(
-    readonly collection: string,
-    cause: unknown,
-  ) {
-    super(messageOf(cause), { cause });
-  }
-}
-
-function failureOf(error: unknown): Failure {
-  if (error instanceof CreationError) return { ...failureOf(error.cause), creating: error.collection };
-  return { message: messageOf(error), kind: error instanceof ComputeError ? error.kind : "other" };
-}
-
-function isFirewall({ path }: Step): boolean {
-  return parseResourcePath(path).collection === "firewalls";
 }
 
 function signatureOf({ kind, path, why }: Step): string {

@@ -15,7 +15,8 @@ const NARROW = { loadBalancerSourceRanges: ["10.0.0.0/8"] };
 test.concurrent("an edited firewall rule is put right, with an event that shows the difference", async () => {
   const { lb } = await build("opened", NARROW);
   put("firewalls", `k8s-fw-${lb}`, { ...OPENED, targetTags: undefined });
-  await told("opened", REPAIRED, "sourceRanges: [0.0.0.0/0] -> [10.0.0.0/8]; targetTags: [] -> [rig-node]");
+  await told("opened", REPAIRED, "sourceRanges: [0.0.0.0/0] -> [10.0.0.0/8]");
+  await told("opened", REPAIRED, "targetTags: [] -> [rig-node]");
   expect(resource("firewalls", `k8s-fw-${lb}`)).toMatchObject({
     sourceRanges: ["10.0.0.0/8"],
     targetTags: ["rig-node"],

@@ -1,5 +1,5 @@
 import { lastSegment, linkOf } from "../../../gce/names.ts";
-import { describeService, isHold } from "../names.ts";
+import { describeService, isHold, serviceDescribedBy } from "../names.ts";
 import { type Address, type ForwardingRule, schemeOf } from "../resources.ts";
 import type { Frontend } from "./frontend.ts";
 import { ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
@@ -11,17 +11,25 @@ export interface AddressPlan {
 }
 
 /** The addresses that we, or upstream, reserved for this Service, by path. */
-export function holdsOf({ paths, existing }: Situation): Map<string, Address> {
+export function holdsOf(situation: Situation): Map<string, Address> {
+  const { paths, existing } = situation;
   return new Map(
     paths.holds.flatMap((path) => {
       const address = existing<Address>(path);
-      return address && isHold(address) ? [[path, address] as const] : [];
+      return address && isOwnHold(situation, address) ? [[path, address] as const] : [];
     }),
   );
 }
 
-export function usersAddresses({ addresses }: Situation): Address[] {
-  return addresses.filter((address) => !isHold(address));
+/** Another Service's hold is about to be released, so it does not count as reserved. */
+export function usersAddresses(situation: Situation): Address[] {
+  return situation.addresses.filter((address) =>
+    address.name?.startsWith(situation.paths.name) ? !isOwnHold(situation, address) : !isHold(address),
+  );
+}
+
+function isOwnHold(situation: Situation, address: Address): boolean {
+  return isHold(address) && serviceDescribedBy(address.description) === serviceName(situation);
 }
 
 /** Our addresses exist only while the rule is absent or about to be, as upstream's do. */

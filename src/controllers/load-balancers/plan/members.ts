@@ -33,7 +33,7 @@ export function memberSteps(
       stage,
       path,
       members: batch,
-      why: `it ${verb} ${someOf(batch.map(lastSegment))}`,
+      why: `it ${verb} ${someOf(batch.map(lastSegment), 3)}`,
     }));
   return {
     additions: steps("addMembers", missing, "lacks"),

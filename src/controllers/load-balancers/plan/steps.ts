@@ -111,13 +111,17 @@ export function isMemberStep(step: Step): step is Step & { kind: "addMembers" | 
   return step.kind === "addMembers" || step.kind === "removeMembers";
 }
 
+export function isFirewallStep({ path }: Step): boolean {
+  return path.includes("/global/firewalls/");
+}
+
 export function inOrder(steps: readonly Step[]): Step[] {
   return steps.toSorted((a, b) => STAGES.indexOf(a.stage) - STAGES.indexOf(b.stage));
 }
 
-/** The first three, and how many more there are. */
-export function someOf(names: readonly string[]): string {
-  return `${names.slice(0, 3).join(", ")}${names.length > 3 ? ` and ${names.length - 3} more` : ""}`;
+/** The first few, and how many more there are. */
+export function someOf(names: readonly string[], shown = 10): string {
+  return `${names.slice(0, shown).join(", ")}${names.length > shown ? ` and ${names.length - shown} more` : ""}`;
 }
 
 /** "field: actual -> wanted" for each field that differs. Lists are compared as sets. */

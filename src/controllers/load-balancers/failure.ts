@@ -1,0 +1,34 @@
+import { ComputeError, type ComputeErrorKind } from "../../gce/errors.ts";
+import { messageOf } from "../../runtime/text.ts";
+
+/** What is kept of an error that ended a pass, to decide when and how to try again. */
+export interface Failure {
+  readonly message: string;
+  readonly kind: ComputeErrorKind | "other";
+  /** The collection in which a creation failed. */
+  readonly creating?: string | undefined;
+}
+
+export class CreationError extends Error {
+  constructor(
+    readonly collection: string,
+    cause: unknown,
+  ) {
+    super(messageOf(cause), { cause });
+  }
+}
+
+export function failureOf(error: unknown): Failure {
+  if (error instanceof CreationError) return { ...failureOf(error.cause), creating: error.collection };
+  return { message: messageOf(error), kind: error instanceof ComputeError ? error.kind : "other" };
+}
+
+/** Whether an operation on the resource is still running. */
+export function isBusy({ kind }: Failure): boolean {
+  return kind === "alreadyExists" || kind === "notReady";
+}
+
+/** The collection whose quota is spent, if that is the failure. */
+export function waitsForQuota({ kind, creating }: Failure): string | undefined {
+  return kind === "quota" ? creating : undefined;
+}
