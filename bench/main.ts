@@ -9,6 +9,7 @@ import { autoscaler } from "./workloads/autoscaler.ts";
 import { balancers } from "./workloads/balancers.ts";
 import { burst } from "./workloads/burst.ts";
 import { commands } from "./workloads/commands.ts";
+import { failing } from "./workloads/failing.ts";
 import { groups } from "./workloads/groups.ts";
 import { handover } from "./workloads/handover.ts";
 import { preempt } from "./workloads/preempt.ts";
@@ -28,6 +29,7 @@ const WORKLOADS: Readonly<Record<string, Workload>> = {
   handover,
   routes,
   balancers,
+  failing,
   scale,
   preempt,
   groups,
@@ -92,6 +94,6 @@ await new Command("npm run bench --")
   .option("--flag <flag>", "a flag for it; repeatable", (flag, all: string[] = []) => [...all, flag])
   .option("--runs <count>", "report the median of this many runs", count, 1)
   .option("--nodes <count>", "instead of each workload's own size", count)
-  .option("--duration <seconds>", "instead of steady's 300 and scale's 900", count)
+  .option("--duration <seconds>", "instead of steady's 300, failing's 60 and scale's 900", count)
   .action(benchmark)
   .parseAsync();
