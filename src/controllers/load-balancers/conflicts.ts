@@ -17,8 +17,9 @@ export class Conflicts {
 
   /** After a write of ours. */
   record(path: string, before: object | undefined, after: object | undefined): void {
-    const kept = entriesOf(after);
-    const removed = [...(this.removed.get(path) ?? []), ...entriesOf(before)].filter((entry) => !kept.has(entry));
+    const [had, has] = [entriesOf(before), entriesOf(after)];
+    const notAddedByUs = (this.removed.get(path) ?? []).filter((entry) => had.has(entry) || !has.has(entry));
+    const removed = [...notAddedByUs, ...[...had].filter((entry) => !has.has(entry))];
     if (after === undefined || removed.length === 0) this.removed.delete(path);
     else this.removed.set(path, removed.slice(-REMEMBERED_PER_RESOURCE));
   }

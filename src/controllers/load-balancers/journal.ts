@@ -46,6 +46,11 @@ export class Journal {
     if (!this.unfinished.has(keyOf(write))) this.unfinished.set(keyOf(write), { write, since: now });
   }
 
+  /** For a creation that Compute has since refused for a quota. Had an earlier one been running, its name would have been taken. */
+  drop(write: PendingWrite): void {
+    this.unfinished.delete(keyOf(write));
+  }
+
   /** Drops the writes that have taken effect or run out of time, and any that are not for these resources. */
   settle(resources: readonly string[], existing: (path: string) => { id?: unknown } | undefined, now: number): void {
     for (const [key, { write, since }] of this.unfinished) {

@@ -298,7 +298,7 @@ export class ServiceSync {
       this.skipped.add(signatureOf(step));
       if (!isMemberStep(step) && (isComputeError(error, "outcomeUnknown") || isBusy(failureOf(error)))) {
         this.state.journal.add(write, runtime.clock.now());
-      }
+      } else if (step.kind === "create" && isComputeError(error, "quota")) this.state.journal.drop(write);
       if (step.kind === "create" && isComputeError(error, "quota")) quotas.refused(collection);
       throw step.kind === "create" ? new CreationError(collection, error) : error;
     });
