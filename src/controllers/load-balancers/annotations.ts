@@ -47,6 +47,8 @@ const NAMES: readonly (readonly [meant: AnnotationKey, names: readonly string[]]
   [ServiceAnnotation.internalSubnet, ["internalloadbalancersubnet"]],
 ];
 
+/** Any key of Google's about load balancers. One that says "internal" means the type, whatever it is called. */
+const GOOGLES_PREFIX = /^(networking\.gke\.io|cloud\.google\.com)\/.*(balanc|lb)/;
 const OUR_PREFIXES = ["networking.gke.io", "cloud.google.com", "service.beta.kubernetes.io"];
 
 /** An annotation's value with case and surrounding spaces forgiven. */
@@ -58,7 +60,8 @@ export function normalized(value: string | undefined): string {
 export function misspeltKeysIn(annotations: Readonly<Record<string, string>> = {}): MisspeltKey[] {
   return Object.entries(annotations).flatMap(([key, value]) => {
     const meant = KNOWN_KEYS.has(key) || /^(|false|external)$/.test(normalized(value)) ? undefined : meaningOf(key);
-    return meant ? { key, meant } : [];
+    const saysInternal = !KNOWN_KEYS.has(key) && GOOGLES_PREFIX.test(key) && normalized(value) === "internal";
+    return meant || saysInternal ? { key, meant: meant ?? ServiceAnnotation.type } : [];
   });
 }
 

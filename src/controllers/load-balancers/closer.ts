@@ -17,6 +17,7 @@ export async function closeFirewall(
   state: ServiceState | undefined,
   cloud: Cloud,
   parts: SyncParts,
+  queuePass: () => void,
   signal: AbortSignal,
 ): Promise<Outcome> {
   const { services, observer, computeWriter, changes } = parts;
@@ -47,5 +48,8 @@ export async function closeFirewall(
   } catch (error) {
     if (error instanceof Superseded) return "done";
     throw error;
+  } finally {
+    // The edit may have been undone meanwhile, by a pass that saw the rule still open.
+    queuePass();
   }
 }

@@ -71,7 +71,7 @@ export class LoadBalancerController implements Worker {
       new WorkQueue({ name, firstBackoffMs: 1000, longestBackoffMs: 60_000, reconcile }, runtime);
     this.queue = queue("service", (uid, signal) => this.reconcile(uid, signal));
     this.closings = queue("serviceClosings", (uid, signal) =>
-      closeFirewall(this.states.get(uid), fleet.cloud, this.syncParts, signal),
+      closeFirewall(this.states.get(uid), fleet.cloud, this.syncParts, () => this.queue.add(uid), signal),
     );
     this.backendChanges = queue("loadBalancerBackends", (_, signal) => this.followNodes(signal));
     fleet.changes.add(() => this.backendChanges.add(ALL));
@@ -180,12 +180,12 @@ export class LoadBalancerController implements Worker {
     if (isPaused(service) || (!wanted && this.isFinished(state, service))) return this.forget(uid);
 
     const startedAt = clock.now();
-    const cause = state.causeAt(service, startedAt);
-    if (cause === "retry" && !this.hasTurn(state)) {
+    if (state.causeAt(service, startedAt) === "retry" && !this.hasTurn(state)) {
       state.postpone(startedAt);
-      if (state.readAt >= state.driftCheckAt && service.statusIps.length === 0) return this.nextPass(state, startedAt);
-      return this.reconcile(uid, signal);
+      const hasOtherWork = state.readAt < state.driftCheckAt || service.statusIps.length > 0;
+      if (!hasOtherWork) return this.nextPass(state, startedAt);
     }
+    const cause = state.causeAt(service, startedAt);
     this.countSync();
     const sync = new ServiceSync(this.syncParts, state, service, cause, signal);
     const result = await (wanted ? sync.ensure() : sync.tearDown());
@@ -214,8 +214,9 @@ export class LoadBalancerController implements Worker {
     return this.replacements() === 0 && this.syncParts.quotas.takeTurn(collection);
   }
 
+  /** A Service that is waiting for a retry does not count, or it could hold up the others for ever. */
   private replacements(): number {
-    return [...this.states.values()].filter(({ journal, phase }) => journal.previousRule && phase.name !== "failing")
+    return [...this.states.values()].filter(({ journal, phase }) => journal.previousRule && !("retryAt" in phase))
       .length;
   }
 

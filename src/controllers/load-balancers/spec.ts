@@ -99,7 +99,8 @@ export function parseSpec(wishes: ServiceWishes, present?: PresentKind): LoadBal
     sharesBackend: internal && !local && (isTrue(ServiceAnnotation.share) || isTrue(ServiceAnnotation.alphaShare)),
     mixedProtocols: otherProtocols.length > 0,
   } as const;
-  return present
+  // A change of kind builds a new load balancer.
+  return present?.scheme === scheme
     ? { ...parsed, problems, ambiguities }
     : { ...parsed, problems: [...problems, ...ambiguities], ambiguities: [] };
 }

@@ -90,7 +90,8 @@ export class ServiceState {
     const isAttempt = cause === "retry";
     if (result.kind === "refused") {
       const before = earlier?.name === "refused" ? earlier : undefined;
-      if (before && !isAttempt && result.problem.inCompute === before.retryAt < Infinity) return;
+      const wasInCompute = before !== undefined && before.retryAt < Infinity;
+      if (before && !isAttempt && result.problem.inCompute === wasInCompute) return;
       const attempts = (before?.attempts ?? 0) + 1;
       const delayMs = result.problem.inCompute ? backoffMs(attempts, FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS) : Infinity;
       this.phase = { name: "refused", service, attempts, retryAt: now + delayMs };
@@ -120,9 +121,8 @@ function delayAfter(failure: Failure, attempts: number): number {
   return backoffMs(attempts, FIRST_BACKOFF_MS, cheap ? LONGEST_CHEAP_WAIT_MS : LONGEST_BACKOFF_MS);
 }
 
-/** Each further attempt interrupts traffic again. A rule that Compute calls invalid waits for an edit. */
+/** Each further attempt interrupts traffic again. So the less likely the cause is to pass, the longer it waits. */
 function delayAfterPutBack({ kind }: Failure, putBacks: number): number {
-  if (kind === "invalid") return Infinity;
-  const firstMs = kind === "quota" || kind === "denied" ? 2 * 60_000 : 5000;
+  const firstMs = kind === "invalid" ? 30 * 60_000 : kind === "quota" || kind === "denied" ? 2 * 60_000 : 5000;
   return Math.min(firstMs * 4 ** (putBacks - 1), LONGEST_PUT_BACK_DELAY_MS);
 }

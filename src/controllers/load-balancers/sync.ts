@@ -216,8 +216,11 @@ export class ServiceSync {
         const results = await Promise.allSettled(stage.map((step) => this.run(step)));
         for (const result of results) if (result.status === "rejected") throw result.reason;
       } catch (error) {
-        // What fails to close stops everything, and so does a failure of what was only meant to keep the old in service.
-        if (!building || closes || plan.problem || error instanceof Superseded || this.signal.aborted) throw error;
+        if (error instanceof Superseded || this.signal.aborted) throw error;
+        // A change that fails falls back to a plan that keeps the old load balancer in service. That plan has no
+        // fallback of its own, nor has a teardown, and nothing at all may follow a failure to close.
+        const hasFallback = building && plan.problem === undefined && !closes;
+        if (!hasFallback) throw error;
         this.failure = failureOf(error);
       }
     }
@@ -243,24 +246,33 @@ export class ServiceSync {
       await observer.store.confirm(unconfirmed, this.lane, this.signal);
       return true;
     }
-    return (await this.checkQuota(observation, plan, stage)) || this.writeAhead(observation, plan, stage);
+    return (await this.checkQuota(observation, plan)) || this.writeAhead(observation, plan, stage);
   }
 
-  /** A rule is deleted only if its successor will fit, and no new Service takes the room that this frees. */
-  private async checkQuota({ paths }: Observation, plan: Plan, stage: readonly Step[]): Promise<boolean> {
-    const { quotas, observer } = this.parts;
-    if (this.hasRoom || plan.newRule === undefined || this.state.journal.previousRule) return false;
-    const replaces = observer.store.peek(paths.rule) !== undefined;
-    const waiting = !replaces && stage[0]?.stage === "createRule" ? this.parts.replacements() : 0;
-    if (!replaces && waiting === 0) return false;
-    const recreated = plan.steps.filter(({ kind, path }) => kind === "create" && observer.store.peek(path));
-    for (const { path } of replaces ? recreated : stage) {
-      const { collection } = parseResourcePath(path);
-      await quotas.requireRoom(collection, replaces ? 0 : waiting + 1, this.signal).catch((error: unknown) => {
+  /** Whether it had to ask Compute, which it does once in a pass. */
+  private async checkQuota(observation: Observation, plan: Plan): Promise<boolean> {
+    const needs = this.hasRoom ? [] : this.roomNeeded(observation, plan);
+    for (const [collection, more] of needs) {
+      await this.parts.quotas.requireRoom(collection, more, this.signal).catch((error: unknown) => {
+        if (isComputeError(error, "quota")) this.parts.quotas.refused(collection);
         throw new CreationError(collection, error);
       });
     }
-    return (this.hasRoom = true);
+    this.hasRoom ||= needs.length > 0;
+    return needs.length > 0;
+  }
+
+  private roomNeeded({ paths }: Observation, { newRule, steps }: Plan): [collection: string, more: number][] {
+    const { store } = this.parts.observer;
+    if (newRule === undefined || this.state.journal.previousRule) return [];
+    // A rule is deleted only if all that is deleted with it can be made again.
+    if (store.peek(paths.rule)) {
+      const recreated = steps.filter(({ kind, path }) => kind === "create" && store.peek(path));
+      return recreated.map(({ path }) => [parseResourcePath(path).collection, 0]);
+    }
+    // A new rule must leave room for those that other Services are replacing just now.
+    const replacements = steps[0]?.stage === "createRule" ? this.parts.replacements() : 0;
+    return replacements > 0 ? [["forwardingRules", replacements + 1]] : [];
   }
 
   /** Records on the Service what must outlast us: the finalizers, the IP before its address goes, and the journal. */

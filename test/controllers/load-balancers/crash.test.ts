@@ -93,7 +93,10 @@ async function crashAfterEachWrite(check: () => Promise<void>) {
     for (const { name, balancer, ips } of subjects) {
       const [address, rule] = [resource("addresses", balancer), resource("forwardingRules", balancer)];
       for (const ip of [address?.address, rule?.IPAddress, statusIp(now.get(name))]) if (ip) ips.add(ip);
-      if (rule) expect(resource("firewalls", `k8s-fw-${balancer}`)?.targetTags, name).toEqual(["rig-node"]);
+      // A teardown closes first, by deleting the firewall rule.
+      if (rule && !now.get(name).metadata.deletionTimestamp) {
+        expect(resource("firewalls", `k8s-fw-${balancer}`)?.targetTags, name).toEqual(["rig-node"]);
+      }
       if (!now.has(name)) expect(present().filter((path) => path.includes(balancer))).toEqual([]);
     }
     expect(unguarded).toEqual([]);
@@ -177,5 +180,7 @@ test("killed after each write of a deletion, it holds each Service until nothing
     expect(subjects.filter(({ name }) => now.has(name))).toEqual([]);
   });
   expect(present()).toEqual([]);
-  for (const { name } of subjects) expect(written.get(name)?.[0], name).toBe("forwardingRules.delete");
+  for (const { name } of subjects) {
+    expect(written.get(name)?.slice(0, 2), name).toEqual(["firewalls.delete", "forwardingRules.delete"]);
+  }
 });

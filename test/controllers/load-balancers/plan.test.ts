@@ -141,8 +141,6 @@ test("whenever any edit fails before its new rule exists, the old rule is put ba
       const old = model.rule;
       model.wish = second;
       for (const choice of choices) if (model.plan().steps[0]?.stage !== "createRule") model.step(choice);
-      // Without its pool, which is replaced for a change of affinity, no rule can be made at all.
-      fc.pre(!old.target || model.resources.has(paths.pool));
       model.failure = "it failed";
       model.settle();
       expect(model.rule).toEqual(old);

@@ -42,28 +42,20 @@ export function releaseSteps(situation: Situation): Step[] {
 
 /** Holds the wanted IP and the one in service, which the old rule needs if it is put back. A string is why it cannot. */
 export function planHolds(situation: Situation, frontend: Frontend): AddressPlan | string {
-  const { paths, history, existing, service } = situation;
-  const holds = holdsOf(situation);
-  const ruleMayGo = history.mayDelete(paths.rule);
-  const needed = [frontend.ip, ruleInService(situation)?.IPAddress];
+  const { paths, history, existing } = situation;
   const steps: Step[] = [];
-  let mustWait = false;
-
-  for (const [path, { address }] of holds) {
-    const isLastKeeper = existing(paths.rule) === undefined && address === service.statusIps[0];
-    if (history.mayDelete(path) && ruleMayGo) mustWait = true;
-    const why = !needed.includes(address)
-      ? `${address} is no longer the wanted IP`
-      : history.mayDelete(path) && !ruleMayGo && !isLastKeeper && "an earlier leader may be releasing it";
-    if (!why) continue;
-    steps.push({ kind: "delete", stage: "freeAddress", path, why });
-    holds.delete(path);
+  const kept: Address[] = [];
+  for (const [path, hold] of holdsOf(situation)) {
+    const why = reasonToFree(situation, frontend, path, hold);
+    if (why === undefined) kept.push(hold);
+    else steps.push({ kind: "delete", stage: "freeAddress", path, why });
   }
+  const mustWait = history.mayDelete(paths.rule) && paths.holds.some(history.mayDelete);
 
   const free = paths.holds.filter((path) => !existing(path) || steps.some((step) => step.path === path));
   for (const reservation of reservationsFor(situation, frontend)) {
     const ip = reservation.body.address;
-    if (ip && [...holds.values()].some(({ address }) => address === ip)) continue;
+    if (ip && kept.some(({ address }) => address === ip)) continue;
     const path = free.shift();
     if (path === undefined) {
       return `Your own addresses have the names under which the IP is held during a change (${paths.holds.map(lastSegment).join(", ")}). Reserve the present IP too, under any name.`;
@@ -72,6 +64,14 @@ export function planHolds(situation: Situation, frontend: Frontend): AddressPlan
     steps.push({ kind: "create", stage: "prepare", path, why, ...reservation });
   }
   return { steps, mustWait };
+}
+
+function reasonToFree(situation: Situation, { ip }: Frontend, path: string, { address }: Address): string | undefined {
+  const { paths, history, existing, service } = situation;
+  if (address !== ip && address !== ruleInService(situation)?.IPAddress) return `${address} is no longer the wanted IP`;
+  // An address that may be on its way out cannot be relied on, so it is reserved anew while something else has the IP.
+  const canSpareIt = existing(paths.rule) ? !history.mayDelete(paths.rule) : address !== service.statusIps[0];
+  return history.mayDelete(path) && canSpareIt ? "an earlier leader may be releasing it" : undefined;
 }
 
 function reservationsFor(situation: Situation, frontend: Frontend): { body: Address; lostIp?: string | undefined }[] {

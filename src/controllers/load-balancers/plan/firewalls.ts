@@ -82,6 +82,20 @@ export function retargetSteps(situation: Situation, ip: string, scheme: Scheme):
   });
 }
 
+/** Makes the rules that exist cover the present Nodes, and changes nothing else about them. */
+export function retagSteps(situation: Situation, scheme: Scheme): Step[] {
+  const { paths } = situation;
+  const { own, shared } = paths.checks[scheme];
+  return [paths.firewall, own.firewall, shared.firewall, paths.denyFirewall].flatMap((path): Step[] => {
+    const actual = situation.existing<Firewall>(path);
+    const targetTags = targetTagsOf(situation, path);
+    const why = actual && differences({ targetTags: [actual.targetTags ?? [], targetTags] });
+    if (!why || targetTags.length === 0 || targetTags.length > MAX_TARGET_TAGS) return [];
+    const stage = path === paths.denyFirewall ? "attach" : "build";
+    return [{ kind: "patch", stage, path, body: { targetTags }, why, shared: path === shared.firewall }];
+  });
+}
+
 /** We make no deny rule, but one that upstream made goes on guarding the Service's external IP. */
 function denySteps(situation: Situation, forService: Firewall): Step[] {
   const path = situation.paths.denyFirewall;

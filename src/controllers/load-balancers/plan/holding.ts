@@ -9,13 +9,13 @@ import {
   schemeOf,
 } from "../resources.ts";
 import { holdsOf, releaseSteps } from "./addresses.ts";
-import { attachmentSteps } from "./backend.ts";
+import { attachmentSteps, planPool } from "./backend.ts";
 import { closingSteps } from "./closing.ts";
-import { retargetSteps } from "./firewalls.ts";
+import { retagSteps, retargetSteps } from "./firewalls.ts";
 import { planGroups } from "./groups.ts";
 import { poolMemberSteps } from "./members.ts";
 import { recipeOf } from "./rule.ts";
-import { ruleInService, type Situation, type Step } from "./steps.ts";
+import { ruleInService, type Situation, type Stage, type Step } from "./steps.ts";
 
 export const PUT_BACK = "its replacement cannot be made, so the old one is put back";
 
@@ -49,25 +49,44 @@ function abandonSteps(situation: Situation): Step[] {
 }
 
 function putBackSteps(situation: Situation, rule: ForwardingRule): Step[] {
+  const { paths, existing } = situation;
   const path = backendPathOf(situation, rule);
-  const backend = path === undefined ? undefined : situation.existing<BackendService>(path);
-  if (path === undefined || backend === undefined) return [];
-  const why = PUT_BACK;
-  const changedProtocol = schemeOf(rule) === "internal" && backend.protocol !== rule.IPProtocol;
-  const body = { ...backend, protocol: rule.IPProtocol };
+  const backend = path === paths.pool ? poolSteps(situation, "rebuildBackend") : protocolSteps(situation, rule, path);
+  if (path === undefined || (existing(path) === undefined && backend.length === 0)) return [];
   return [
-    ...(changedProtocol ? [{ kind: "update", stage: "rebuildBackend", path, body, why } as const] : []),
+    ...backend,
     ...retargetSteps(situation, rule.IPAddress ?? "", schemeOf(rule)),
-    { kind: "create", stage: "createRule", path: situation.paths.rule, body: recipeOf(rule), why },
+    { kind: "create", stage: "createRule", path: paths.rule, body: recipeOf(rule), why: PUT_BACK },
   ];
+}
+
+/** A backend service takes only rules of its own protocol, which may have been changed for the new rule. */
+function protocolSteps({ existing }: Situation, rule: ForwardingRule, path: string | undefined): Step[] {
+  const backend = path === undefined ? undefined : existing<BackendService>(path);
+  if (path === undefined || backend === undefined || backend.protocol === rule.IPProtocol) return [];
+  const body = { ...backend, protocol: rule.IPProtocol };
+  return [{ kind: "update", stage: "rebuildBackend", path, body, why: PUT_BACK }];
+}
+
+/** The change that was cut short may have left no pool, or one without its health check. */
+function poolSteps(situation: Situation, stage: Stage): Step[] {
+  const { paths, existing, spec } = situation;
+  const { own, shared } = paths.checks.external;
+  const check = (spec.local ? [own, shared] : [shared, own]).map((each) => each.check).find((each) => existing(each));
+  const pool = existing<MemberList>(paths.pool);
+  if (pool === undefined) return check ? [...planPool(situation, check).steps] : [];
+  const members = poolMemberSteps(situation, pool, stage);
+  if (pool.healthChecks?.length || check === undefined) return members;
+  return [...members, { kind: "addHealthCheck", stage, path: paths.pool, check, why: "it has no health check" }];
 }
 
 function backendSteps(situation: Situation, rule: ForwardingRule): Step[] {
   const path = backendPathOf(situation, rule);
   if (path === undefined || situation.existing(path) === undefined) return [];
-  if (schemeOf(rule) === "external") return poolMemberSteps(situation, situation.existing<MemberList>(path), "build");
+  const tags = retagSteps(situation, schemeOf(rule));
+  if (schemeOf(rule) === "external") return [...tags, ...poolSteps(situation, "build")];
   const groups = planGroups(situation);
-  return [...groups.steps, ...attachmentSteps(situation, path, groups)];
+  return [...tags, ...groups.steps, ...attachmentSteps(situation, path, groups)];
 }
 
 /** Undefined when the rule points at something that is not ours. */

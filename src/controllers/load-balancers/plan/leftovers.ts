@@ -23,10 +23,12 @@ export function leftoverSteps(situation: Situation, wanted: ReadonlySet<string>,
     return true;
   };
 
+  // The allow rule goes first, or it would admit our sources to whoever gets the IP next.
+  remove(paths.firewall, "close");
   remove(paths.rule, "deleteRule");
   for (const path of [paths.pool, paths.backendService, ...holdsOf(situation).keys()]) remove(path, "deleteBackends");
   // Only once the rule is gone, since the deny rule may be what keeps traffic out.
-  for (const path of [paths.firewall, paths.oldFirewall, paths.denyFirewall]) remove(path, "deleteBackends");
+  for (const path of [paths.oldFirewall, paths.denyFirewall]) remove(path, "deleteBackends");
   for (const scheme of ["external", "internal"] as const) {
     const { own, shared } = paths.checks[scheme];
     if (remove(own.check, "deleteChecks")) remove(own.firewall, "deleteCheckFirewalls");

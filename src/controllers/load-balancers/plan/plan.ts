@@ -1,6 +1,6 @@
 import type { EventText } from "../../../kube/events.ts";
 import { type Paths, type Place, sharedBackendService } from "../names.ts";
-import type { ForwardingRule } from "../resources.ts";
+import { type ForwardingRule, schemeOf } from "../resources.ts";
 import { Finalizer } from "../services.ts";
 import { isHandedOff, type LoadBalancerSpec } from "../spec.ts";
 import { planHolds, releaseSteps } from "./addresses.ts";
@@ -26,7 +26,7 @@ export interface Problem {
 export interface Plan {
   /** In stage order. Only the first stage is run; then the rest is planned again from what exists. */
   readonly steps: readonly Step[];
-  /** Set once the forwarding rule is as wanted. */
+  /** The IP for the Service's status. It is set when the forwarding rule is to stay as it is. */
   readonly ip?: string | undefined;
   /** The forwarding rule that is to be made. */
   readonly newRule?: ForwardingRule | undefined;
@@ -52,9 +52,14 @@ export function planLoadBalancer(situation: Situation): Plan {
 
   const groups = external ? undefined : planGroups(situation);
   const warnings = (): EventText[] => warningsOf(situation, groups);
+  const staysPublic = !external && rule !== undefined && schemeOf(rule) === "external";
   const refuse = (message: string, restsOn: readonly string[] = []): Plan => ({
-    problem: { message, inCompute: restsOn.length > 0 },
+    problem: {
+      message: staysPublic ? `${message} Until then it keeps its public IP.` : message,
+      inCompute: restsOn.length > 0,
+    },
     steps: inOrder(holdingSteps(situation)),
+    ip: rule?.IPAddress ?? undefined,
     restsOn,
     warnings,
   });
