@@ -12,7 +12,7 @@ export default defineConfig({
       GCE_CCM_SPOTINST_ENDPOINT: "http://127.0.0.1:1",
     },
     // End-to-end files mostly wait, so more of them than cores can run at once.
-    maxWorkers: 3,
+    maxWorkers: 4,
     maxConcurrency: 20,
     testTimeout: 90_000,
     hookTimeout: 180_000,

@@ -14,6 +14,10 @@ const ABSENT = "gce-ccm-doctor";
 const PROBES: Readonly<Record<string, Probe>> = {
   "compute.zones.list": (project) => ({ path: projectPath(project, "zones"), query: ONE_NAME }),
   "compute.projects.get": (project) => ({ path: projectPath(project), query: { fields: "name" } }),
+  "compute.regions.get": (project, { region }) => ({
+    path: projectPath(project, "regions", region),
+    query: { fields: "name" },
+  }),
   ...readsOf("global", "routes"),
   ...readsOf("global", "networks"),
   ...readsOf("global", "firewalls"),

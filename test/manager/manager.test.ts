@@ -89,6 +89,8 @@ test.for(INSTALLERS)("$name's command line and gce.conf initialise a Node", asyn
   gce.metadata.clearCalls();
   const { child, lines, logs } = await install(installer);
   const { vm } = await sandbox.join({ name: installer.name.toLowerCase().replace(" ", "-"), project });
+  // The next installer has another project, which a Node left from this one would put in doubt.
+  onTestFinished(async () => void (await admin.delete(`/api/v1/nodes/${vm.name}`)));
   await logs("Controllers started");
   await initialised(vm.name);
   expect((await sandbox.node(vm.name)).spec.providerID).toBe(vm.providerId);
@@ -126,6 +128,8 @@ test("the out-of-service taint is opt-in, marks only a silent, powered-off VM's 
     "--leader-elect=false",
     `--cloud-config=${await sandbox.writeCloudConfig({ "project-id": "fenced-prj" })}`,
   ];
+  // Nodes left in this project would put the next tests' project-id in doubt.
+  onTestFinished(async () => void (await admin.delete(NODES)));
   const theirs = { key: TaintKey.outOfService, value: "nodeshutdown", effect: "NoExecute" };
   const taints = async (name: string) => (await sandbox.node(name)).spec.taints ?? [];
   const marks = async (name: string) => (await taints(name)).filter(({ key }) => key === TaintKey.outOfService);

@@ -48,7 +48,7 @@ const NAMES: readonly (readonly [meant: AnnotationKey, names: readonly string[]]
 ];
 
 /** Any key of Google's about load balancers. One that says "internal" means the type, whatever it is called. */
-const GOOGLES_PREFIX = /^(networking\.gke\.io|cloud\.google\.com)\/.*(balanc|lb)/;
+const GOOGLES_PREFIX = /^(networking\.gke\.io|cloud\.google\.com)\/(?!weighted-|.*neg$).*(balanc|lb)/;
 const OUR_PREFIXES = ["networking.gke.io", "cloud.google.com", "service.beta.kubernetes.io"];
 
 /** An annotation's value with case and surrounding spaces forgiven. */

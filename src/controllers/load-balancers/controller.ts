@@ -207,11 +207,11 @@ export class LoadBalancerController implements Worker {
     return !followsUp && !holdsFinalizers && state.journal.paths.length === 0;
   }
 
-  /** Services that a quota has refused take turns, and leave any room that a replacement frees to that. */
+  /** Services that a quota has refused take turns, except one that has lost its rule. */
   private hasTurn({ phase, journal }: ServiceState): boolean {
     const collection = phase.name === "failing" ? waitsForQuota(phase.failure) : undefined;
     if (collection === undefined || journal.previousRule) return true;
-    return this.replacements() === 0 && this.syncParts.quotas.takeTurn(collection);
+    return this.syncParts.quotas.takeTurn(collection);
   }
 
   /** A Service that is waiting for a retry does not count, or it could hold up the others for ever. */

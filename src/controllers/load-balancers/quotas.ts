@@ -5,7 +5,6 @@ import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import { backoffMs, type Clock } from "../../runtime/clock.ts";
 import { Expiring } from "../../runtime/expiring.ts";
 
-const USAGE_VALID_MS = 500;
 const FIRST_PROBE_GAP_MS = 2000;
 const LONGEST_PROBE_GAP_MS = 30_000;
 /** Each success lets this many more Services try, so a raised quota is used quickly and one free slot starts no rush. */
@@ -25,6 +24,7 @@ interface Quota {
 
 /** Keeps a spent resource quota from costing a load balancer its rule, or the project a flood of doomed calls. */
 export class Quotas {
+  /** Never kept, but Services that ask at the same time share one reading. */
   private readonly usage: Expiring<Quota[]>;
   /** By the collection in which a creation was refused. */
   private readonly spent = new Map<string, { probes: number; nextProbeAt: number; turns: number }>();
@@ -35,15 +35,17 @@ export class Quotas {
   ) {
     this.usage = new Expiring(clock, async () => {
       const paths = [projectPath(cloud.project), projectPath(cloud.project, "regions", cloud.region)];
-      return { value: (await Promise.all(paths.map((path) => this.read(path)))).flat(), validForMs: USAGE_VALID_MS };
+      return { value: (await Promise.all(paths.map((path) => this.read(path)))).flat(), validForMs: 0 };
     });
   }
 
   /** Throws unless Compute has room for `more` resources in the collection. A replacement needs room for 0. */
   async requireRoom(collection: string, more: number, signal: AbortSignal): Promise<void> {
-    const short = (await this.usage.get(signal)).find(
-      ({ metric, limit, usage = 0 }) => METRICS[collection]?.includes(metric) && limit >= 0 && usage + more > limit,
-    );
+    const quotas = (await this.usage.get(signal)).filter(({ metric }) => METRICS[collection]?.includes(metric));
+    if (quotas.length === 0 && more > 0 && this.spent.get(collection)?.turns === 0) {
+      throw new ComputeError("quota", `The quota for ${collection} is spent. Raise it.`);
+    }
+    const short = quotas.find(({ limit, usage = 0 }) => limit >= 0 && usage + more > limit);
     if (short === undefined) return;
     const { metric, usage = 0, limit } = short;
     throw new ComputeError("quota", `Quota '${metric}' is spent: ${usage} are in use, of ${limit}. Raise it.`);

@@ -37,13 +37,23 @@ function watchExposure(gce: GceSimulator) {
   const exposures = new Set<string>();
   const rules = gce.project.collection<any>(`regions/${gce.region}/forwardingRules`);
 
-  gce.afterWrite(() => {
+  gce.afterWrite(({ targetLink }) => {
+    // A write to one load balancer's resources can open only its own IP, or one that its firewall rule names.
+    const lb = /a[0-9a-f]{31}/.exec(targetLink)?.[0];
+    const firewalls = gce
+      .getProject(targetLink.split("/projects/")[1]!.split("/")[0]!)!
+      .collection<any>("global/firewalls");
+    const named = targetLink.includes("/firewalls/")
+      ? firewalls.get(targetLink.split("/").at(-1)!)?.destinationRanges
+      : [];
+    const affected = lb && named ? [rules.get(lb)?.IPAddress, ...named] : undefined;
     const live = [...watched].flatMap(([name, each]) => {
       const { IPAddress: ip, loadBalancingScheme } = rules.get(each.lb) ?? {};
       // No public source can reach an internal rule, and trying them all is slow with hundreds of Services.
       return ip ? { ...each, name, ip, sources: loadBalancingScheme === "INTERNAL" ? PRIVATE_SOURCES : SOURCES } : [];
     });
     for (const { name, ip, sources, admitted, ports } of live) {
+      if (affected && !affected.includes(ip)) continue;
       for (const source of sources.filter((each) => !admitted.has(each))) {
         for (const [key, port] of ports) {
           if (gce.reach({ source, ip, ...port }).length === 0) continue;

@@ -33,6 +33,9 @@ interface Firewall extends Resource {
   readonly denied?: readonly PortEntry[];
 }
 
+type Range = ReturnType<typeof ipaddr.parseCIDR>;
+
+const parsedRanges = new Map<string, Range>();
 const DEFAULT_PRIORITY = 1000;
 const PROTOCOL_NUMBERS = { TCP: "6", UDP: "17" };
 
@@ -41,7 +44,7 @@ export function firewallFor(projects: Projects, packet: Packet): (vm: Instance) 
   const rulesByNetwork = new Map<string, Firewall[]>();
   return (vm) => {
     const network = vm.networkInterfaces?.[0]?.network ?? "";
-    const rules = rulesByNetwork.get(network) ?? ingressRules(projects, network).filter((rule) => covers(rule, packet));
+    const rules = rulesByNetwork.get(network) ?? ingressRules(projects, network, packet);
     rulesByNetwork.set(network, rules);
     const applying = rules.filter(
       ({ targetTags }) => !targetTags?.length || targetTags.some((tag) => vm.tags.items?.includes(tag)),
@@ -52,13 +55,13 @@ export function firewallFor(projects: Projects, packet: Packet): (vm: Instance) 
 }
 
 /** On a Shared VPC these are in the host project. A rule that names no network is in its project's default one. */
-function ingressRules(projects: Projects, networkLink: string): Firewall[] {
+function ingressRules(projects: Projects, networkLink: string, packet: Packet): Firewall[] {
   const network = parseLink(networkLink);
   const project = network && projects.find(network.project);
   if (!project) return [];
   return project
     .collection<Firewall>("global/firewalls")
-    .items.filter((rule) => !rule.disabled && rule.direction !== "EGRESS")
+    .items.filter((rule) => !rule.disabled && rule.direction !== "EGRESS" && covers(rule, packet))
     .filter((rule) => (parseLink(rule.network)?.name ?? project.network) === network.name);
 }
 
@@ -85,10 +88,19 @@ function coversPort({ IPProtocol = "all", ports = [] }: PortEntry, { protocol, p
   return ports.length === 0 || ports.map(portSpan).some(({ first, last }) => first <= port && port <= last);
 }
 
+/** Tests ask about thousands of packets after each write, and parsing would be most of the work. */
+function parsed(range: string): Range {
+  const known =
+    parsedRanges.get(range) ??
+    ipaddr.parseCIDR(range.includes("/") ? range : `${range}/${range.includes(":") ? 128 : 32}`);
+  parsedRanges.set(range, known);
+  return known;
+}
+
 function isInAny(ip: string, ranges: readonly string[]): boolean {
-  const address = ipaddr.parse(ip);
+  const [address] = parsed(ip);
   return ranges.some((range) => {
-    const [base, length] = ipaddr.parseCIDR(range.includes("/") ? range : `${range}/${range.includes(":") ? 128 : 32}`);
+    const [base, length] = parsed(range);
     return base.kind() === address.kind() && address.match(base, length);
   });
 }

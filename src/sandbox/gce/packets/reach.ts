@@ -22,8 +22,8 @@ interface HealthCheck extends Resource {
 /** A backend service accepts more VMs than this without an error, and sends them nothing. */
 const MOST_SERVED_VMS = 250;
 const DEFAULT_CHECK_PORT = 80;
-const POOL_PROBERS = ["35.191.0.0/16", "209.85.152.0/22", "209.85.204.0/22"];
-const INTERNAL_PROBERS = ["35.191.0.0/16", "130.211.0.0/22"];
+const POOL_PROBERS = endsOf(["35.191.0.0/16", "209.85.152.0/22", "209.85.204.0/22"]);
+const INTERNAL_PROBERS = endsOf(["35.191.0.0/16", "130.211.0.0/22"]);
 
 /** The sorted names of the VMs that a packet to a load balancer's IP can arrive at. */
 export function reach(projects: Projects, packet: Packet): string[] {
@@ -62,12 +62,16 @@ function membersOf(projects: Projects, { instances = [], backends }: Backend): r
   return [...new Set(members)].slice(0, MOST_SERVED_VMS);
 }
 
-/** A probe may come from anywhere in the probers' ranges, so both ends of each range are tried. */
 function probesOf(projects: Projects, backend: Backend, probers: readonly string[], ip: string): Packet[] {
   const check = resourceAt<HealthCheck>(projects, backend.healthChecks?.[0]);
   if (!check) return [];
   const port = (check.httpHealthCheck ?? check.tcpHealthCheck ?? check).port ?? DEFAULT_CHECK_PORT;
-  return probers
+  return probers.map((source) => ({ source, ip, protocol: "TCP", port }));
+}
+
+/** A probe may come from anywhere in the probers' ranges, so both ends of each range are tried. */
+function endsOf(ranges: readonly string[]): string[] {
+  return ranges
     .flatMap((range) => [ipaddr.IPv4.networkAddressFromCIDR(range), ipaddr.IPv4.broadcastAddressFromCIDR(range)])
-    .map((source) => ({ source: source.toString(), ip, protocol: "TCP", port }));
+    .map(String);
 }
