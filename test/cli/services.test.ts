@@ -122,7 +122,9 @@ test("without Cloud Resource Manager, doctor probes each read of the controller"
   const messages = async () => (await doctor("iam")).map(({ message }) => message);
   expect(await messages()).toEqual(expect.arrayContaining(reads.map((read) => `${read} is granted in rig-project`)));
   for (const read of new Set(reads)) onTestFinished(gce.project.deny(read));
-  expect(await messages()).toEqual(expect.arrayContaining(reads.map((read) => expect.stringContaining(`${read} is missing in rig-project`))));
+  expect(await messages()).toEqual(
+    expect.arrayContaining(reads.map((read) => expect.stringContaining(`${read} is missing in rig-project`))),
+  );
 });
 
 test("doctor does not call a cluster clean when it cannot list", async () => {
