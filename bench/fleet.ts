@@ -28,13 +28,26 @@ export async function inSandbox<T>(options: SandboxOptions, work: (sandbox: Sand
   }
 }
 
-export function addVm({ gce }: Sandbox, name: string, zone: string | undefined): Vm {
-  return gce.addVm({ name, zone, paddingBytes: VM_BYTES - JSON.stringify(gce.self.instance).length });
+export function addVm({ gce }: Sandbox, name: string, zone: string | undefined, aliasRange?: string): Vm {
+  const networkInterfaces = aliasRange ? [{ aliasIpRanges: [{ ipCidrRange: aliasRange }] }] : undefined;
+  return gce.addVm({
+    name,
+    zone,
+    networkInterfaces,
+    paddingBytes: VM_BYTES - JSON.stringify(gce.self.instance).length,
+  });
 }
 
-export function addVms(sandbox: Sandbox, prefix: string, count: number): Vm[] {
+export function addVms(sandbox: Sandbox, prefix: string, count: number, aliased = false): Vm[] {
   const { zones } = sandbox.gce;
-  return Array.from({ length: count }, (_, index) => addVm(sandbox, `${prefix}-${index}`, zones[index % ZONES]));
+  return Array.from({ length: count }, (_, index) =>
+    addVm(sandbox, `${prefix}-${index}`, zones[index % ZONES], aliased ? aliasRangeOf(index) : undefined),
+  );
+}
+
+/** The blocks of 10.64.0.0/10, in order. */
+export function aliasRangeOf(index: number): string {
+  return `10.${64 + (index >> 8)}.${index & 255}.0/24`;
 }
 
 /** Waits for a few seconds in which Compute gets no call. */
@@ -67,7 +80,7 @@ export function settled({ gce }: Sandbox, vm: Vm): NodeOptions {
     annotations: { [Annotation.instanceId]: vm.id },
     addresses: [
       { type: "InternalIP", address: vm.internalIp ?? "" },
-      { type: "ExternalIP", address: vm.externalIp ?? "" },
+      ...(vm.externalIp ? [{ type: "ExternalIP", address: vm.externalIp }] : []),
       { type: "Hostname", address: vm.name },
     ],
   };

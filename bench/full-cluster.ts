@@ -16,20 +16,27 @@ export interface FullCluster {
 
 const INTERNAL_EVERY = 5;
 const NO_LATENCY = { getMs: 0, listMs: 0, listPerItemMs: 0, writeMs: 0, operationMs: 0 };
+const ALIAS_FLAGS = [
+  "--allocate-node-cidrs",
+  "--cidr-allocator-type=CloudAllocator",
+  "--cluster-cidr=10.64.0.0/10",
+  "--configure-cloud-routes=false",
+];
 const SET_UP_FLAGS = ["--controllers=*,-cloud-node-lifecycle", "--gce-api-qps=10000", "--gce-api-burst=10000"];
 
 /**
- * Heartbeating Nodes with pod CIDRs, routes and load balancers, every fifth internal, under Compute's
+ * Heartbeating Nodes with routes or alias ranges and with load balancers, every fifth internal, under Compute's
  * default quotas. One unthrottled run of the subject builds it, and no call of that run is counted.
  */
 export async function buildFullCluster(
   sandbox: Sandbox,
   { path, flags }: SubjectOptions,
-  size: { readonly nodes: number; readonly services: number },
+  size: { readonly nodes: number; readonly services: number; readonly aliasRanges?: boolean },
 ): Promise<FullCluster> {
   const { gce } = sandbox;
   const startedAt = performance.now();
-  const vms = addVms(sandbox, "node", size.nodes);
+  const vms = addVms(sandbox, "node", size.nodes, size.aliasRanges);
+  const network = size.aliasRanges ? ALIAS_FLAGS : POD_NETWORK_FLAGS;
   const nodes: { vm: Vm; kubelet: Kubelet }[] = [];
   await inParallel(vms, async (vm) => {
     const kubelet = await sandbox.startKubelet({ ...settled(sandbox, vm), images: IMAGES });
@@ -47,7 +54,7 @@ export async function buildFullCluster(
   const routed = await watchRouted(sandbox);
   const served = whenServed(sandbox, size.services);
   gce.setLatency(NO_LATENCY);
-  const args = [...POD_NETWORK_FLAGS, ...SET_UP_FLAGS];
+  const args = [...network, ...SET_UP_FLAGS];
   const { process: builder } = await spawnManager(sandbox, { command: [path], args });
   await whileRunning(
     builder,
@@ -61,7 +68,7 @@ export async function buildFullCluster(
   gce.setQuotas(true);
   gce.clearCalls();
   console.error(`  set up in ${Math.round((performance.now() - startedAt) / 1000)} s`);
-  return { nodes, external, subject: { path, flags: ["--controllers=*", ...POD_NETWORK_FLAGS, ...flags] } };
+  return { nodes, external, subject: { path, flags: ["--controllers=*", ...network, ...flags] } };
 }
 
 /** Every permission is granted, so a 403 can only be a quota's. */

@@ -195,6 +195,10 @@ spec:
             - --secure-port=10268
             - --bind-address=127.0.0.1
             - --dry-run
+          env:
+            # Lets it initialise its own Node from the metadata server.
+            - name: NODE_NAME
+              valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
           ports:
             - name: https
               containerPort: 10268

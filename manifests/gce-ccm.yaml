@@ -216,6 +216,10 @@ spec:
             - --controllers=cloud-node-controller,cloud-node-lifecycle-controller,service-lb-controller
             - --secure-port=10258
             - --bind-address=127.0.0.1
+          env:
+            # Lets it initialise its own Node from the metadata server.
+            - name: NODE_NAME
+              valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
           ports:
             - name: https
               containerPort: 10258

@@ -1,5 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { addVm, IMAGES, inSandbox, quiet, type Vm } from "../fleet.ts";
+import type { V1Node } from "@kubernetes/client-node";
+import { NODES } from "../../src/sandbox/kube/admin.ts";
+import { Kubelet } from "../../src/sandbox/kube/kubelet.ts";
+import { addVm, aliasRangeOf, IMAGES, inSandbox, quiet, type Vm } from "../fleet.ts";
 import { buildFullCluster, rateLimitErrors } from "../full-cluster.ts";
 import { watchDeleted, watchInitialisedAs } from "../node-watch.ts";
 import { groupsHold, poolsHold, WITH_NODE_TAGS } from "../services.ts";
@@ -8,42 +11,50 @@ import type { Workload } from "../workload.ts";
 
 const PREEMPTED_SHARE = 0.4;
 const SERVICES = 5;
-/** Assumed. The first VMs to return find their Nodes still there, and the last find them deleted. */
+/** Assumed, as is the time from RUNNING until the kubelet starts. */
 const RETURN_SPREAD_MS = 30_000;
+const BOOT_MS = 30_000;
 const POLL_MS = 250;
 
-/** Many VMs are deleted at once, and come back one by one under their names. */
+/** Many VMs are deleted at once, and come back one by one under their names, with new alias ranges. */
 export const preempt: Workload = {
   nodes: 2000,
   figures: {
-    seconds: { label: "time until all are initialised and backends", unit: "s", target: 120 },
+    seconds: { label: "time until all are fresh Nodes and backends", unit: "s", target: 120 },
     rateLimited: { label: "rate-limit errors", unit: "", target: 0 },
     calls: { label: "Compute calls", unit: "" },
   },
   measure: (run) =>
     inSandbox(WITH_NODE_TAGS, async (sandbox) => {
-      const { gce } = sandbox;
-      const cluster = await buildFullCluster(sandbox, run.subject, { nodes: run.nodes, services: SERVICES });
+      const { gce, admin } = sandbox;
+      const cluster = await buildFullCluster(sandbox, run.subject, {
+        nodes: run.nodes,
+        services: SERVICES,
+        aliasRanges: true,
+      });
       const victims = cluster.nodes.slice(0, Math.ceil(run.nodes * PREEMPTED_SHARE));
       const newIds = new Map<string, string>();
       const [deleted, initialised] = await Promise.all([watchDeleted(sandbox), watchInitialisedAs(sandbox, newIds)]);
       const subject = await startSubject(sandbox, cluster.subject);
       await subject.during(quiet(sandbox));
 
-      async function comeBack({ name, zone }: Vm, afterMs: number): Promise<Vm> {
+      async function comeBack({ name, zone }: Vm, index: number, afterMs: number): Promise<Vm> {
         await sleep(afterMs);
-        const vm = addVm(sandbox, name, zone);
+        const range = aliasRangeOf(run.nodes + index);
+        const vm = addVm(sandbox, name, zone, range);
         newIds.set(name, vm.id);
-        const kubelet = await sandbox.startKubelet({ name, images: IMAGES });
-        const adopted = initialised.all([vm]);
-        // The old Node may be deleted just after the kubelet has taken it over.
-        if (!deleted.has(vm)) await Promise.race([adopted, deleted.all([vm]).then(() => kubelet.start())]);
-        await adopted;
+        await sleep(BOOT_MS);
+        await new Kubelet(admin, { name, images: IMAGES }).join();
+        await initialised.all([vm]);
+        const { spec } = (await admin.get<V1Node>(`${NODES}/${name}`)) ?? {};
+        if (!deleted.has(vm) || spec?.podCIDR !== range || spec.taints?.length) {
+          throw new Error(`The Node ${name} did not join afresh: ${JSON.stringify(spec)}`);
+        }
         return vm;
       }
       async function recover(): Promise<void> {
         const stepMs = RETURN_SPREAD_MS / victims.length;
-        const vms = await Promise.all(victims.map(({ vm }, index) => comeBack(vm, index * stepMs)));
+        const vms = await Promise.all(victims.map(({ vm }, index) => comeBack(vm, index, index * stepMs)));
         const all = [...vms, ...cluster.nodes.slice(victims.length).map(({ vm }) => vm)];
         while (!poolsHold(sandbox, cluster.external, all) || !groupsHold(sandbox, all)) {
           await sleep(POLL_MS, undefined, { ref: false });

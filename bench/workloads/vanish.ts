@@ -13,8 +13,8 @@ export const vanish: Workload = {
     inSandbox({ nodeLifecycle: true }, async (sandbox) => {
       const subject = await startSubject(sandbox, run.subject);
       const victims = addVms(sandbox, "victim", run.nodes);
-      // With no healthy Node left, kube-controller-manager would assume a network partition.
-      const vms = [...victims, ...addVms(sandbox, "survivor", run.nodes)];
+      // So many that the victims are under a tenth of the cluster, where the brake on mass deletions begins.
+      const vms = [...victims, ...addVms(sandbox, "survivor", run.nodes * 10)];
       const initialised = await watchInitialised(sandbox);
       const deleted = await watchDeleted(sandbox);
 

@@ -17,6 +17,8 @@ export interface Settings {
   /** The controllers that will run. */
   readonly controllers: ReadonlySet<ControllerName>;
   readonly podNetwork: PodNetwork;
+  /** From `NODE_NAME`, which a Pod gets through the downward API. */
+  readonly podsNodeName?: string | undefined;
 }
 
 export type LoadedSettings =
@@ -57,7 +59,7 @@ export async function loadSettings(
   const gce = await readGceConfig(flags.cloudConfig, env, findings);
 
   if (findings.faults.length > 0) throw new ConfigError(findings.faults);
-  const settings = { flags, gce, controllers, podNetwork };
+  const settings = { flags, gce, controllers, podNetwork, podsNodeName: env.NODE_NAME?.trim() || undefined };
   return { kind: "run", settings, warnings: findings.warnings, positionals };
 }
 

@@ -5,6 +5,7 @@ import { explainNodes, type NodeExplanation } from "../manager/explain-nodes.ts"
 import { messageOf } from "../runtime/text.ts";
 import { blocked, type Diagnosis, fault, ok, warning } from "./diagnosis.ts";
 import { checkPodNetwork, hasPodNetwork } from "./pod-network.ts";
+import { checkUnjoinedVms } from "./unjoined.ts";
 
 export async function checkNodes(
   settings: Settings,
@@ -18,12 +19,14 @@ export async function checkNodes(
     const nodes = await explainNodes({ ...settings, controllers }, connection, undefined, signal);
     const found = nodes.filter(({ vmId }) => vmId !== undefined).length;
     const unreadable = nodes.filter(({ state }) => state === "unreadable");
+    const deletes = settings.controllers.has("cloud-node-lifecycle-controller");
+    const unjoined = deletes ? await checkUnjoinedVms(connection, nodes, signal) : [];
     const problems = [...diagnoseUnreadable(unreadable), ...nodes.flatMap(diagnose)];
     const summary = ok("nodes", `Nodes with a VM: ${found}. Unmanaged: ${nodes.length - found}`);
     // The first finding is the node controller's.
     const rest = nodes.map((node) => ({ ...node, findings: node.findings.slice(1) }));
     const podNetwork = hasPodNetwork(settings) ? checkPodNetwork(settings.podNetwork, rest) : [];
-    return [...(problems.length > 0 ? problems : [summary]), ...podNetwork];
+    return [...(problems.length > 0 ? problems : [summary]), ...unjoined, ...podNetwork];
   } catch (error) {
     return [fault("nodes", messageOf(error), "Run doctor as a user who may list Nodes.")];
   }

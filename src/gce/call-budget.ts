@@ -10,6 +10,7 @@ const LONGEST_PAUSE_MS = 16_000;
 export class CallBudget extends RateLimiter {
   private refusals = 0;
   private pausedAt = -Infinity;
+  private pausedBeforeAt = -Infinity;
 
   constructor(
     private readonly quota: "reads" | "writes",
@@ -32,6 +33,7 @@ export class CallBudget extends RateLimiter {
   /** Calls that were already under way when we paused say nothing new, hence `sentAt`. */
   refused(sentAt: number, retryAfterMs = 0): void {
     if (sentAt < this.pausedAt) return;
+    this.pausedBeforeAt = this.pausedAt;
     this.pausedAt = this.runtime.clock.now();
     const backoff = backoffMs(++this.refusals, FIRST_PAUSE_MS, LONGEST_PAUSE_MS);
     const pauseMs = Math.round(Math.max(backoff, Math.min(retryAfterMs, 60_000)));
@@ -39,7 +41,8 @@ export class CallBudget extends RateLimiter {
     this.runtime.log.warn({ quota: this.quota, pauseMs }, "The Compute API's rate limit was hit; pausing calls");
   }
 
+  /** A call that left together with the refused one, and was accepted, shows that a longer pause is not needed. */
   accepted(sentAt: number): void {
-    if (sentAt >= this.pausedAt) this.refusals = 0;
+    if (sentAt >= this.pausedBeforeAt) this.refusals = 0;
   }
 }

@@ -22,7 +22,11 @@ export class ProjectIds {
   async resolve(project: string, signal: AbortSignal): Promise<string> {
     const known = this.known(project);
     if (known !== undefined) return known;
-    const id = (await this.fromApi(project, signal)) ?? (await fromMetadata(project, signal));
+    const fromApi = await this.fromApi(project, signal).catch(async (error: unknown) => {
+      // The controller's own Node must come up even while Compute is unreachable.
+      return (await fromMetadata(project, signal)) ?? Promise.reject(error);
+    });
+    const id = fromApi ?? (await fromMetadata(project, signal));
     if (id === undefined) {
       this.log.warn({ project }, "This project number has no id that we can read; grant compute.projects.get");
     }

@@ -1,4 +1,5 @@
 import { canonicalIp, parseCidr } from "../config/cidr.ts";
+import { contains, parseRange } from "../config/ip-range.ts";
 import type { NodeAddress } from "./instances.ts";
 import type { Nic } from "./vm.ts";
 
@@ -35,6 +36,18 @@ export function podIpv6RangeOf({ ipv6 }: Nic): string | undefined {
 
 export function aliasRangesOf(nics: readonly Nic[]): string[] {
   return nics.flatMap((nic) => [...nic.aliasRanges.map(({ cidr }) => cidr), podIpv6RangeOf(nic) ?? []].flat());
+}
+
+/** Whether one of the VM's alias ranges routes this pod CIDR. */
+export function isAliased(nics: readonly Nic[], podCidr: string): boolean {
+  const range = parseRange(podCidr);
+  const aliases = aliasRangesOf(nics).flatMap((text) => parseRange(withPrefixLength(text)) ?? []);
+  return range !== undefined && aliases.some((alias) => contains(alias, range));
+}
+
+/** An alias range may be a single address. */
+export function withPrefixLength(alias: string): string {
+  return alias.includes("/") ? alias : `${alias}/32`;
 }
 
 /** Parses a kubelet's `--node-ip`: one address, or one of each family. Undefined when it is invalid. */

@@ -1,6 +1,6 @@
 import { canonicalIp } from "../config/cidr.ts";
 import type { Cloud } from "../gce/cloud.ts";
-import { providerIdOf } from "../gce/names.ts";
+import { providerIdOf, type VmRef } from "../gce/names.ts";
 import { type NodeCache, type NodeView, onNodeChange } from "../kube/nodes.ts";
 import { Annotation, Label } from "../kube/well-known.ts";
 import { Listeners } from "../runtime/listeners.ts";
@@ -46,7 +46,7 @@ export class Fleet implements Worker {
     );
     onNodeChange(nodes, (name) => this.index(name));
     this.inventory.changes.add((ref) => {
-      for (const name of this.nodeNames.get(providerIdOf(ref)) ?? []) this.changes.notify(name);
+      for (const name of this.nodeNamesOf(ref)) this.changes.notify(name);
     });
   }
 
@@ -79,6 +79,10 @@ export class Fleet implements Worker {
     const ownership = this.ownershipOf(node);
     const reading = ownership.kind === "ours" ? this.inventory.cached(ownership.ref) : undefined;
     return reading && reading.startedAt >= node.seenAt ? reading : undefined;
+  }
+
+  nodeNamesOf(ref: VmRef): readonly string[] {
+    return this.nodeNames.get(providerIdOf(ref)) ?? [];
   }
 
   /** The canonical providerIDs of all Nodes that are ours. */

@@ -29,6 +29,10 @@ export interface Vm extends VmRef {
   /** Only when it is a custom one. */
   readonly hostname: string | undefined;
   readonly provisioningModel: "spot" | "preemptible" | undefined;
+  /** When it was created or last started, whichever is later, on Compute's clock. */
+  readonly startedAtEpochMs?: number | undefined;
+  /** Whether it has been suspended since it last booted. Resuming counts as a start, though no process restarts. */
+  readonly wasSuspended?: boolean;
   readonly tags: readonly string[];
   /** nic0 first. */
   readonly nics: readonly Nic[];
@@ -37,6 +41,7 @@ export interface Vm extends VmRef {
 /** A whole VM can be 100 kB, most of it metadata that may hold secrets. */
 export const VM_FIELDS: string =
   "id,name,status,machineType,hostname,tags/items,scheduling(preemptible,provisioningModel)," +
+  "creationTimestamp,lastStartTimestamp,lastStopTimestamp,lastSuspendedTimestamp," +
   "networkInterfaces(name,network,subnetwork,networkIP,ipv6Address,ipv6AccessType,accessConfigs/natIP,ipv6AccessConfigs/externalIpv6,aliasIpRanges)";
 
 const NONE: readonly never[] = [];
@@ -95,8 +100,18 @@ function projectVm(project: string, zone: string, reply: unknown): Vm | undefine
     machineType: lastSegment(machineType),
     hostname: hostname?.toLowerCase() || undefined,
     provisioningModel: provisioningModelOf(scheduling),
+    ...startOf(reply as ApiInstance),
     tags: tags?.items ?? NONE,
     nics: (networkInterfaces ?? NONE).map(parseNic).sort(byNicName),
+  };
+}
+
+function startOf(vm: ApiInstance): Pick<Vm, "startedAtEpochMs" | "wasSuspended"> {
+  const timeOf = (timestamp: string | null | undefined): number => Date.parse(timestamp ?? "") || 0;
+  return {
+    startedAtEpochMs: Math.max(timeOf(vm.creationTimestamp), timeOf(vm.lastStartTimestamp)) || undefined,
+    wasSuspended:
+      timeOf(vm.lastSuspendedTimestamp) > 0 && timeOf(vm.lastSuspendedTimestamp) >= timeOf(vm.lastStopTimestamp),
   };
 }
 

@@ -13,10 +13,13 @@ const LEASES_PATH = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/lea
 const SCAN_PERIOD_MS = 1000;
 /** A scan this late means that we were frozen, and it is not the kubelets that went quiet. */
 const STALL_MS = 5000;
+/** We hear of a renewal a little after it was made. */
+const WATCH_LAG_MS = 1000;
 const DEFAULT_LEASE_SECONDS = 40;
 
 interface LeaseView extends ObjectView {
   readonly renewTime: string;
+  readonly renewTimeEpochMs: number;
   readonly overdueAfterMs: number;
   /** When we first saw this `renewTime`. */
   readonly changedAt: number;
@@ -32,6 +35,8 @@ export interface Kubelet {
   readonly quietForMs: number;
   /** The last renewal that we saw, on our clock. */
   readonly renewedAt: number | undefined;
+  /** The Lease's last renewal, by the kubelet's clock or by ours, whichever is later. */
+  readonly lastSignAtEpochMs?: number | undefined;
 }
 
 /** Tells which kubelets have gone silent, on our own clock, from their Leases. */
@@ -82,7 +87,9 @@ export class Heartbeats implements Worker {
     const quietForMs = Math.max(0, now - Math.max(node.seenAt, lease.changedAt, watchedSince));
     const recent = renewedAt !== undefined && now - renewedAt <= lease.overdueAfterMs;
     const state = quietForMs > lease.overdueAfterMs ? "silent" : recent ? "alive" : "unknown";
-    return { state, basis: "lease", quietForMs, renewedAt };
+    const seenAtEpochMs = renewedAt === undefined ? 0 : Date.now() - (now - renewedAt) - WATCH_LAG_MS;
+    const lastSignAtEpochMs = Math.max(lease.renewTimeEpochMs, seenAtEpochMs);
+    return { state, basis: "lease", quietForMs, renewedAt, lastSignAtEpochMs };
   }
 
   /** Asks the API server itself, since our watch may be behind or dead. */
@@ -137,6 +144,7 @@ function projectLease(lease: V1Lease, previous: LeaseView | undefined, now: numb
     uid: previous?.uid ?? lease.metadata?.uid ?? "",
     resourceVersion: lease.metadata?.resourceVersion ?? "",
     renewTime,
+    renewTimeEpochMs: Date.parse(renewTime) || 0,
     // A kubelet renews every quarter of the duration, plus up to 4% of jitter.
     overdueAfterMs: durationMs / 4 + Math.max(1000, durationMs / 20),
     changedAt: unchanged ? previous.changedAt : now,

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { V1Node } from "@kubernetes/client-node";
+import type { V1Node, V1NodeCondition } from "@kubernetes/client-node";
 import { pick } from "../runtime/collections.ts";
 import type { Query } from "../runtime/http.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -38,12 +38,18 @@ export interface NodeView extends ObjectView {
   readonly readySince: number;
   readonly networkUnavailable: { readonly status: string; readonly reason: string | undefined } | undefined;
   readonly bootId: string | undefined;
+  /** When this process last saw `bootId` change. */
+  readonly rebootSeenAtEpochMs: number | undefined;
+  /** When the kubelet last posted its status, on its own clock and in whole seconds. */
+  readonly statusPostedAtEpochMs: number | undefined;
 }
 
 export type NodeCache = WatchCache<V1Node, NodeView>;
 
 const LABEL_KEYS = Object.values(Label);
 const ANNOTATION_KEYS = Object.values(Annotation);
+/** These change with every status that a kubelet posts, which is no news. */
+const ROUTINE = { resourceVersion: undefined, statusPostedAtEpochMs: undefined };
 const NONE: readonly never[] = [];
 
 export function createNodeCache(client: KubeClient, runtime: Runtime, query?: Query): NodeCache {
@@ -54,7 +60,9 @@ export function createNodeCache(client: KubeClient, runtime: Runtime, query?: Qu
 
 export function projectNode(node: V1Node, previous: NodeView | undefined, now: number): NodeView {
   const { metadata = {}, spec = {}, status = {} } = node;
-  const ready = status.conditions?.find((condition) => condition.type === "Ready")?.status;
+  const readyCondition = status.conditions?.find((condition) => condition.type === "Ready");
+  const ready = readyCondition?.status;
+  const bootId = status.nodeInfo?.bootID;
   const network = status.conditions?.find((condition) => condition.type === "NetworkUnavailable");
   return {
     name: metadata.name ?? "",
@@ -73,16 +81,23 @@ export function projectNode(node: V1Node, previous: NodeView | undefined, now: n
     ready,
     readySince: previous !== undefined && previous.ready === ready ? previous.readySince : now,
     networkUnavailable: network && { status: network.status, reason: network.reason },
-    bootId: status.nodeInfo?.bootID,
+    bootId,
+    rebootSeenAtEpochMs: previous && previous.bootId !== bootId ? Date.now() : previous?.rebootSeenAtEpochMs,
+    statusPostedAtEpochMs: readyCondition && postedAt(readyCondition),
   };
+}
+
+/** No kubelet writes Unknown. Whoever does leaves the kubelet's last heartbeat, unless it stamps both times itself. */
+function postedAt({ status, lastHeartbeatTime, lastTransitionTime }: V1NodeCondition): number | undefined {
+  if (status === "Unknown" && lastHeartbeatTime === lastTransitionTime) return undefined;
+  return Date.parse(String(lastHeartbeatTime)) || undefined;
 }
 
 /** Calls `listener` with the name of each Node that was added, deleted, or changed in a field that we read. */
 export function onNodeChange(nodes: NodeCache, listener: (name: string) => void): void {
   nodes.changes.add((current, previous) => {
     const node = current ?? previous;
-    const same =
-      current && previous && isDeepStrictEqual(current, { ...previous, resourceVersion: current.resourceVersion });
+    const same = current && previous && isDeepStrictEqual({ ...current, ...ROUTINE }, { ...previous, ...ROUTINE });
     if (node && !same) listener(node.name);
   });
 }

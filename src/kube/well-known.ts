@@ -36,5 +36,6 @@ export const TaintKey = {
   outOfService: "node.kubernetes.io/out-of-service",
   scheduledForUpdate: "gce-ccm.io/scheduled-for-update",
   toBeDeleted: "ToBeDeletedByClusterAutoscaler",
+  deletionCandidate: "DeletionCandidateOfClusterAutoscaler",
   podCidrMismatch: "gce-ccm.io/pod-cidr-mismatch",
 } as const;

@@ -29,6 +29,8 @@ export class ControllerSet implements Progress {
   readonly changes: Changes;
   synced = false;
   private readonly fleet: Fleet;
+  /** Leases are watched only for the lifecycle controller, but the node controller then uses them too. */
+  private readonly heartbeats: Heartbeats | undefined;
   private readonly workers: Worker[];
   private readonly accounts = new Map<string, KubeClient>();
 
@@ -41,6 +43,8 @@ export class ControllerSet implements Progress {
     const { flags, controllers } = settings;
     this.changes = new Changes(flags.dryRun, runtime.log);
     this.fleet = new Fleet(cloud, createNodeCache(client, runtime), flags.enableMultiProject, runtime);
+    const watchesLeases = controllers.has("cloud-node-lifecycle-controller");
+    this.heartbeats = watchesLeases ? new Heartbeats(client, this.fleet.nodes, runtime) : undefined;
     this.workers = [
       this.fleet,
       new Sweeper(this.fleet, flags.nodeStatusUpdateFrequencyMs, runtime),
@@ -84,9 +88,9 @@ export class ControllerSet implements Progress {
     const { settings, client, fleet, runtime } = this;
     switch (name) {
       case "cloud-node-controller":
-        return [new NodeController(this.partsFor(name), nodePolicyOf(settings))];
+        return [new NodeController(this.partsFor(name), nodePolicyOf(settings), this.heartbeats)];
       case "cloud-node-lifecycle-controller": {
-        const heartbeats = new Heartbeats(client, fleet.nodes, runtime);
+        const heartbeats = this.heartbeats ?? new Heartbeats(client, fleet.nodes, runtime);
         return [heartbeats, new LifecycleController(this.partsFor(name), heartbeats, lifecyclePolicyOf(settings))];
       }
       case "node-ipam-controller": {

@@ -91,7 +91,7 @@ export function explainNodes(
         podCidrs: node.podCidrs,
         findings: [
           ...(settings.controllers.has("cloud-node-controller")
-            ? [explainNode(node, observation, nodePolicyOf(settings))]
+            ? [explainNode(node, observation, nodePolicyOf(settings), kubelet)]
             : []),
           ...(lifecycle ? [explainLifecycle(node, ownership, reading, kubelet, policy)] : []),
           ...podNetwork.map((explainer) => explainer(node, vm)),

@@ -3,6 +3,7 @@ import type { Finding } from "../controllers/controller.ts";
 import { aliasPolicyOf } from "../controllers/pod-cidrs/aliases.ts";
 import { explainAliasCidrs, explainPoolCidrs } from "../controllers/pod-cidrs/explain.ts";
 import { PodCidrPool } from "../controllers/pod-cidrs/pool.ts";
+import { Twins } from "../controllers/pod-cidrs/twins.ts";
 import { explainRoutes, routesUnreadable } from "../controllers/routes/explain.ts";
 import { routedNodesOf } from "../controllers/routes/observe.ts";
 import { planRoutes } from "../controllers/routes/plan.ts";
@@ -16,7 +17,7 @@ type Explainer = (node: NodeView, vm: Vm | undefined) => Finding;
 
 /** Whether one Node's pod networking depends on the other Nodes. */
 export function needsAllNodes({ podNetwork, controllers }: Settings): boolean {
-  return podNetwork.allocator === "RangeAllocator" || controllers.has("node-route-controller");
+  return podNetwork.allocator !== undefined || controllers.has("node-route-controller");
 }
 
 /** One for each pod-network controller that runs. Read the VMs of the Nodes to explain first: routes depend on them. */
@@ -28,7 +29,11 @@ export async function podNetworkExplainers(
   const { podNetwork, gce, controllers } = settings;
   const explainers: Explainer[] = [];
   if (podNetwork.allocator === "CloudAllocator") {
-    explainers.push((node, vm) => explainAliasCidrs(node, vm, aliasPolicyOf(podNetwork, gce.secondaryRangeName)));
+    const twins = new Twins();
+    for (const node of fleet.nodes.values()) twins.observe(node, undefined);
+    explainers.push((node, vm) =>
+      explainAliasCidrs(node, vm, aliasPolicyOf(podNetwork, gce.secondaryRangeName), twins),
+    );
   } else if (podNetwork.allocator === "RangeAllocator") {
     const pool = new PodCidrPool(podNetwork);
     for (const node of fleet.nodes.values()) pool.observe(node, undefined);

@@ -7,11 +7,16 @@ import type { RoutePolicy } from "../controllers/routes/plan.ts";
 
 const ROUTE_DRIFT_PERIOD_MS = 5 * 60_000;
 
-export function nodePolicyOf({ gce, podNetwork }: Settings): NodePolicy {
+export function nodePolicyOf({ gce, podNetwork, podsNodeName }: Settings): NodePolicy {
   const { allocator } = podNetwork;
   const aliases = aliasPolicyOf(podNetwork, gce.secondaryRangeName);
   const podCidrsOf: NodePolicy["podCidrsOf"] = (vm) => podCidrsOfVm(vm, aliases).cidrs;
-  return { stackType: gce.stackType, allocator, podCidrsOf: allocator === "CloudAllocator" ? podCidrsOf : undefined };
+  return {
+    stackType: gce.stackType,
+    podsNodeName,
+    allocator,
+    podCidrsOf: allocator === "CloudAllocator" ? podCidrsOf : undefined,
+  };
 }
 
 export function routePolicyOf({ flags, podNetwork }: Settings): RoutePolicy & { driftPeriodMs: number } {

@@ -5,6 +5,8 @@ import type { Kubelet } from "./kube/kubelet.ts";
 interface Follower {
   readonly kubelet: Kubelet;
   running: boolean;
+  /** Counted, so that a boot which the VM did not outlast starts no kubelet on the next one. */
+  boots: number;
 }
 
 /** The caller starts the kubelet, unless `boot` asks for that to happen once the VM runs. */
@@ -22,7 +24,9 @@ export function vmFollowers(gce: GceSimulator, signal: AbortSignal): Follow {
 
   async function boot(follower: Follower, wasSuspended: boolean): Promise<void> {
     const { kubelet } = follower;
-    while (follower.running) {
+    const boots = ++follower.boots;
+    if (!wasSuspended && kubelet.bootMs > 0) await systemClock.sleep(kubelet.bootMs, signal);
+    while (follower.running && follower.boots === boots) {
       try {
         // A suspended VM keeps its processes, so its kubelet does not register again.
         return await (wasSuspended ? kubelet.resume() : kubelet.start());
@@ -48,7 +52,7 @@ export function vmFollowers(gce: GceSimulator, signal: AbortSignal): Follow {
   });
 
   return ({ providerId, status }, kubelet, options) => {
-    const follower = { kubelet, running: !options?.boot };
+    const follower = { kubelet, running: !options?.boot, boots: 0 };
     followers.set(providerId, [...(followers.get(providerId) ?? []), follower]);
     if (options?.boot) update(follower, RUNNING.includes(status));
   };

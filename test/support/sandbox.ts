@@ -1,7 +1,9 @@
 import type { V1PolicyRule } from "@kubernetes/client-node";
+import { Agent, request } from "undici";
 import { afterAll, afterEach } from "vitest";
 import { NODES } from "../../src/sandbox/kube/admin.ts";
 import type { ApiRequest } from "../../src/sandbox/kube/audit.ts";
+import { createServiceAccount } from "../../src/sandbox/kube/service-account.ts";
 import { type ManagerOptions, spawnManager, STARTED_MESSAGE } from "../../src/sandbox/manager.ts";
 import { type SandboxOptions, startSandbox } from "../../src/sandbox/sandbox.ts";
 import { type CliOptions, runCli } from "./cli.ts";
@@ -32,6 +34,8 @@ export async function useSandbox(options: SandboxOptions = {}) {
   const { addProject } = gce;
   gce.addProject = (spec) => addProject({ permissions: SHIPPED_PERMISSIONS, ...spec });
   const outputs: { user: string; lines: string[]; endedAt?: number }[] = [];
+
+  let reader: ReturnType<typeof createServiceAccount> | undefined;
 
   afterAll(() => sandbox.close());
   afterEach(({ task }) => {
@@ -104,6 +108,15 @@ export async function useSandbox(options: SandboxOptions = {}) {
     async events(name: string, kind = "Node"): Promise<any[]> {
       const fieldSelector = `involvedObject.kind=${kind},involvedObject.name=${name}`;
       return admin.list("/api/v1/events", { fieldSelector });
+    },
+    /** The text that a manager serves at /metrics. */
+    async metricsOf({ port }: { port: number }): Promise<string> {
+      reader ??= createServiceAccount(admin, "metrics-reader", [{ nonResourceURLs: ["/metrics"], verbs: ["get"] }]);
+      const { body } = await request(`https://127.0.0.1:${port}/metrics`, {
+        headers: { authorization: `Bearer ${(await reader).token}` },
+        dispatcher: new Agent({ connect: { rejectUnauthorized: false }, pipelining: 0 }),
+      });
+      return body.text();
     },
     /** A proxy to the API server: pass its `url` to `startManager` as `server`. */
     async startProxy() {

@@ -27,6 +27,13 @@ spec:
           annotations:
             summary: Nodes cannot be initialised. Their events say why.
             runbook_url: {{ print $runbook "gceccmnodeswaiting" | quote }}
+        - alert: GceCcmVmsWithoutNode
+          expr: sum(gce_ccm_vms_without_node{{ $job }}) > 0
+          for: 1m
+          labels: { severity: warning }
+          annotations:
+            summary: Recreated VMs have not joined the cluster again.
+            runbook_url: {{ print $runbook "gceccmvmswithoutnode" | quote }}
         - alert: GceCcmInventoryStale
           expr: max(gce_ccm_inventory_age_seconds{{ $job }}) > 900
           for: 5m

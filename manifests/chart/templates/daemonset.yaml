@@ -31,9 +31,13 @@ spec:
           image: {{ include "gce-ccm.image" . }}
           imagePullPolicy: {{ .Values.imagePullPolicy }}
           args: {{- include "gce-ccm.args" . | nindent 12 }}
-          {{- with .Values.extraEnv }}
-          env: {{- toYaml . | nindent 12 }}
-          {{- end }}
+          env:
+            # Lets it initialise its own Node from the metadata server.
+            - name: NODE_NAME
+              valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
+            {{- with .Values.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           ports:
             - name: https
               containerPort: {{ $port }}

@@ -9,6 +9,7 @@ import { repeat } from "../../runtime/clock.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { Progress, Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
+import { Brake } from "./brake.ts";
 import { NodeDeleter, type Proof } from "./deleter.ts";
 import {
   changesTaint,
@@ -23,6 +24,7 @@ import {
   type Verdict,
   verdictAfterTaint,
 } from "./plan.ts";
+import { RejoinWatch } from "./rejoin.ts";
 import { proveUnmatched, zonesWithoutVm } from "./unmatched.ts";
 
 /** After this, a silent Node whose VM stays stopped or running is left to the sweeps. */
@@ -49,6 +51,8 @@ export class LifecycleController implements Worker {
   private readonly queue: WorkQueue;
   private readonly writer: NodeWriter;
   private readonly deleter: NodeDeleter;
+  private readonly brake: Brake;
+  private readonly rejoins: RejoinWatch;
   /** By Node UID. */
   private readonly memories = new Map<string, Memory>();
 
@@ -60,6 +64,8 @@ export class LifecycleController implements Worker {
     const { fleet, client, runtime } = parts;
     this.writer = new NodeWriter(client, fleet.nodes);
     this.deleter = new NodeDeleter(parts, heartbeats, this.writer);
+    this.brake = new Brake(fleet.nodes, runtime.clock);
+    this.rejoins = new RejoinWatch(parts);
     const reconcile = (name: string, signal: AbortSignal): Promise<Outcome> => this.reconcile(name, signal);
     this.queue = new WorkQueue(
       { name: "nodeLifecycle", firstBackoffMs: 250, longestBackoffMs: 60_000, reconcile },
@@ -92,7 +98,11 @@ export class LifecycleController implements Worker {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([this.queue.run(signal), repeat(this.parts.runtime.clock, signal, () => this.monitor())]);
+    await Promise.all([
+      this.queue.run(signal),
+      this.rejoins.run(signal),
+      repeat(this.parts.runtime.clock, signal, () => this.monitor()),
+    ]);
   }
 
   /** Queues the watched Nodes together, so that their reads share a few lists. */
@@ -138,6 +148,8 @@ export class LifecycleController implements Worker {
     const latest = this.latest(node);
     if (latest === undefined) return "done";
     const verdict = lookup.kind === "unlisted" ? undefined : this.verdictOn(latest, lookup, signal);
+    // While the brake holds, a get could only confirm a 404 that deletes nothing.
+    if (lookup.kind === "unlisted" && hint?.action === "keep" && hint.braked) return "done";
     if (lookup.kind === "unlisted" || verdict?.action === "delete") {
       return this.deleter.deleteIfProven(() => this.prove(node, ref, signal), signal);
     }
@@ -160,7 +172,21 @@ export class LifecycleController implements Worker {
     const verdict = node && this.verdictOn(node, reading, signal);
     if (node === undefined || verdict?.action !== "delete") return undefined;
     const evidence = describeEvidence(node, this.heartbeats.kubeletOf(node), reading);
-    return { node, reason: verdict.reason, why: verdict.why, startedAt: reading.startedAt, evidence };
+    const stillHolds = (): boolean => {
+      const holds = this.verdictOn(node, reading, signal).action === "delete";
+      if (holds && verdict.reason === "vmGone") this.brake.count(node.uid);
+      return holds;
+    };
+    const onDeleted = (): void => this.rejoins.follow(node, ref, reading.kind === "found" ? reading.vm : undefined);
+    return {
+      node,
+      reason: verdict.reason,
+      why: verdict.why,
+      startedAt: reading.startedAt,
+      evidence,
+      stillHolds,
+      onDeleted,
+    };
   }
 
   private async reconcileUnmatched(node: NodeView, signal: AbortSignal): Promise<Outcome> {
@@ -217,8 +243,9 @@ export class LifecycleController implements Worker {
     const state = reading.kind === "found" ? reading.vm.status : reading.kind;
     if (state !== memory.state) Object.assign(memory, { state, changedAt: this.parts.runtime.clock.now() });
     memory.vmSeen ||= reading.kind === "found";
+    const braked = reading.kind === "gone" && node.ready === "True" && this.brake.holds(node.uid);
     const verdict = judge(
-      { node, kubelet: this.heartbeats.kubeletOf(node), reading, vmSeen: memory.vmSeen },
+      { node, kubelet: this.heartbeats.kubeletOf(node), reading, vmSeen: memory.vmSeen, braked },
       this.policy,
     );
     if (verdict.action === "keep" && verdict.alarming) {
@@ -228,6 +255,10 @@ export class LifecycleController implements Worker {
         { type: "Warning", reason: "KubeletWithoutInstance", message },
         signal,
       );
+    }
+    if (verdict.action === "keep" && verdict.braked) {
+      const message = `VM ${node.providerId} does not exist, but so many Nodes have been deleted in the last minute that Compute may be at fault. The Node is kept for as long as that lasts and it is Ready.`;
+      this.parts.events.record(nodeSubject(node), { type: "Warning", reason: "DeletionHeld", message }, signal);
     }
     return verdict;
   }

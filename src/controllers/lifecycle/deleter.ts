@@ -23,6 +23,9 @@ export interface Proof {
   readonly why: string;
   readonly startedAt: number;
   readonly evidence: object;
+  /** The last word, given after the Lease has been read again and in the same tick as the deletion is sent. */
+  stillHolds?(): boolean;
+  onDeleted?(): void;
 }
 
 /** The only code that deletes a Node. */
@@ -50,11 +53,14 @@ export class NodeDeleter {
     return this.slots.run(signal, async () => {
       const proof = await prove();
       if (proof === undefined || !(await this.heartbeats.confirmSilent(proof.node, signal))) return "done";
-      return this.delete(proof, signal);
+      return proof.stillHolds?.() === false ? "done" : this.delete(proof, signal);
     });
   }
 
-  private async delete({ node, reason, why, startedAt, evidence }: Proof, signal: AbortSignal): Promise<Outcome> {
+  private async delete(
+    { node, reason, why, startedAt, evidence, onDeleted }: Proof,
+    signal: AbortSignal,
+  ): Promise<Outcome> {
     const { changes, events, runtime } = this.parts;
     const remainingMs = (): number => startedAt + EVIDENCE_VALID_MS - runtime.clock.now();
     if (remainingMs() <= 0) return "retry";
@@ -76,7 +82,8 @@ export class NodeDeleter {
       return "retry";
     }
     this.countDeletion({ reason });
-    const message = `Deleted node ${node.name} because ${why}.`;
+    const message = `Deleted node ${node.name} because ${why}.${node.providerId ? ` Its providerID was ${node.providerId}.` : ""}`;
+    onDeleted?.();
     events.record(nodeSubject(node), { type: "Normal", reason: "DeletingNode", message }, signal);
     return "done";
   }

@@ -1,4 +1,5 @@
-import { isStopped, isUnbooted } from "../../instances/vm.ts";
+import { hasKubeletRunOn, isSuccessor } from "../../instances/signs-of-life.ts";
+import { isStopped } from "../../instances/vm.ts";
 import type { Reading } from "../../instances/zone-reader.ts";
 import type { Kubelet } from "../../kube/heartbeats.ts";
 import { hasTaint, type NodeView, type Taint } from "../../kube/nodes.ts";
@@ -22,6 +23,8 @@ export interface Evidence {
   readonly reading: Reading;
   /** Whether this process has ever found the Node's VM. */
   readonly vmSeen: boolean;
+  /** Whether so many Nodes have been deleted for a 404 lately that this one must also be not Ready. */
+  readonly braked?: boolean;
 }
 
 export type DeletionReason = "vmGone" | "vmReplaced" | "unmatched";
@@ -29,11 +32,11 @@ export type DeletionReason = "vmGone" | "vmReplaced" | "unmatched";
 export type Verdict =
   | { readonly action: "delete"; readonly reason: DeletionReason; readonly why: string }
   | { readonly action: TaintAction; readonly why: string }
-  /** `alarming` when the operator should hear of it. */
-  | { readonly action: "keep"; readonly why: string; readonly alarming?: true };
+  /** `alarming` and `braked` are what the operator should hear of. */
+  | { readonly action: "keep"; readonly why: string; readonly alarming?: true; readonly braked?: true };
 
 export function judge(
-  { node, kubelet, reading, vmSeen }: Evidence,
+  { node, kubelet, reading, vmSeen, braked }: Evidence,
   policy: Pick<LifecyclePolicy, "outOfServiceTaint">,
 ): Verdict {
   const silent = kubelet.state === "silent";
@@ -50,15 +53,22 @@ export function judge(
       const doubt = outlivedVm ? "its kubelet has run since then" : "it has never been seen to exist";
       return { action: "keep", why: `its VM does not exist, but ${doubt} and the Node is still Ready` };
     }
+    if (braked && node.ready === "True") {
+      return {
+        action: "keep",
+        why: "its VM does not exist, but nor do many others, and the Node is still Ready",
+        braked,
+      };
+    }
     return { action: "delete", reason: "vmGone", why: "its VM does not exist and its kubelet is silent" };
   }
 
   const { vm } = reading;
-  if (silent && isUnbooted(vm) && recordedId !== undefined && recordedId !== vm.id) {
+  if (silent && isSuccessor(node, vm) && !vm.wasSuspended && !hasKubeletRunOn(vm, node, kubelet)) {
     return {
       action: "delete",
       reason: "vmReplaced",
-      why: "its VM was replaced by one that has not booted yet, and its kubelet is silent",
+      why: "its VM was replaced, and no kubelet has run since the new one started",
     };
   }
   const tainted = hasTaint(node, TaintKey.shutdown);
@@ -123,6 +133,7 @@ export function describeEvidence(node: NodeView, kubelet: Kubelet, reading: Read
     ready: node.ready,
     recordedVmId: node.annotations[Annotation.instanceId],
     currentVmId: found?.id,
+    vmStartedAt: found?.startedAtEpochMs && new Date(found.startedAtEpochMs).toISOString(),
     silenceBasis: kubelet.basis,
     leaseAgeSeconds: Math.round(kubelet.quietForMs / 100) / 10,
     cloudReply: typeof reading === "string" ? reading : reading.kind === "gone" ? reading.reply : reading.vm.status,

@@ -4,6 +4,7 @@ import { claimsOf } from "../../instances/fleet.ts";
 import { chooseVm } from "../../instances/match.ts";
 import type { Found } from "../../instances/zone-reader.ts";
 import { nodeSubject } from "../../kube/events.ts";
+import type { Heartbeats } from "../../kube/heartbeats.ts";
 import { NodeWriter, type WriteResult } from "../../kube/node-writer.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Annotation, Label, TaintKey } from "../../kube/well-known.ts";
@@ -12,6 +13,7 @@ import type { Progress, Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
 import { NodeMetrics } from "./metrics.ts";
 import { type Observation, observeNode } from "./observe.ts";
+import { OwnNode } from "./own-node.ts";
 import { hasWrites, type NodePlan, type NodePolicy, planNode } from "./plan.ts";
 import { lookupFailed, type Refusal, updateFailed } from "./refusals.ts";
 
@@ -20,6 +22,9 @@ const USABLE_READING_MS = 5000;
 const RETRY_UNTAINTED_MS = 10 * 60_000;
 /** Events expire, so one that explains why a Node is stuck is recorded again. */
 const REMIND_MS = 15 * 60_000;
+/** A renewal of the Lease queues nothing, yet it may be the first sign of a kubelet on a new VM. */
+const AWAIT_KUBELET_MS = 2000;
+const METADATA_SERVER = "the metadata server";
 const WRITES_PER_PASS = 12;
 
 const ACTIONS: Readonly<Record<NodePlan["purpose"], string>> = {
@@ -34,22 +39,25 @@ export class NodeController implements Worker {
   private readonly queue: WorkQueue;
   private readonly writer: NodeWriter;
   private readonly metrics: NodeMetrics;
-  /** Nodes whose machine has booted again, and so may be another VM or size. */
-  private readonly rebooted = new Set<string>();
+  private readonly ownNode: OwnNode;
+  /** Nodes whose VM must be read again: it has rebooted, or only the metadata server has described it. */
+  private readonly readDue = new Set<string>();
   private startedAt = Infinity;
 
   constructor(
     private readonly parts: ControllerParts,
     private readonly policy: NodePolicy,
+    private readonly heartbeats: Heartbeats | undefined,
   ) {
     const { fleet, client, runtime } = parts;
     this.writer = new NodeWriter(client, fleet.nodes);
+    this.ownNode = new OwnNode(fleet.cloud, policy.podsNodeName, runtime);
     this.metrics = new NodeMetrics(runtime.metrics);
     const reconcile = (name: string, signal: AbortSignal): Promise<Outcome> => this.reconcile(name, signal);
     this.queue = new WorkQueue({ name: "Nodes", firstBackoffMs: 500, longestBackoffMs: 120_000, reconcile }, runtime);
     fleet.changes.add((name) => this.queue.add(name));
     fleet.nodes.changes.add((current, previous) => {
-      if (current && previous && current.bootId !== previous.bootId) this.rebooted.add(current.name);
+      if (current && previous && current.bootId !== previous.bootId) this.readDue.add(current.name);
     });
   }
 
@@ -59,21 +67,22 @@ export class NodeController implements Worker {
 
   run(signal: AbortSignal): Promise<void> {
     this.startedAt = this.parts.runtime.clock.now();
+    void this.ownNode.warmUp(signal);
     return this.queue.run(signal);
   }
 
   private async reconcile(name: string, signal: AbortSignal): Promise<Outcome> {
     const { fleet } = this.parts;
     const node = fleet.nodes.get(name);
-    const rebooted = this.rebooted.delete(name);
+    const readDue = this.readDue.delete(name);
     if (node === undefined || node.deleting) return this.settled(name);
 
-    let observation = rebooted ? undefined : this.fromCache(node);
+    let observation = readDue ? undefined : this.fromCache(node);
     try {
-      observation ??= await observeNode(node, fleet, signal);
+      observation ??= (await this.fromMetadata(node, signal)) ?? (await observeNode(node, fleet, signal));
     } catch (error) {
       signal.throwIfAborted();
-      if (rebooted) this.rebooted.add(name);
+      if (readDue) this.readDue.add(name);
       if (hasTaint(node, TaintKey.uninitialized)) this.refuse(node, lookupFailed(error), signal);
       throw error;
     }
@@ -87,10 +96,23 @@ export class NodeController implements Worker {
       const stuck = hasTaint(node, TaintKey.uninitialized) && fleet.ownershipOf(node).kind !== "otherProject";
       return stuck ? { againInMs: REMIND_MS } : "done";
     }
-    return this.apply(node, observation.found, signal).catch((error: unknown) => {
+    return this.apply(node, observation, signal).catch((error: unknown) => {
       signal.throwIfAborted();
       return this.refuse(node, updateFailed(error), signal);
     });
+  }
+
+  private async fromMetadata(node: NodeView, signal: AbortSignal): Promise<Observation | undefined> {
+    const { kind } = this.parts.fleet.ownershipOf(node);
+    if (!hasTaint(node, TaintKey.uninitialized) || (kind !== "ours" && kind !== "unidentified")) return undefined;
+    const found = await this.ownNode.find(node, signal);
+    // Whatever stands in the way is left for Compute to confirm.
+    if (found === undefined || this.plan(node, found).refusal) return undefined;
+    return { kind: "vm", found, matchedBy: METADATA_SERVER };
+  }
+
+  private plan(node: NodeView, { vm }: Found): NodePlan {
+    return planNode(node, vm, this.policy, this.heartbeats?.kubeletOf(node));
   }
 
   /** Undefined when the cloud must be asked. */
@@ -103,22 +125,30 @@ export class NodeController implements Worker {
       const swept = found !== undefined || node.seenAt <= this.startedAt;
       return swept ? { kind: "leftAlone", why: "the inventory has no VM for it", final: true } : undefined;
     }
-    const plan = planNode(node, found.vm, this.policy);
+    const plan = this.plan(node, found);
     const recent = runtime.clock.now() - found.startedAt < USABLE_READING_MS;
     const decisive = plan.purpose === "replace" || plan.patch?.spec !== undefined;
-    const trusted = hasWrites(plan) ? recent && !decisive : recent || plan.refusal === undefined;
+    // An old reading may show that nothing is to be done. Only a recent one may cause a write or a warning, and
+    // a change of the Node's spec or VM always gets a reading of its own.
+    const hasEffect = hasWrites(plan) || plan.refusal !== undefined;
+    const trusted = !hasEffect || (recent && !(hasWrites(plan) && decisive));
     return trusted ? { kind: "vm", found, matchedBy: "providerID" } : undefined;
   }
 
   /** Plans again before each write, from the Node as the last write or conflict returned it. */
-  private async apply(observed: NodeView, found: Found, signal: AbortSignal): Promise<Outcome> {
+  private async apply(
+    observed: NodeView,
+    { found, matchedBy }: Observation & { kind: "vm" },
+    signal: AbortSignal,
+  ): Promise<Outcome> {
     const { fleet, changes, events } = this.parts;
     const { vm } = found;
     let node = fleet.nodes.get(observed.name);
     for (let writes = 0; writes < WRITES_PER_PASS; writes++) {
       // Such a change has queued the Node again.
       if (node === undefined || !this.stillMatches(node, observed, found)) return "done";
-      const plan = planNode(node, vm, this.policy);
+      const plan = this.plan(node, found);
+      if (!hasWrites(plan) && plan.purpose === "replace") return { againInMs: AWAIT_KUBELET_MS };
       if (!hasWrites(plan)) return plan.refusal ? this.refuse(node, plan.refusal, signal) : this.settled(node.name);
       const details = { vm: providerIdOf(vm), vmId: vm.id, uid: node.uid, addresses: plan.addresses, ...plan.patch };
       if (writes === 0 && !changes.proceed({ object: `node/${node.name}`, action: ACTIONS[plan.purpose], details })) {
@@ -128,7 +158,9 @@ export class NodeController implements Worker {
       const result = await this.writeNext(node, plan, signal);
       if (result.kind === "gone") return "done";
       if (result.kind === "written" && (plan.addresses === undefined || plan.patch === undefined)) {
-        fleet.inventory.record(vm, found);
+        // The metadata server does not tell all that the other controllers need.
+        if (matchedBy !== METADATA_SERVER) fleet.inventory.record(vm, found);
+        else this.readDue.add(node.name);
         if (plan.purpose === "initialize") this.metrics.initialized(node);
         if (plan.event) events.record(nodeSubject(node), plan.event, signal);
         return this.settled(node.name);
@@ -168,7 +200,8 @@ export class NodeController implements Worker {
   private refuse(node: NodeView, refusal: Refusal, signal: AbortSignal): Outcome {
     this.parts.events.record(nodeSubject(node), { type: "Warning", ...refusal }, signal);
     if (hasTaint(node, TaintKey.uninitialized)) this.metrics.waiting.set(node.name, refusal.reason);
-    return "retry";
+    // The sweep will notice a change of the VM's alias ranges, so only the event needs repeating.
+    return refusal.reason === "PodCIDRMismatch" ? { againInMs: REMIND_MS } : "retry";
   }
 
   private settled(name: string): Outcome {

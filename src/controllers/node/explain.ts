@@ -1,3 +1,4 @@
+import type { Kubelet } from "../../kube/heartbeats.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { TaintKey } from "../../kube/well-known.ts";
 import type { Finding } from "../controller.ts";
@@ -14,11 +15,11 @@ const PURPOSES: Readonly<Record<NodePlan["purpose"], { action: string; why: stri
   update: { action: "update", why: "It differs from its VM, and will be updated" },
 };
 
-export function explainNode(node: NodeView, observation: Observation, policy: NodePolicy): Finding {
+export function explainNode(node: NodeView, observation: Observation, policy: NodePolicy, kubelet: Kubelet): Finding {
   if (node.deleting) return { topic, why: "It is left alone: it is being deleted." };
   if (observation.kind === "leftAlone") return { topic, why: `It is left alone: ${observation.why}.` };
   if (observation.kind === "refused") return refused(node, observation.refusal);
-  const plan = planNode(node, observation.found.vm, policy);
+  const plan = planNode(node, observation.found.vm, policy, kubelet);
   if (hasWrites(plan)) {
     const { action, why } = PURPOSES[plan.purpose];
     return { topic, action, why: `${why}.`, details: { addresses: plan.addresses, ...plan.patch } };
@@ -26,7 +27,7 @@ export function explainNode(node: NodeView, observation: Observation, policy: No
   if (plan.refusal) return refused(node, plan.refusal);
   const why =
     plan.purpose === "replace"
-      ? "Its VM was replaced by one that has not booted yet."
+      ? "Its VM was replaced by one on which no kubelet has run yet."
       : "It is initialised and agrees with its VM.";
   return { topic, why };
 }

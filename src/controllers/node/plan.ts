@@ -1,17 +1,21 @@
 import type { PodNetwork } from "../../config/pod-network.ts";
 import { providerIdOf } from "../../gce/names.ts";
 import { labelsOfVm } from "../../instances/labels.ts";
+import { hasKubeletRunOn, isSuccessor } from "../../instances/signs-of-life.ts";
 import { isUnbooted, type Vm } from "../../instances/vm.ts";
 import type { EventText } from "../../kube/events.ts";
+import type { Kubelet } from "../../kube/heartbeats.ts";
 import type { NodePatch } from "../../kube/node-writer.ts";
 import { hasTaint, type NodeStatusAddress, type NodeView, type Taint, withoutTaint } from "../../kube/nodes.ts";
 import { Annotation, Label, type LabelKey, TaintKey } from "../../kube/well-known.ts";
 import { wantedAddresses } from "./addresses.ts";
 import type { Refusal } from "./refusals.ts";
-import { replacementEvent, strandedPodCidr } from "./replacement.ts";
+import { replacementEvent, strandedMessage, strandedPodCidr } from "./replacement.ts";
 
 export interface NodePolicy {
   readonly stackType: string | undefined;
+  /** The Node that this process's Pod runs on. */
+  readonly podsNodeName?: string | undefined;
   readonly allocator: PodNetwork["allocator"];
   /** Under CloudAllocator, so that a new Node gets its pod CIDRs without a write of their own. */
   readonly podCidrsOf?: ((vm: Vm) => readonly string[] | undefined) | undefined;
@@ -35,19 +39,20 @@ export function hasWrites(plan: NodePlan): boolean {
   return plan.addresses !== undefined || plan.patch !== undefined;
 }
 
-export function planNode(node: NodeView, vm: Vm, policy: NodePolicy): NodePlan {
+/** `kubelet` is known only where Leases are watched. */
+export function planNode(node: NodeView, vm: Vm, policy: NodePolicy, kubelet?: Kubelet): NodePlan {
   const purpose = purposeOf(node, vm);
-  // Until the new VM boots, the old id is the lifecycle controller's evidence for deleting the Node.
-  if (purpose === "replace" && isUnbooted(vm)) return { purpose };
+  // Until a kubelet runs on the new VM, the old id is the lifecycle controller's evidence for deleting the Node.
+  if (purpose === "replace" && !hasKubeletRunOn(vm, node, kubelet)) return { purpose };
 
   const wanted = wantedAddresses(node, vm, policy.stackType);
   const refusal = "reason" in wanted ? wanted : undefined;
   if (refusal && (purpose === "initialize" || purpose === "identify")) return { purpose, refusal };
   const addresses = "reason" in wanted || sameAddresses(wanted, node.addresses) ? undefined : wanted;
 
-  const watchesPodCidr = purpose === "replace" || hasTaint(node, TaintKey.podCidrMismatch);
-  const stranded = watchesPodCidr ? strandedPodCidr(node, vm, policy.allocator) : undefined;
-  const taints = wantedTaints(node, stranded !== undefined);
+  // A VM that is still being provisioned may not show its alias ranges yet.
+  const stranded = isUnbooted(vm) ? undefined : strandedPodCidr(node, vm, policy.allocator, purpose === "replace");
+  const taints = wantedTaints(node, isUnbooted(vm) ? hasTaint(node, TaintKey.podCidrMismatch) : stranded !== undefined);
   const podCIDRs = purpose === "initialize" && node.podCidrs.length === 0 ? policy.podCidrsOf?.(vm) : undefined;
   const patch = {
     labels: nonEmpty(labelChanges(node, vm, purpose === "initialize")),
@@ -64,14 +69,14 @@ export function planNode(node: NodeView, vm: Vm, policy: NodePolicy): NodePlan {
   };
   const event =
     purpose === "replace" ? replacementEvent(node, vm, stranded) : purpose === "update" ? undefined : SYNCED;
-  return { purpose, addresses, patch: nonEmpty(patch), event, refusal };
+  const mismatch = stranded && ({ reason: "PodCIDRMismatch", message: strandedMessage(vm, stranded) } as const);
+  return { purpose, addresses, patch: nonEmpty(patch), event, refusal: refusal ?? (mismatch || undefined) };
 }
 
 function purposeOf(node: NodeView, vm: Vm): NodePlan["purpose"] {
   if (hasTaint(node, TaintKey.uninitialized)) return "initialize";
   if (node.providerId === undefined) return "identify";
-  const recordedId = node.annotations[Annotation.instanceId] ?? vm.id;
-  return recordedId === vm.id ? "update" : "replace";
+  return isSuccessor(node, vm) ? "replace" : "update";
 }
 
 /** Undefined when they stay as they are. */

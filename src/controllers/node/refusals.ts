@@ -15,6 +15,7 @@ export interface Refusal {
     | "InvalidProviderID"
     | "OtherProject"
     | "NoAddresses"
+    | "PodCIDRMismatch"
     | "CloudLookupFailed"
     | "NodeUpdateFailed";
   readonly message: string;

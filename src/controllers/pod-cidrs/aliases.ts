@@ -1,7 +1,6 @@
 import { type IpFamily, parseCidr } from "../../config/cidr.ts";
-import { contains, parseRange } from "../../config/ip-range.ts";
 import type { PodNetwork } from "../../config/pod-network.ts";
-import { aliasRangesOf, podIpv6RangeOf } from "../../instances/addresses.ts";
+import { podIpv6RangeOf, withPrefixLength } from "../../instances/addresses.ts";
 import type { Vm } from "../../instances/vm.ts";
 
 export interface AliasPolicy {
@@ -22,7 +21,7 @@ export function podCidrsOfVm(vm: Vm, { families, rangeName }: AliasPolicy): Alia
   const [nic] = vm.nics;
   const alias = nic?.aliasRanges.find((range) => rangeName === undefined || range.rangeName === rangeName);
   const ranges = {
-    4: alias && parseCidr(withLength(alias.cidr))?.text,
+    4: alias && parseCidr(withPrefixLength(alias.cidr))?.text,
     6: nic && podIpv6RangeOf(nic),
   };
   const missing = families.find((family) => !ranges[family]);
@@ -32,15 +31,4 @@ export function podCidrsOfVm(vm: Vm, { families, rangeName }: AliasPolicy): Alia
       ? `VM ${vm.name} has no IPv6 address on nic0. Give it a dual-stack or IPv6 interface.`
       : `VM ${vm.name} has no alias IP range${rangeName ? ` from the secondary range ${rangeName}` : ""} on nic0. Add one, or use --cidr-allocator-type=RangeAllocator.`;
   return { problem };
-}
-
-/** False for a pod CIDR that another allocator chose, or that an earlier VM had. */
-export function routesPodCidrs(vm: Vm, podCidrs: readonly string[]): boolean {
-  const ranges = aliasRangesOf(vm.nics).flatMap((text) => parseRange(withLength(text)) ?? []);
-  return podCidrs.map(parseRange).every((podCidr) => podCidr && ranges.some((range) => contains(range, podCidr)));
-}
-
-/** An alias range may be a single address. */
-function withLength(alias: string): string {
-  return alias.includes("/") ? alias : `${alias}/32`;
 }

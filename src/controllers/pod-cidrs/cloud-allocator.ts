@@ -1,4 +1,5 @@
 import { providerIdOf, type VmRef } from "../../gce/names.ts";
+import { isAliased } from "../../instances/addresses.ts";
 import { nodeSubject } from "../../kube/events.ts";
 import { networkConditionFor } from "../../kube/network-condition.ts";
 import { NodeWriter } from "../../kube/node-writer.ts";
@@ -7,8 +8,9 @@ import { Annotation, TaintKey } from "../../kube/well-known.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { Progress, Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
-import { type AliasPolicy, podCidrsOfVm, routesPodCidrs } from "./aliases.ts";
+import { type AliasPolicy, podCidrsOfVm } from "./aliases.ts";
 import { assignPodCidrs, REMIND_MS } from "./assign.ts";
+import { Twins } from "./twins.ts";
 
 /** A pod CIDR is for good, so it is never taken from a reading older than this. */
 const USABLE_READING_MS = 5000;
@@ -17,6 +19,7 @@ const USABLE_READING_MS = 5000;
 export class CloudAllocator implements Worker {
   private readonly queue: WorkQueue;
   private readonly writer: NodeWriter;
+  private readonly twins = new Twins();
 
   /** `marksNetwork` is false when the route controller runs, and so owns the condition. */
   constructor(
@@ -32,6 +35,11 @@ export class CloudAllocator implements Worker {
       runtime,
     );
     fleet.changes.add((name) => this.queue.add(name));
+    fleet.nodes.changes.add((current, previous) => {
+      this.twins.observe(current, previous);
+      const isNew = current && current.podCidrs.length !== previous?.podCidrs.length;
+      for (const name of isNew ? this.twins.of(current) : []) this.queue.add(name);
+    });
   }
 
   get progress(): Progress {
@@ -48,9 +56,13 @@ export class CloudAllocator implements Worker {
     const ownership = node && fleet.ownershipOf(node);
     // Until it is initialised, nothing has confirmed that the providerID names the right VM.
     if (!node || node.deleting || ownership?.kind !== "ours" || hasTaint(node, TaintKey.uninitialized)) return "done";
-    return node.podCidrs.length === 0
-      ? this.allocate(node, ownership.ref, signal)
-      : this.markNetwork(node, ownership.ref, signal);
+    if (node.podCidrs.length === 0) return this.allocate(node, ownership.ref, signal);
+    const message = this.twins.describe(node);
+    if (message) {
+      this.parts.events.record(nodeSubject(node), { type: "Warning", reason: "CIDROverlap", message }, signal);
+    }
+    await this.markNetwork(node, ownership.ref, signal);
+    return message ? { againInMs: REMIND_MS } : "done";
   }
 
   private async allocate(node: NodeView, ref: VmRef, signal: AbortSignal): Promise<Outcome> {
@@ -71,13 +83,13 @@ export class CloudAllocator implements Worker {
     return { againInMs: REMIND_MS };
   }
 
-  private async markNetwork(node: NodeView, ref: VmRef, signal: AbortSignal): Promise<Outcome> {
+  private async markNetwork(node: NodeView, ref: VmRef, signal: AbortSignal): Promise<void> {
     // The VM's first reading queues the Node, so this costs no call.
     const reading = this.parts.fleet.inventory.cached(ref);
-    const routed = this.marksNetwork && reading?.kind === "found" && routesPodCidrs(reading.vm, node.podCidrs);
+    const routed =
+      this.marksNetwork && reading?.kind === "found" && node.podCidrs.every((cidr) => isAliased(reading.vm.nics, cidr));
     const condition = routed ? networkConditionFor(node, true, "The VM's alias range routes its pod CIDR") : undefined;
     const change = { object: `node/${node.name}`, action: "Marking the Node's network available", details: {} };
     if (condition && this.parts.changes.proceed(change)) await this.writer.setCondition(node, condition, signal);
-    return "done";
   }
 }

@@ -4,12 +4,15 @@ import type { NodeView } from "../../kube/nodes.ts";
 import type { Finding } from "../controller.ts";
 import { type AliasPolicy, podCidrsOfVm } from "./aliases.ts";
 import type { PodCidrPool } from "./pool.ts";
+import type { Twins } from "./twins.ts";
 
 const topic = "Pod CIDR";
 const action = "assign pod CIDR";
 const DELETING: Finding = { topic, why: "It gets none: it is being deleted." };
 
-export function explainAliasCidrs(node: NodeView, vm: Vm | undefined, policy: AliasPolicy): Finding {
+export function explainAliasCidrs(node: NodeView, vm: Vm | undefined, policy: AliasPolicy, twins: Twins): Finding {
+  const shared = twins.describe(node);
+  if (shared) return { topic, blockedBy: "CIDROverlap", why: shared };
   if (node.podCidrs.length > 0) return { topic, why: `It has ${node.podCidrs.join(", ")}.` };
   if (node.deleting) return DELETING;
   if (vm === undefined) return { topic, why: "It gets none until it is managed and its VM is known." };

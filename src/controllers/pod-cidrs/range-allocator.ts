@@ -1,4 +1,5 @@
 import type { PodNetwork } from "../../config/pod-network.ts";
+import { NEW_POD_CIDR_ADVICE } from "../../kube/advice.ts";
 import { nodeSubject } from "../../kube/events.ts";
 import { NodeWriter } from "../../kube/node-writer.ts";
 import { type NodeView, onNodeChange } from "../../kube/nodes.ts";
@@ -108,7 +109,7 @@ export class RangeAllocator implements Worker {
     }
     const others = this.pool.overlapsOf(node);
     if (others.length === 0) return "done";
-    const message = `The pod CIDR ${node.podCidrs.join(",")} overlaps that of ${others.slice(0, 5).join(", ")}, and cannot be changed. Check that kube-controller-manager does not allocate too; then drain this Node, delete it and restart its kubelet.`;
+    const message = `The pod CIDR ${node.podCidrs.join(",")} overlaps that of ${others.slice(0, 5).join(", ")}, and cannot be changed. Check that kube-controller-manager does not allocate too; then ${NEW_POD_CIDR_ADVICE}.`;
     events.record(nodeSubject(node), { type: "Warning", reason: "CIDROverlap", message }, signal);
     return { againInMs: REMIND_MS };
   }

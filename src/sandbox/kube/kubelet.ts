@@ -9,6 +9,8 @@ export interface KubeletOptions extends NodeOptions {
   readonly leaseDurationSeconds?: number;
   /** False plays a kubelet that keeps no Lease. */
   readonly lease?: boolean;
+  /** For a kubelet that follows a VM: how long after the VM is RUNNING it starts. Default 0; on a real VM, tens of seconds. */
+  readonly bootMs?: number;
 }
 
 const FIRST_RETRY_MS = 200;
@@ -16,6 +18,7 @@ const FIRST_RETRY_MS = 200;
 /** The part of a kubelet that a cloud controller sees: its Node and its Lease. */
 export class Kubelet {
   readonly name: string;
+  readonly bootMs: number;
   /** Successful renewals of the Lease so far. */
   renewals = 0;
   readonly #admin: Admin;
@@ -27,6 +30,7 @@ export class Kubelet {
 
   constructor(admin: Admin, options: KubeletOptions) {
     this.name = options.name;
+    this.bootMs = options.bootMs ?? 0;
     this.#admin = admin;
     this.#options = options;
     if (options.lease !== false) {
@@ -46,6 +50,15 @@ export class Kubelet {
       this.#lease?.ownedBy(node);
       await this.#heartbeat();
     });
+  }
+
+  /** Starts it as `kubeadm join` does, which refuses while a Ready Node has its name. */
+  async join(changes: Partial<Omit<NodeOptions, "name">> = {}): Promise<void> {
+    const node = await this.#admin.get<V1Node>(`${NODES}/${this.name}`);
+    if (node?.status?.conditions?.some(({ type, status }) => type === "Ready" && status === "True")) {
+      throw new Error(`A Node with the name ${this.name} and the status Ready exists already`);
+    }
+    await this.start(changes);
   }
 
   /** Once this resolves, no renewal is under way and none follows. */
@@ -72,7 +85,8 @@ export class Kubelet {
   async #register(manifest: V1Node): Promise<V1Node> {
     const created = await this.#admin.createIfAbsent<V1Node>(NODES, manifest);
     if (created) return created;
-    // A takeover leaves the spec alone, so the uninitialized taint does not come back.
+    // A takeover inherits the spec and the labels: the pod CIDR, a cordon and every taint stay, the uninitialized
+    // taint does not come back, and the kubelet's own --node-labels are ignored.
     const { conditions, nodeInfo } = manifest.status ?? {};
     const adopted = await this.#admin.patch<V1Node>(`${NODES}/${this.name}/status`, {
       metadata: { annotations: manifest.metadata?.annotations },
@@ -83,7 +97,9 @@ export class Kubelet {
 
   async #postReady(status: Readiness): Promise<void> {
     this.#ready = status;
-    await this.#admin.patch(`${NODES}/${this.name}/status`, { status: { conditions: [readyCondition(status)] } });
+    // Marking a Node Unknown is no heartbeat, so that time stays as the kubelet left it.
+    const condition = { ...readyCondition(status), ...(status === "Unknown" && { lastHeartbeatTime: undefined }) };
+    await this.#admin.patch(`${NODES}/${this.name}/status`, { status: { conditions: [condition] } });
   }
 
   async #heartbeat(earlierFailures = 0): Promise<void> {

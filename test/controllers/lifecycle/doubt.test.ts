@@ -30,7 +30,7 @@ test.concurrent.for<[string, any]>([
   ["project-404", { kind: "projectNotFound" }],
 ])("a silent Node is kept while its get meets the fault %s, and deleted after", async ([label, fault]) => {
   const name = `fault-${label}`;
-  const { vm, uid } = await settled(name);
+  const { vm, uid } = await settled(name, { ready: "False" });
   const end = gce.inject({ match: { method: "instances.get", name }, fault });
   gce.deleteVm(vm);
   await eventually(() => {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { Annotation, TaintKey } from "../../../src/kube/well-known.ts";
+import { Annotation, Label, TaintKey } from "../../../src/kube/well-known.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { QUICK, scenes } from "./scenes.ts";
@@ -59,6 +59,68 @@ test.concurrent("a Node is deleted before its VM's replacement boots, which then
     expect((await sandbox.node(vm.name)).metadata.annotations[Annotation.instanceId]).toBe(successor.id),
   );
   expect(await uidOf(vm.name)).not.toBe(uid);
+});
+
+test.concurrent("a VM that runs long before its kubelet joins afresh, with its own labels and no cordon", async () => {
+  const { vm, kubelet, uid } = await settled("spot", { followVm: false, labels: { old: "1" } });
+  await sandbox.admin.merge("/api/v1/nodes/spot", { spec: { unschedulable: true } });
+  await kubelet.silence();
+  const successor = gce.recreateVm(vm, { networkInterfaces: [{ networkIP: "10.128.7.7" }] });
+  await expect(kubelet.join()).rejects.toThrow("exists already");
+  await deleted(vm.name);
+  await kubelet.join({ labels: { new: "1" } });
+  await eventually(async () =>
+    expect((await sandbox.node("spot")).metadata.annotations[Annotation.instanceId]).toBe(successor.id),
+  );
+  const { metadata, spec } = await sandbox.node("spot");
+  expect([metadata.uid === uid, metadata.labels.new, metadata.labels.old, spec.unschedulable]).toEqual([
+    false,
+    "1",
+    undefined,
+    undefined,
+  ]);
+  expect(await reasons("spot")).not.toContain("InstanceReplaced");
+});
+
+test.concurrent(
+  "a stale id keeps the Node of a kubelet that merely pauses, or that is suspended and resumed",
+  async () => {
+    const stale = { annotations: { [Annotation.instanceId]: "1" }, externalCloudProvider: false };
+    const kept = await Promise.all(
+      ["pausing", "resuming"].map(async (name) => {
+        const vm = gce.addVm({ name, ageMs: 60_000 });
+        // Held back, so that the id is still stale when the kubelet falls silent.
+        const labels = { [Label.unmanaged]: "true" };
+        const kubelet = await sandbox.startKubelet({ name, providerID: vm.providerId, labels, ...stale });
+        await kubelet.silence();
+        if (name === "resuming") gce.startVm(gce.stopVm(vm, "SUSPENDED"));
+        return [name, await uidOf(name)];
+      }),
+    );
+    await controlIsDeleted();
+    for (const [name] of kept) {
+      await sandbox.admin.merge(`/api/v1/nodes/${name}`, { metadata: { labels: { [Label.unmanaged]: null } } });
+    }
+    await controlIsDeleted();
+    for (const [name, uid] of kept) expect(await uidOf(name)).toBe(uid);
+  },
+);
+
+test.concurrent("a replacement that has no Node after 10 minutes shows in an event, a metric and doctor", async () => {
+  const vm = gce.addVm({ name: "stillborn", ageMs: 11 * 60_000 });
+  const longAgo = new Date(Date.now() - 12 * 60_000);
+  await sandbox.admin.create("/api/v1/nodes", {
+    metadata: { name: vm.name, annotations: { [Annotation.instanceId]: "1" } },
+    spec: { providerID: vm.providerId },
+    status: { conditions: [{ type: "Ready", status: "Unknown", lastHeartbeatTime: longAgo }] },
+  });
+  await eventually(async () => expect(await reasons(vm.name)).toContain("InstanceWithoutNode"));
+  expect(await sandbox.metricsOf(manager)).toMatch(/^gce_ccm_vms_without_node 1$/m);
+  const doctor = ["doctor", `--kubeconfig=${sandbox.controlPlane.kubeconfig}`, "--controllers=cloud-node-lifecycle"];
+  expect((await sandbox.runCli(doctor)).stdout).toContain(`${vm.providerId} has been running for over 10 minutes`);
+  await sandbox.startKubelet({ name: vm.name });
+  await eventually(async () => expect(await sandbox.metricsOf(manager)).toMatch(/^gce_ccm_vms_without_node 0$/m));
+  expect((await sandbox.runCli(doctor)).stdout).not.toContain("without a Node");
 });
 
 test.concurrent("a Node that the replacement's kubelet takes over during our get is kept and updated", async () => {
@@ -123,4 +185,27 @@ test.concurrent("mass silence is read with lists, not with a get for each Node",
   expect(lists() - before.lists).toBeLessThan(2 * periods);
   expect(allGets() - before.gets).toBeLessThan(names.length / 2);
   expect(await Promise.all(names.map(uidOf))).toEqual(nodes.map(({ uid }) => uid));
+});
+
+test("when a zone answers 404 while its kubelets are cut off, only five Ready Nodes go, and the rest once unready", async () => {
+  await manager.stop();
+  await sandbox.admin.delete("/api/v1/nodes");
+  await sandbox.startManager(QUICK);
+  const names = Array.from({ length: 12 }, (_, index) => `cut-off-${index}`);
+  const nodes = await Promise.all(names.map((name) => settled(name, {}, { zone: gce.zones[1] })));
+  const replaced = await settled("replaced-meanwhile", { followVm: false });
+  const left = async () => (await Promise.all(names.map(uidOf))).filter(Boolean).length;
+  await Promise.all(nodes.map(({ kubelet }) => kubelet.silence()));
+  gce.inject({ match: { method: "instances.get", zone: gce.zones[1] }, fault: { kind: "error", status: 404 } });
+  gce.inject({ match: { method: "instances.list" }, fault: { kind: "omit", names } });
+  await eventually(async () => {
+    const held = (await Promise.all(names.map(reasons))).filter((each) => each.includes("DeletionHeld"));
+    expect([await left(), held.length]).toEqual([7, 7]);
+  });
+  await replaced.kubelet.silence();
+  gce.recreateVm(replaced.vm);
+  await deleted(replaced.vm.name);
+  expect(await left()).toBe(7);
+  await Promise.all(nodes.map(({ kubelet }) => kubelet.setReady("Unknown")));
+  await eventually(async () => expect(await left()).toBe(0));
 });

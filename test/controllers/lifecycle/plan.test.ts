@@ -15,6 +15,12 @@ const USUAL = {
   id: "1",
   outOfServiceTaint: false,
   outOfServiceBy: undefined,
+  braked: false,
+  /** Times on a clock on which the VM started at 1000. */
+  leaseAt: 900,
+  statusAt: 900,
+  rebootAt: undefined,
+  wasSuspended: false,
 };
 
 function verdict(changes) {
@@ -22,18 +28,25 @@ function verdict(changes) {
     ...USUAL,
     ...changes,
   };
+  const { braked, leaseAt, statusAt, rebootAt, wasSuspended } = { ...USUAL, ...changes };
   return judge(
     {
       node: {
         ready,
+        statusPostedAtEpochMs: statusAt,
+        rebootSeenAtEpochMs: rebootAt,
         annotations: { [Annotation.instanceId]: recordedId },
         taints: [
           ...(tainted ? [{ key: TaintKey.shutdown }] : []),
           ...(outOfServiceBy ? [{ key: TaintKey.outOfService, value: outOfServiceBy }] : []),
         ],
       },
-      kubelet: { state, renewedAt },
-      reading: status === "gone" ? { kind: "gone", since: FIRST_404_AT } : { kind: "found", vm: { status, id } },
+      kubelet: { state, renewedAt, lastSignAtEpochMs: leaseAt },
+      braked,
+      reading:
+        status === "gone"
+          ? { kind: "gone", since: FIRST_404_AT }
+          : { kind: "found", vm: { status, id, wasSuspended, startedAtEpochMs: 1000 } },
       vmSeen,
     } as any,
     { outOfServiceTaint },
@@ -50,7 +63,11 @@ test.for<[string, object, object]>([
   ["it does not keep an unready one", { renewedAt: 101, ready: "Unknown" }, { action: "delete" }],
   ["a live kubelet without a VM is alarming", { state: "alive", renewedAt: 101 }, { alarming: true }],
   ["an unbooted replacement frees the Node", { status: "STAGING", id: "2" }, { reason: "vmReplaced" }],
-  ["a booted replacement does not", { status: "RUNNING", id: "2" }, { action: "keep" }],
+  ["so does a running one on which no kubelet has started", { status: "RUNNING", id: "2" }, { reason: "vmReplaced" }],
+  ["a Lease renewed on it keeps the Node", { status: "RUNNING", id: "2", leaseAt: 1001 }, { action: "keep" }],
+  ["past the brake, a 404 keeps a Ready Node", { braked: true }, { action: "keep", braked: true }],
+  ["it does not keep an unready one", { braked: true, ready: "Unknown" }, { action: "delete" }],
+  ["another id is exempt from the brake", { braked: true, status: "RUNNING", id: "2" }, { action: "delete" }],
   ["a restarting VM is no replacement", { status: "STAGING" }, { action: "keep" }],
   ["nor is one with no id on record", { status: "STAGING", recordedId: undefined }, { action: "keep" }],
   ["a stopped VM's Node is tainted", { status: "STOPPED" }, { action: "taint" }],
@@ -71,19 +88,22 @@ const situations = fc.record({
     fc.constantFrom(...UNBOOTED, "RUNNING", "STOPPING", "TERMINATED", "SUSPENDED", "REPAIRING", "NEW_STATUS"),
   ),
   id: fc.constantFrom("1", "2"),
+  braked: fc.boolean(),
+  leaseAt: fc.constantFrom(undefined, 900, 1100),
+  statusAt: fc.constantFrom(undefined, 900, 1100),
+  rebootAt: fc.constantFrom(undefined, 900, 1100),
+  wasSuspended: fc.boolean(),
 });
 const always = (check) => fc.assert(fc.property(situations, check), { numRuns: 2000 });
 
 test("only a silent kubelet's Node is deleted or tainted", () =>
   always((s) => s.state === "silent" || ["keep", "untaint"].includes(verdict(s).action)));
 
-test("a VM that exists costs a Node its place only as an unbooted replacement", () =>
-  always(
-    (s) =>
-      s.status === "gone" ||
-      verdict(s).action !== "delete" ||
-      (UNBOOTED.includes(s.status) && s.recordedId === "1" && s.id === "2"),
-  ));
+const isReplaced = (s) =>
+  s.recordedId === "1" && s.id === "2" && !s.wasSuspended && ![s.leaseAt, s.statusAt, s.rebootAt].includes(1100);
+
+test("a VM that exists costs a silent Node its place exactly when it is a replacement on which no kubelet has run", () =>
+  always((s) => s.status === "gone" || (verdict(s).action === "delete") === (s.state === "silent" && isReplaced(s))));
 
 test("a silent, unready Node whose VM is gone is always deleted", () =>
   always((s) => verdict({ ...s, state: "silent", ready: "Unknown", status: "gone" }).action === "delete"));
@@ -96,7 +116,7 @@ test("a Node is marked out of service exactly when that is on, its VM is off and
     [true, false].every(
       (outOfServiceTaint) =>
         (verdict({ ...s, outOfServiceTaint }).action === "markOutOfService") ===
-        (outOfServiceTaint && s.tainted && s.state === "silent" && s.status === "TERMINATED"),
+        (outOfServiceTaint && s.tainted && s.state === "silent" && s.status === "TERMINATED" && !isReplaced(s)),
     ),
   ));
 

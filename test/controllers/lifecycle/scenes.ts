@@ -35,7 +35,8 @@ export function scenes(sandbox: Awaited<ReturnType<typeof useSandbox>>, project?
     reasons: async (name: string) => (await sandbox.events(name)).map(({ reason }) => reason),
     /** Shows that the controller is deleting Nodes, and lasts longer than a silence takes to show. */
     async controlIsDeleted() {
-      const { vm } = await settled(`control-${project ?? "main"}-${++controls}`);
+      // Not Ready, so that the brake on mass deletions does not hold it.
+      const { vm } = await settled(`control-${project ?? "main"}-${++controls}`, { ready: "False" });
       gce.deleteVm(vm);
       await deleted(vm.name);
     },

@@ -136,3 +136,92 @@ describe("with --enable-multi-project, and no permission to list VMs", () => {
     await initialized("rejected", vm.providerId);
   });
 });
+
+describe("with pod CIDRs from alias ranges", () => {
+  const aliased = (ipCidrRange) => ({ networkInterfaces: [{ aliasIpRanges: [{ ipCidrRange }] }] });
+  let manager;
+  beforeAll(async () => {
+    const flags = [
+      "--controllers=cloud-node,nodeipam",
+      "--allocate-node-cidrs",
+      "--cidr-allocator-type=CloudAllocator",
+    ];
+    await admin.delete("/api/v1/nodes");
+    const { providerId } = gce.addVm({ name: "inherited", ...aliased("10.8.9.0/24") });
+    await admin.create("/api/v1/nodes", {
+      metadata: { name: "inherited" },
+      spec: { providerID: providerId, podCIDRs: ["10.8.8.0/24"] },
+    });
+    manager = await sandbox.startManager([...flags, "--cluster-cidr=10.8.0.0/14", FAST_SWEEPS]);
+  });
+  afterAll(() => manager.stop());
+  const tainted = (name) => eventually(async () => expect(await sandbox.taints(name)).toContain(MISMATCH));
+
+  test.concurrent("a range that changed before our first run taints the Node, with advice that works", async () => {
+    await tainted("inherited");
+    expect((await event("inherited", "PodCIDRMismatch")).message).toContain("/etc/cni/net.d/");
+  });
+
+  test.concurrent("a range that moves to another VM taints the first Node, and both are reported", async () => {
+    const first = await settled({ name: "giver", ...aliased("10.8.1.0/24") });
+    gce.updateVm(first, aliased("10.8.2.0/24"));
+    await settled({ name: "taker", ...aliased("10.8.1.0/24") });
+    await tainted("giver");
+    expect((await event("giver", "CIDROverlap")).message).toContain("taker");
+    expect((await event("taker", "CIDROverlap")).message).toContain("giver");
+    expect(await sandbox.taints("taker")).not.toContain(MISMATCH);
+  });
+
+  test.concurrent(
+    "nothing is said of a new VM until its kubelet runs, and then its inherited taints are named",
+    async () => {
+      const old = gce.addVm({ name: "late", ...aliased("10.8.3.0/24") });
+      const kubelet = await startKubelet({ name: "late", nodeIp: old.internalIp });
+      await initialized("late", old.providerId);
+      await admin.merge(pathOf("late"), {
+        spec: { taints: [{ key: "ToBeDeletedByClusterAutoscaler", effect: "NoSchedule" }] },
+      });
+      const vm = gce.recreateVm(old, aliased("10.8.3.0/24"));
+      await resizeIsNoticed(await settled({ name: "witness", ...aliased("10.8.4.0/24") }), "e2-small");
+      expect((await sandbox.node("late")).metadata.annotations[ID]).toBe(old.id);
+      expect(manager.logs.filter(({ node }) => node === "late")).toEqual([]);
+      await kubelet.start({ nodeIp: vm.internalIp });
+      expect((await event("late", "InstanceReplaced")).message).toContain("ToBeDeletedByClusterAutoscaler");
+    },
+  );
+});
+
+describe("while Compute is unreachable", () => {
+  const { self } = gce;
+  beforeAll(() => {
+    const mend = gce.inject({ fault: { kind: "error", status: 403 } });
+    return mend;
+  });
+  async function start(options, env = {}) {
+    await admin.delete("/api/v1/nodes");
+    const manager = await sandbox.startManager(["--controllers=cloud-node"], { env });
+    onTestFinished(async () => void (await manager.stop()));
+    await startKubelet(options);
+  }
+
+  test.for([
+    ["the Pod is on it", { name: "any-name" }, { NODE_NAME: "any-name" }],
+    ["its providerID says so", { name: self.name, providerID: self.providerId }, {}],
+    ["its zonal DNS name says so", { name: self.hostname }, {}],
+    ["its address says so", { name: self.name, nodeIp: self.internalIp }, {}],
+  ] as const)("the controller's own Node is initialised when %s", async ([, options, env]) => {
+    await start(options, env);
+    await initialized(options.name, self.providerId);
+    expect(await sandbox.node(options.name)).toMatchObject({
+      metadata: { annotations: { [ID]: self.id }, labels: { [TYPE]: self.machineType, [ZONE]: self.zone } },
+      status: { addresses: expect.arrayContaining([internalIp(self.internalIp)]) },
+    });
+  });
+
+  test("a Node that only has this VM's name waits, as do one with another address and a namesake elsewhere", async () => {
+    await start({ name: self.name }, { NODE_NAME: "moved" });
+    await startKubelet({ name: "moved", nodeIp: "10.99.0.1" });
+    await startKubelet({ name: "namesake", providerID: self.providerId.replace(self.zone, C) });
+    for (const name of [self.name, "moved", "namesake"]) await refused(name, "CloudLookupFailed");
+  });
+});

@@ -2,7 +2,15 @@ import type { Instance, NetworkInterface, VmChanges, VmSpec, VmStatus } from "./
 import { resourceAt } from "./links.ts";
 import { type Project, regionOf, type Subnetwork } from "./project.ts";
 import type { Projects } from "./projects.ts";
-import { type MetadataItem, metadataItems, newFingerprint, newMetadata, newResource, unlessEmpty } from "./resource.ts";
+import {
+  type MetadataItem,
+  metadataItems,
+  newFingerprint,
+  newMetadata,
+  newResource,
+  timestamp,
+  unlessEmpty,
+} from "./resource.ts";
 
 const PADDING_KEY = "simulated-padding";
 const HALTED: readonly VmStatus[] = ["TERMINATED", "STOPPED", "SUSPENDED"];
@@ -13,6 +21,16 @@ const STANDARD_SCHEDULING = {
   preemptible: false,
   provisioningModel: "STANDARD",
 };
+
+function timestampsAfter(instance: Instance, status: VmStatus, ageMs: number | undefined): Partial<Instance> {
+  if (ageMs !== undefined) return { creationTimestamp: timestamp(ageMs), lastStartTimestamp: timestamp(ageMs) };
+  if (status === "RUNNING") {
+    const wasUp = instance.lastStartTimestamp && ["RUNNING", "PENDING_STOP", "REPAIRING"].includes(instance.status);
+    return wasUp ? {} : { lastStartTimestamp: timestamp() };
+  }
+  if (status === instance.status || !HALTED.includes(status)) return {};
+  return status === "SUSPENDED" ? { lastSuspendedTimestamp: timestamp() } : { lastStopTimestamp: timestamp() };
+}
 
 /** Makes the API's JSON for VMs, and hands out their addresses. */
 export class InstanceBuilder {
@@ -57,6 +75,7 @@ export class InstanceBuilder {
     return {
       ...instance,
       status,
+      ...timestampsAfter(instance, status, changes.ageMs),
       cpuPlatform: HALTED.includes(status) ? "Unknown CPU Platform" : "Intel Broadwell",
       ...(machineType && { machineType: `${instance.zone}/machineTypes/${machineType}` }),
       ...(networkInterfaces && {

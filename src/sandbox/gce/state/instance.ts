@@ -60,6 +60,10 @@ export interface Instance extends Resource {
   readonly machineType: string;
   readonly status: VmStatus;
   readonly cpuPlatform: string;
+  /** Resuming sets it too. */
+  readonly lastStartTimestamp?: string | undefined;
+  readonly lastStopTimestamp?: string | undefined;
+  readonly lastSuspendedTimestamp?: string | undefined;
   readonly hostname?: string;
   readonly networkInterfaces?: readonly NetworkInterface[];
   readonly scheduling: Scheduling;
@@ -80,6 +84,8 @@ export interface VmChanges {
    * A `subnetwork` alone, as the link of one in any project, also decides the network and the IP.
    */
   networkInterfaces?: readonly NetworkInterface[];
+  /** Makes the VM seem to have been created and started this long ago. */
+  ageMs?: number;
   scheduling?: Scheduling;
   tags?: readonly string[];
   labels?: Readonly<Record<string, string>>;

@@ -26,8 +26,8 @@ export function newFingerprint(): string {
 }
 
 /** RFC 3339 with a Pacific offset, as Compute writes it. */
-export function timestamp(): string {
-  return new Date(Date.now() - 8 * 3_600_000).toISOString().replace("Z", "-08:00");
+export function timestamp(agoMs = 0): string {
+  return new Date(Date.now() - agoMs - 8 * 3_600_000).toISOString().replace("Z", "-08:00");
 }
 
 /** The fields that every new resource has. `path` starts with `projects/` and ends in its name. */

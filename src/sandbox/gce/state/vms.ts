@@ -102,7 +102,18 @@ export function createVmControl(projects: Projects): VmControl {
       const vm = requireVm(ref);
       const project = projects.require(vm.project);
       deleteVm(vm);
-      const fresh = { ...vm.instance, id: newId(), creationTimestamp: timestamp(), status: "RUNNING" as const };
+      const history = {
+        lastStartTimestamp: undefined,
+        lastStopTimestamp: undefined,
+        lastSuspendedTimestamp: undefined,
+      };
+      const fresh = {
+        ...vm.instance,
+        ...history,
+        id: newId(),
+        creationTimestamp: timestamp(),
+        status: "RUNNING" as const,
+      };
       return store(project, vm.zone, builder.change(project, vm.zone, fresh, changes ?? {}));
     },
     onVmChange(listener) {
