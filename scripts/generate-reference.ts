@@ -16,7 +16,8 @@ const ENVIRONMENT = {
   CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE:
     "The Compute API, when gce.conf sets no `api-endpoint`. The same rules apply to it.",
   CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER: "Cloud Resource Manager, which only `gce-ccm doctor` calls.",
-  GCE_METADATA_HOST: "The metadata server, as `HOST` or `HOST:PORT`.",
+  GCE_METADATA_HOST:
+    "The metadata server, as `HOST` or `HOST:PORT`, with an IPv6 address in brackets. The default is `169.254.169.254`, or `[fd20:ce::254]` if only that can be reached, as on an IPv6-only VM.",
   GOOGLE_APPLICATION_CREDENTIALS: "The credentials file that `token-url = nil` uses.",
   SPOTINST_TOKEN: "The API token for [Spotinst](spotinst.md). With it, no credentials file is read.",
   SPOTINST_ACCOUNT: "The Spotinst account, such as `act-12345678`.",
@@ -25,8 +26,11 @@ const ENVIRONMENT = {
   GCE_CCM_SPOTINST_FLAVOUR: "The default `--spotinst-flavour`: `gcp` or `aws`.",
   GCE_CCM_SPOTINST_ENDPOINT:
     "The Spotinst API, in place of `https://api.spotinst.io`. It must be https, or plain http to loopback.",
-  HTTPS_PROXY: "The proxy for the Compute, Kubernetes and Spotinst APIs.",
-  NO_PROXY: "The hosts that are reached without the proxy.",
+  HTTPS_PROXY:
+    "The proxy for the Compute, Kubernetes and Spotinst APIs, as a URL or `HOST:PORT`. Loopback and the metadata server are never proxied.",
+  HTTP_PROXY: "The proxy for an API server that is reached by plain http.",
+  NO_PROXY:
+    "The hosts that are reached without the proxy, as in client-go: a comma-separated list of ranges (`10.96.0.0/12`), addresses, domains with their subdomains (`example.com`), subdomains alone (`.example.com`) or `*`. An address or domain may have a port. The three proxy variables are read in lower case when unset or empty in upper case. Google's library, which fetches tokens under `token-url = nil`, matches only whole host names and `.example.com`.",
   KUBERNETES_SERVICE_HOST:
     "The API server, when there is no `--kubeconfig` or `--master`. The kubelet sets it in each Pod.",
   KUBERNETES_SERVICE_PORT: "The port of that server.",

@@ -1,14 +1,18 @@
 import { instance as gaxios } from "gaxios";
-import { instance, project } from "gcp-metadata";
+import { HOST_ADDRESS, instance, project } from "gcp-metadata";
 import { abortable, withDeadline } from "../runtime/abort.ts";
 import { excerpt, messageOf } from "../runtime/text.ts";
+import { addressFallback } from "./metadata-address.ts";
 
 /** The library has no time-out of its own on GCE. This leaves room for its retries. */
 const DEADLINE_MS = 5000;
+/** Where an IPv6-only VM finds the server. The library knows only the IPv4 address. */
+const IPV6_ADDRESS = "http://[fd20:ce::254]";
 
 // The library would send these requests, and so the VM's token, through HTTPS_PROXY. The bundle
 // holds a private copy of gaxios, so no other program's defaults are changed.
 gaxios.defaults.noProxy = [/\/computeMetadata\/v1\//];
+gaxios.interceptors.request.add({ resolved: addressFallback(HOST_ADDRESS, IPV6_ADDRESS) });
 
 export class MetadataError extends Error {
   override readonly name = "MetadataError";

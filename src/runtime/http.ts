@@ -1,8 +1,8 @@
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
-import { Agent, type Dispatcher, EnvHttpProxyAgent, ProxyAgent } from "undici";
-import { isLoopbackHost } from "../config/cidr.ts";
+import { Agent, type Dispatcher, ProxyAgent } from "undici";
 import { withDeadline } from "./abort.ts";
+import { proxyFor } from "./proxy.ts";
 
 /** Far above the largest real reply, an unmasked page of 500 VMs (about 50 MB). */
 const MAX_REPLY_BYTES = 256 * 1024 * 1024;
@@ -33,18 +33,18 @@ export interface HttpReply {
   readonly retryAfterMs: number | undefined;
 }
 
-/** Pooled connections to one server, through `HTTPS_PROXY` unless it is on loopback. */
+/** Pooled connections to one server, through `proxyUrl` or else the proxy that the environment names for it. */
 export class HttpClient {
   private readonly base: URL;
   private readonly dispatcher: Dispatcher;
 
   constructor(baseUrl: string, options: { tls?: TlsOptions; proxyUrl?: string | undefined } = {}) {
     this.base = new URL(baseUrl);
-    const { tls = {}, proxyUrl } = options;
+    const { tls = {} } = options;
+    const proxyUrl = options.proxyUrl || proxyFor(this.base, process.env);
     const pool = { keepAliveTimeout: 50_000, headersTimeout: 0, bodyTimeout: 0 };
     if (proxyUrl) this.dispatcher = new ProxyAgent({ ...pool, uri: proxyUrl, requestTls: tls });
-    else if (isLoopbackHost(this.base.hostname)) this.dispatcher = new Agent({ ...pool, connect: tls });
-    else this.dispatcher = new EnvHttpProxyAgent({ ...pool, connect: tls });
+    else this.dispatcher = new Agent({ ...pool, connect: tls });
   }
 
   /** The deadline covers the whole exchange, body included. */
