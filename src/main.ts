@@ -3,6 +3,7 @@ import { Command } from "commander";
 import { autoscalerCommand } from "./cli/autoscaler.ts";
 import { demoCommand } from "./cli/demo.ts";
 import { doctorCommand } from "./cli/doctor.ts";
+import { exitWhenFlushed, failAtExitIfOutputIsLost } from "./cli/exit.ts";
 import { explainCommand } from "./cli/explain.ts";
 import { groupsCommand } from "./cli/groups/command.ts";
 import { instancesCommand } from "./cli/instances.ts";
@@ -35,8 +36,7 @@ function usage(): string {
   ].join("\n");
 }
 
-// A reader such as `head` may leave early.
-process.stdout.on("error", () => process.exit(process.exitCode));
+failAtExitIfOutputIsLost();
 
 try {
   const argv = process.argv.slice(2);
@@ -49,4 +49,4 @@ try {
   process.exitCode = 1;
 }
 // A request that was given up on, such as one to a silent metadata server, must not keep us here.
-process.stdout.write("", () => process.exit());
+await exitWhenFlushed();

@@ -1,7 +1,9 @@
-import { destination, pino, stdTimeFunctions } from "pino";
+import { pino, stdTimeFunctions } from "pino";
 import type { Logger } from "./runtime.ts";
 
 export type LogLevel = "warn" | "info" | "debug" | "trace";
+
+const MAX_UNREAD_BYTES = 16 * 1024 * 1024;
 
 /** Installers pass `--v=2` or `--v=4` as a matter of course, so those must stay quiet enough. */
 export function levelOf(verbosity: number): LogLevel {
@@ -11,12 +13,17 @@ export function levelOf(verbosity: number): LogLevel {
 
 /** Logs go to standard error: JSON lines, or readable text on a terminal. */
 export async function createLogger(level: LogLevel): Promise<Logger> {
-  const stream = process.stderr.isTTY
-    ? (await import("pino-pretty")).default({ destination: 2, sync: true, singleLine: true })
-    : destination({ fd: 2, sync: true });
+  const pretty = process.stderr.isTTY ? (await import("pino-pretty")).prettyFactory({ singleLine: true }) : undefined;
+  const stream = { write: (line: string): void => writeLine(pretty?.(line) ?? line) };
   const logger: Logger = pino<never, false>(
     { level, base: null, timestamp: stdTimeFunctions.isoTime, formatters: { level: (label) => ({ level: label }) } },
     stream,
   );
   return logger;
+}
+
+/** A line that cannot be written is an error of the stream, and never of the work that logged it. */
+function writeLine(line: string): void {
+  if (process.stderr.writableLength < MAX_UNREAD_BYTES) process.stderr.write(line);
+  else process.stderr.emit("error", new Error("its reader fell too far behind"));
 }

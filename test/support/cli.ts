@@ -1,4 +1,6 @@
-import { execFile } from "node:child_process";
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, openSync } from "node:fs";
 
 export interface CliOptions {
   /** Added to this process's environment; `undefined` unsets a variable. */
@@ -18,4 +20,27 @@ export function runCli(args: readonly string[], { env, cwd, input }: CliOptions 
     );
     child.stdin!.on("error", () => {}).end(input); // The command may end without reading it.
   });
+}
+
+export type Breakage = "closed" | "full";
+
+/** Starts the built command with output that cannot be written: its reader has left, or its disk is full. */
+export function startBrokenCli(
+  args: readonly string[],
+  broken: { stdout?: Breakage; stderr?: Breakage },
+  { env, cwd }: CliOptions = {},
+) {
+  const full = openSync("/dev/full", "w");
+  const child = spawn(process.execPath, [process.env.GCE_CCM_TEST_COMMAND!, ...args], {
+    env: { ...process.env, ...env },
+    cwd,
+    timeout: 85_000,
+    stdio: ["ignore", broken.stdout === "full" ? full : "pipe", broken.stderr === "full" ? full : "pipe"],
+  });
+  closeSync(full);
+  let stderr = "";
+  child.stdout?.resume();
+  child.stderr?.on("data", (data) => (stderr += data));
+  for (const name of ["stdout", "stderr"] as const) if (broken[name] === "closed") child[name]!.destroy();
+  return { child, ended: once(child, "close").then(([code]) => ({ code, stderr })) };
 }

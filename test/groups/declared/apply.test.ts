@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { startGceSimulator } from "../../../src/sandbox/gce/simulator.ts";
-import { runCli } from "../../support/cli.ts";
+import { runCli, startBrokenCli } from "../../support/cli.ts";
 import { useScratchFolders } from "../../support/scratch.ts";
 
 const newFolder = useScratchFolders();
@@ -142,4 +142,18 @@ test.concurrent("a BOM is accepted, and a file that is too large or not UTF-8 is
   expect(await runOn("\ufeffgroups: []\r\n", "plan")).toMatchObject(OK);
   expect(await runOn("#".repeat(2 ** 20 + 1), "plan")).toMatchObject(failure("larger than 1 MiB"));
   expect(await runOn(Buffer.from("groups: []", "utf16le"), "plan")).toMatchObject(failure("Save it as UTF-8"));
+});
+
+test.concurrent.for([
+  ["piped", { stdout: "closed" }, /standard output.*EPIPE/],
+  ["filled", { stdout: "full" }, /standard output.*ENOSPC/],
+  ["mute", { stdout: "closed", stderr: "closed" }, /^$/],
+  ["unlogged", { stderr: "full" }, /^$/],
+] as const)("apply runs to its end and then fails, when its output is lost: %s", async ([name, broken, message]) => {
+  const cwd = newFolder();
+  writeFileSync(join(cwd, "g.yaml"), stringify({ groups: [group(name)] }));
+  const { ended } = startBrokenCli(["groups", "apply", "-f", "g.yaml", "-v", "6"], broken, { cwd, env: gce.env });
+  const { code, stderr } = await ended;
+  expect([code, writes(name)]).toEqual([1, ["insert"]]);
+  expect(stderr).toMatch(message);
 });
