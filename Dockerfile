@@ -9,12 +9,13 @@ RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY tsconfig.json ./
 COPY scripts scripts
 COPY src src
-# /cloud-controller-manager is the command that upstream's manifests name.
+# /cloud-controller-manager and /go-runner are the commands that upstream's manifests name.
 RUN node --import tsx scripts/build.ts \
   && mkdir -p /image/opt /image/usr/local/bin \
   && mv dist /image/opt/gce-ccm \
   && ln -s /opt/gce-ccm/main.js /image/usr/local/bin/gce-ccm \
-  && ln -s /opt/gce-ccm/main.js /image/cloud-controller-manager
+  && ln -s /opt/gce-ccm/main.js /image/cloud-controller-manager \
+  && ln -s /opt/gce-ccm/main.js /image/go-runner
 COPY LICENSE /image/opt/gce-ccm/
 
 FROM ${RUNTIME_IMAGE}

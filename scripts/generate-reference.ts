@@ -89,6 +89,7 @@ The flags and the file are checked before anything starts, and all their faults 
 - \`_\` may stand for \`-\` in a name.
 - A repeated flag keeps its last value. A list is comma-separated: its first use replaces the default, and later uses add to it.
 - An empty value unsets a flag that has no default.
+- The program's path before the flags is ignored with a warning, as are \`/go-runner\` and its flags before that path.
 - A duration is one or more numbers, each with a unit of \`ns\`, \`us\`, \`ms\`, \`s\`, \`m\` or \`h\`: \`1m30s\`, \`1.5h\`.
 
 ${FLAG_GROUPS.map(flagSection).join("\n\n")}
@@ -100,7 +101,7 @@ ${table(
   Object.entries(CONTROLLER_ALIASES).map((names) => names.map(code)),
 )}
 
-The first entry of \`--controllers\` that names a controller decides whether it runs. One that is not named runs only if the list holds \`*\`, so \`*,-route\` runs all but one and \`-route\` runs none.
+A controller that is turned off by name or alias never runs, whatever the order of the entries and however often \`--controllers\` is given. Turning on an unknown controller is refused; turning one off gets a warning. One that is not named runs only if the list holds \`*\`, so \`*,-route\` runs all but one and \`-route\` runs none.
 
 | Case | Outcome |
 | --- | --- |

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { isDeepStrictEqual, promisify } from "node:util";
 import { stringify } from "yaml";
 import { DEFAULT_FLAGS } from "../src/config/command-line.ts";
-import type { ControllerName } from "../src/config/controllers.ts";
+import { CONTROLLER_ALIASES, type ControllerName } from "../src/config/controllers.ts";
 import { type KubeNeed, kubeNeedsOf } from "../src/manager/permissions.ts";
 import { condaProgram } from "../src/sandbox/programs/conda.ts";
 import { CONTROLLERS, IAM_ROLES } from "./iam-roles.ts";
@@ -27,7 +27,12 @@ export async function renderChart(...values: string[]): Promise<string> {
 /** Each generated file's path in manifests/, and how to make it. The chart reads the first. */
 export const GENERATED: Readonly<Record<string, () => Promise<string>>> = {
   "chart/needs.yaml": async () =>
-    yamlFile({ acting: needsTable(false), dryRun: needsTable(true), autoscaler: securePortNeeds() }),
+    yamlFile({
+      acting: needsTable(false),
+      dryRun: needsTable(true),
+      autoscaler: securePortNeeds(),
+      aliases: CONTROLLER_ALIASES,
+    }),
   "gce-ccm.yaml": async () => HEADER + (await renderChart()),
   "gce-ccm-dry-run.yaml": async () => HEADER + (await renderChart("dryRun=true")),
   ...Object.fromEntries(

@@ -10,6 +10,7 @@ import { instancesCommand } from "./cli/instances.ts";
 import { managerCommand } from "./cli/manager.ts";
 import { table } from "./cli/output.ts";
 import { ConfigError } from "./config/errors.ts";
+import { withoutLauncher } from "./config/launcher.ts";
 import { messageOf, printable } from "./runtime/text.ts";
 
 const program = new Command("gce-ccm")
@@ -40,9 +41,10 @@ failAtExitIfOutputIsLost();
 
 try {
   const argv = process.argv.slice(2);
+  const { args } = withoutLauncher(argv);
   // The controller manager's own flags follow Go's syntax, which commander does not parse.
-  if (/^[a-z]/i.test(argv[0] ?? "") && argv[0] !== "help") await program.parseAsync(argv, { from: "user" });
-  else await managerCommand(argv.length === 0 || argv[0] === "help" ? ["--help"] : argv, usage);
+  if (/^[a-z]/i.test(args[0] ?? "") && args[0] !== "help") await program.parseAsync(args, { from: "user" });
+  else await managerCommand(argv.length === 0 || args[0] === "help" ? ["--help"] : argv, usage);
 } catch (error) {
   const faults = error instanceof ConfigError ? error.faults : [messageOf(error)];
   for (const fault of faults) process.stderr.write(`gce-ccm: ${printable(fault)}\n`);

@@ -189,3 +189,9 @@ autoscaler:
       - get
     namespace: kube-system
     name: extension-apiserver-authentication
+aliases:
+  cloud-node-controller: cloud-node
+  cloud-node-lifecycle-controller: cloud-node-lifecycle
+  node-ipam-controller: nodeipam
+  node-route-controller: route
+  service-lb-controller: service

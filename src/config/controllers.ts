@@ -57,23 +57,36 @@ export function resolveControllers({ flags, given }: CommandLine, findings: Find
   return running;
 }
 
-/** Whether each controller that is named is on. Its first mention decides. */
-function namedControllers(entries: readonly string[], { faults }: Findings): Map<string, boolean> {
-  const named = new Map<string, boolean>();
-  for (const entry of entries) {
+/**
+ * Whether each controller that is named is on. Off wins wherever it stands, so that an operator can
+ * stop a controller by adding to a list that an installer wrote.
+ */
+function namedControllers(entries: readonly string[], { faults, warnings }: Findings): Map<string, boolean> {
+  const on = new Set<string>();
+  const off = new Set<string>();
+  for (const entry of new Set(entries)) {
     if (entry === "*") continue;
     const typed = entry.replace(/^-/, "");
     const name = CANONICAL.get(typed);
-    if (name === undefined) {
-      const nearest = nearestName(typed, [...CANONICAL.keys()]);
-      const fix = nearest ? `Did you mean ${nearest}?` : `Choose from ${CONTROLLERS.join(", ")}.`;
-      faults.push(`--controllers: ${quoted(typed)} is not in the list of known controllers. ${fix}`);
-    } else if (!named.has(name)) {
-      named.set(name, typed === entry);
-      if (typed === entry && name in GKE_CONTROLLER_ALIASES) {
-        faults.push(`--controllers: ${name} works only on GKE. Remove it from the list.`);
-      }
+    if (name !== undefined) (typed === entry ? on : off).add(name);
+    else if (typed === entry) {
+      faults.push(`--controllers: ${quoted(entry)} is not in the list of known controllers. ${advice(typed, "")}`);
+    } else {
+      warnings.push(
+        `--controllers: ${quoted(entry)} is ignored and turns nothing off, as no controller has that name. ${advice(typed, "-")}`,
+      );
     }
   }
-  return named;
+  for (const name of on) {
+    if (off.has(name)) warnings.push(`${name} does not run, as --controllers turns it both on and off.`);
+    else if (name in GKE_CONTROLLER_ALIASES) {
+      faults.push(`--controllers: ${name} works only on GKE. Remove it from the list.`);
+    }
+  }
+  return new Map([...on, ...off].map((name) => [name, !off.has(name)]));
+}
+
+function advice(typed: string, sign: string): string {
+  const nearest = nearestName(typed, [...CANONICAL.keys()]);
+  return nearest ? `Did you mean ${sign}${nearest}?` : `Choose from ${CONTROLLERS.join(", ")}.`;
 }

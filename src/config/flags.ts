@@ -38,7 +38,7 @@ const general = {
   controllers: {
     type: list,
     default: "*",
-    help: "The controllers to run: `*` for all, `NAME` to add one, `-NAME` to leave one out.",
+    help: "The controllers to run: `*` for all, `NAME` to add one, `-NAME` to turn one off whatever else is listed.",
   },
   "cluster-name": {
     type: text,
@@ -244,6 +244,10 @@ const ignored = {
 
 /** Ignoring one of these loses a convenience or lets fewer clients in. */
 const warned = {
+  "enable-discrete-port-forwarding": {
+    ...off,
+    help: "An external forwarding rule takes the range from the Service's lowest port to its highest. Its firewall rule admits only the Service's ports.",
+  },
   "enable-l4-lb-annotations": { ...off, help: "Services are not annotated with their target pool or backend service." },
   "enable-l4-ilb-fine-grained-lock": { ...off, help: "It tunes locking only; the load balancers are the same." },
   "enable-l4-deny-firewall-rollback-cleanup": {

@@ -4,6 +4,7 @@ import { formatDuration } from "./duration.ts";
 import { ConfigError } from "./errors.ts";
 import type { Flags } from "./flags.ts";
 import { readGceConfig, type Environment, type GceConfig } from "./gce-config.ts";
+import { withoutLauncher } from "./launcher.ts";
 import { quoted, type Findings } from "./messages.ts";
 import { resolvePodNetwork, type PodNetwork } from "./pod-network.ts";
 import { boolean } from "./value-types.ts";
@@ -27,7 +28,7 @@ export type LoadedSettings =
   | { kind: "run"; settings: Settings; warnings: string[]; positionals: string[] };
 
 /**
- * Reads the arguments (without the program's name) and the gce.conf that they name.
+ * Reads the arguments and the gce.conf that they name.
  * A subcommand may have positionals, needs no `--cloud-provider`, and takes its default
  * `--cloud-config` from `GCE_CCM_CLOUD_CONFIG`.
  * @throws {ConfigError} with the faults of the flags and of the file together.
@@ -37,8 +38,11 @@ export async function loadSettings(
   env: Environment,
   { subcommand = false }: { subcommand?: boolean } = {},
 ): Promise<LoadedSettings> {
-  const findings: Findings = { faults: [], warnings: [] };
-  const commandLine = parseCommandLine(argv, findings);
+  // A subcommand's first word may be the name of a Node or a Service.
+  const { args, warnings } =
+    subcommand && /^\w/.test(argv[0] ?? "") ? { args: argv, warnings: [] } : withoutLauncher(argv);
+  const findings: Findings = { faults: [], warnings: [...warnings] };
+  const commandLine = parseCommandLine(args, findings);
   const { given, positionals } = commandLine;
   let { flags } = commandLine;
   if (flags.help) return { kind: "help" };

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { runCli } from "../support/cli.ts";
+import { runCli, startBrokenCli } from "../support/cli.ts";
 import { useScratchFolders } from "../support/scratch.ts";
 
 const scratch = useScratchFolders();
@@ -41,3 +41,15 @@ test("outside a Pod, it never falls back to the user's own kubeconfig", async ()
   expect(code).toBe(1);
   expect(stderr).toContain("pass --kubeconfig");
 });
+
+test.concurrent.for(["--version", "groups --help"])("%s fails if it could not be written", async (line) => {
+  expect(await startBrokenCli(line.split(" "), { stdout: "full" }).ended).toEqual({
+    code: 1,
+    stderr: expect.stringMatching(/^gce-ccm: standard output.*ENOSPC.*\n$/),
+  });
+});
+
+test.concurrent.for(["cloud-controller-manager --version", "/go-runner /cloud-controller-manager groups --help"])(
+  "%s is run as if the program were not named",
+  async (line) => expect(await runCli(line.split(" "))).toMatchObject({ code: 0, stderr: "" }),
+);

@@ -54,7 +54,18 @@ test.each([
   ["--controllers=*,-nodeipam --allocate-node-cidrs=false", [...NODES, SERVICES], [/no --cluster-cidr/]],
   ["--cluster-cidr=10.4.0.0/14", [...NODES, ROUTES, SERVICES], []],
   ["--controllers=cloud-node,cloud-node-lifecycle-controller", NODES, []],
-  ["--controllers=service,-service-lb-controller,-cloud-node,cloud-node", [SERVICES], []],
+  ["--controllers=service,-service-lb-controller,-cloud-node,cloud-node", [], [/both/, /both/, /nothing to run/]],
+  [
+    "--controllers=service,cloud-node-controller --controllers -cloud-node",
+    [SERVICES],
+    [/cloud-node-controller.*both/],
+  ],
+  ["--controllers=-cloud-node --controllers=service,cloud-node", [SERVICES], [/both on and off/]],
+  ["--controllers=service,route,-route", [SERVICES], [/both/]],
+  ["--controllers=service,gke-service,-gke-service", [SERVICES], [/both/]],
+  ["--controllers=service,-node-csr-approval", [SERVICES], [/"-node-csr-approval" is ignored/]],
+  ["--controllers=service,-services", [SERVICES], [/turns nothing off.*Did you mean -service\?/]],
+  ["--controllers=service --enable-discrete-port-forwarding", [SERVICES], [/forwarding is ignored/]],
   ["--controllers=-route,*,-gke-service,-gkenetworkparamset", [...NODES, SERVICES], []],
   ["--controllers=-route", [], [/nothing to run/]],
   ["--controllers=service,nodeipam", [SERVICES], [/needs --allocate-node-cidrs/]],
@@ -66,6 +77,38 @@ test.each([
     controllers,
     warnings: warnings.map((warning) => expect.stringMatching(warning)),
   });
+});
+
+test.each([
+  ["/cloud-controller-manager", /"\/cloud-controller-manager"/],
+  ["/usr/local/bin/gce-ccm", /gce-ccm/],
+  ["./gcp-cloud-controller-manager", /gcp-cloud/],
+  ["/go-runner --redirect-stderr=true /cloud-controller-manager", /go-runner.*--redirect-stderr/],
+  ["/go-runner -log-file /var/log/ccm -also-stdout /bin/anything", /-log-file.*standard error/],
+  ["/kube-log-runner --flush-interval 5s -- /cloud-controller-manager", /kube-log-runner/],
+  ["--log-file=/var/log/ccm.log --also-stdout=false /cloud-controller-manager", /--log-file/],
+])("%s before the flags is ignored with a warning, by subcommands too", async (start, warning) => {
+  for (const subcommand of [false, true]) {
+    const argv = [...start.split(" "), "--cloud-provider=gce", "--controllers=service"];
+    expect(await run(argv, {}, { subcommand })).toMatchObject({
+      controllers: [SERVICES],
+      positionals: [],
+      warnings: [expect.stringMatching(warning)],
+    });
+  }
+});
+
+test.each([
+  ["/etc/gce.conf", /Unexpected argument/],
+  ["/go-runner --dry-run /cloud-controller-manager", /Unexpected argument/],
+  ["--dry-run /cloud-controller-manager", /Unexpected argument/],
+  ["--log-file=/var/log/ccm.log", /Unknown flag/],
+])("%s is not taken for a launcher", async (start, fault) => {
+  await expect(run([...start.split(" "), "--cloud-provider=gce"])).rejects.toThrow(fault);
+});
+
+test("a Node that is named like the program stays a subcommand's argument", async () => {
+  expect((await run(["gce-ccm"], {}, { subcommand: true })).positionals).toEqual(["gce-ccm"]);
 });
 
 test("ranges keep their order, and each family has its mask size", async () => {
@@ -93,7 +136,7 @@ test.each([
   ["--cloud-provider=", /--cloud-provider is missing/],
   ["--cloud-provider=external", /Pass --cloud-provider=gce/],
   ["--leader-elect false", /as in --leader-elect=false/],
-  ["--controllers=*,-routes", /"routes" is not in the list of known controllers. Did you mean route\?/],
+  ["--controllers=*,routes", /"routes" is not in the list of known controllers. Did you mean route\?/],
   ["--controllers=*,gke-service", /only on GKE/],
   ["--controllers=route", /needs --cluster-cidr/],
   ["--configure-cloud-routes", /needs --cluster-cidr/],

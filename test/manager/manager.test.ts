@@ -11,6 +11,7 @@ import { freePort } from "../../src/sandbox/free-port.ts";
 import { NODES } from "../../src/sandbox/kube/admin.ts";
 import { clientCertificate, serverCertificate } from "../../src/sandbox/kube/certificates.ts";
 import { QUICK, scenes } from "../controllers/lifecycle/scenes.ts";
+import { startBrokenCli } from "../support/cli.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";
 import { INSTALLERS } from "./installers.ts";
@@ -100,6 +101,23 @@ test.for(INSTALLERS)("$name's command line and gce.conf initialise a Node", asyn
   expect(lines.find((line) => line.includes("Controllers started"))).toContain("service-lb-controller");
   expect(await child.stop("SIGTERM")).toEqual({ code: 0, signal: null });
   expect(gce.rejected).toEqual([]);
+});
+
+test("with KubeOne's arguments and a log on a full disk, it initialises a Node, and fails only once stopped", async () => {
+  const args = [
+    ..."/go-runner --redirect-stderr=true /cloud-controller-manager --cloud-provider=gce --v=2".split(" "),
+    "--controllers=*,-node-ipam-controller,-node-route-controller",
+    `--kubeconfig=${kubeconfig}`,
+    "--secure-port=0",
+  ];
+  const { child, ended } = startBrokenCli(args, { stderr: "full" }, { env: gce.env });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  const { vm } = await sandbox.join({ name: "unlogged" });
+  onTestFinished(async () => void (await admin.delete(`/api/v1/nodes/${vm.name}`)));
+  await Promise.race([initialised(vm.name), ended]);
+  expect(child.exitCode).toBeNull();
+  child.kill("SIGTERM");
+  expect((await ended).code).toBe(1);
 });
 
 test("controllers write as their own account, which is created, though the main identity has a certificate", async () => {

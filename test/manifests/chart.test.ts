@@ -1,5 +1,7 @@
+import { readFileSync } from "node:fs";
 import { beforeAll, expect, test } from "vitest";
 import { GENERATED, renderChart } from "../../scripts/manifests.ts";
+import { CONTROLLER_ALIASES } from "../../src/config/controllers.ts";
 import { loadSettings } from "../../src/config/settings.ts";
 import { computeNeedsOf, kubeNeedsOf } from "../../src/manager/permissions.ts";
 import { VERSION } from "../../src/runtime/version.ts";
@@ -23,10 +25,10 @@ const NODES_ONLY = "controllers={cloud-node-controller,cloud-node-lifecycle-cont
 const AUTOSCALER = "autoscaler.enabled=true,autoscaler.tlsSecretName=tls";
 const GROUP = "autoscaler.groups[0].id=sig-1a,autoscaler.groups[0].max=3";
 
-async function settingsOf(objects) {
+async function settingsOf(objects, warnings: RegExp[] = []) {
   const loaded = await loadSettings([...podOf(objects).containers[0].args, "--cloud-config="], {});
   if (loaded.kind !== "run") throw new Error(`The arguments ask for ${loaded.kind}.`);
-  expect(loaded.warnings).toEqual([]);
+  expect(loaded.warnings).toEqual(warnings.map((warning) => expect.stringMatching(warning)));
   return loaded.settings;
 }
 
@@ -76,6 +78,29 @@ test.each([
 ])("with %s, RBAC is what the arguments need, no more and no less", async (value) => {
   const objects = await render(value);
   expect(granted(objects)).toEqual(rights(kubeNeedsOf(await settingsOf(objects))));
+  expect(rightsIn(installationFor([...podOf(objects).containers[0].args, "--leader-elect"]).grants)).toEqual(
+    granted(objects),
+  );
+});
+
+test("the runbook's emergency stop ends deletions, takes the right to delete, and changes nothing else", async () => {
+  const runbook = readFileSync(new URL("../../docs/troubleshooting.md", import.meta.url), "utf8");
+  const [, value] = /^helm upgrade .*--reuse-values --set '(.*lifecycle.*)'$/m.exec(runbook)!;
+  const objects = await render(NODES_ONLY, value!);
+  expect([...(await settingsOf(objects, [/both on and off/])).controllers]).toEqual(["cloud-node-controller"]);
+  expect(granted(await render(NODES_ONLY))).toContain("delete /nodes */*");
+  expect(granted(objects)).not.toContain("delete /nodes */*");
+});
+
+test.each([
+  ...Object.entries(CONTROLLER_ALIASES).map(([name, alias]) => [name, `--controllers=-${alias}`]),
+  ["cloud-node-lifecycle-controller", "--controllers=-cloud-node-lifecycle\\,*"],
+  ["service-lb-controller", "--controllers,route\\, -service-lb-controller,--cluster-name,blue"],
+])("%s neither runs nor has rights with the extra arguments %s", async (name, extra) => {
+  const objects = await render(`${POOL},${ROUTES}`, `extraArgs={${extra}}`);
+  const settings = await settingsOf(objects, [/both on and off/]);
+  expect([...settings.controllers]).toEqual(Object.keys(CONTROLLER_ALIASES).filter((other) => other !== name));
+  expect(granted(objects)).toEqual(rights(kubeNeedsOf(settings)));
   expect(rightsIn(installationFor([...podOf(objects).containers[0].args, "--leader-elect"]).grants)).toEqual(
     granted(objects),
   );

@@ -48,17 +48,25 @@ export function installationFor(args: readonly string[], rules?: readonly V1Poli
   // The shipped roles cannot ask for other accounts' tokens.
   const ownRules = rules ?? (isOn("use-service-account-credentials") && !isOn("dry-run") ? KOPS_RULES : undefined);
   const all = [...flags, ...args];
-  const chosen = flagValue(all, "controllers")!.split(",");
+  const chosen = controllersIn(args) ?? controllersIn(flags)!;
   const grants = ownRules ? [{ rules: ownRules }] : forLease(chartGrants(chosen, isOn("dry-run")), all);
   return { flags, grants, hasPrivateLease: alone && !rules };
+}
+
+/** The entries of every `--controllers`, since a repeated list adds to the first. */
+function controllersIn(args: readonly string[]): string[] | undefined {
+  const lists = args.flatMap((arg, index) =>
+    arg === "--controllers" ? args[index + 1]! : (/^--controllers=(.*)/.exec(arg)?.[1] ?? []),
+  );
+  return lists.length > 0 ? lists.flatMap((list) => list.split(",").map((entry) => entry.trim())) : undefined;
 }
 
 /** From the table that the chart reads, for a list in the form of `--controllers`. */
 function chartGrants(entries: string[], dryRun: boolean): Grant[] {
   const { always, controllers } = shipped("chart/needs.yaml")[0][dryRun ? "dryRun" : "acting"];
   const added = Object.entries(CONTROLLER_ALIASES).flatMap(([name, alias]) => {
-    const first = entries.find((entry) => [name, alias].includes(entry.replace(/^-/, "")));
-    return (first ? !first.startsWith("-") : entries.includes("*")) ? controllers[name] : [];
+    const listed = (...wanted: string[]) => wanted.some((entry) => entries.includes(entry));
+    return listed("*", name, alias) && !listed(`-${name}`, `-${alias}`) ? controllers[name] : [];
   });
   const rules = [...always, ...added].map(({ namespace, group, resource, name, verbs }): [string, V1PolicyRule] => [
     namespace,

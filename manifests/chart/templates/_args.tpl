@@ -20,6 +20,15 @@
 {{- end }}
 {{- end }}
 
+{{/* The controllers that a `--controllers` in `extraArgs` turns off, by full name, with commas between. */}}
+{{- define "gce-ccm.turnedOff" -}}
+{{- $lists := regexFindAll "(?m)^--controllers[=\n].*" (join "\n" .Values.extraArgs) -1 }}
+{{- $entries := regexSplit "[=,\"[:space:]]+" (join "," $lists) -1 }}
+{{- range $name, $alias := (.Files.Get "needs.yaml" | fromYaml).aliases }}
+  {{- if or (has (print "-" $name) $entries) (has (print "-" $alias) $entries) }}{{ $name }},{{ end }}
+{{- end }}
+{{- end }}
+
 {{/* The autoscaler server's command line, as a YAML list. */}}
 {{- define "gce-ccm.autoscalerArgs" -}}
 - autoscaler
