@@ -16,7 +16,7 @@ const ZONES_VALID_MS = 10 * 60_000;
 
 export interface RegionZones {
   readonly names: readonly string[];
-  /** False when we may not list zones, and so know only the local one. */
+  /** False when we may not list zones, and so know only the local one, or those of an earlier list. */
   readonly complete: boolean;
 }
 
@@ -58,17 +58,24 @@ export async function locateCloud(
   const project = await projectIds.resolve(configured, signal);
   const region = regionOf(zone);
 
+  let listed: readonly string[] | undefined;
+  // A region's zones hardly ever change, so an old list is far better than none.
   const zones = new Expiring<RegionZones>(runtime.clock, async () => {
     try {
-      return { value: { names: await listZones(compute, project, zone), complete: true }, validForMs: ZONES_VALID_MS };
+      listed = await listZones(compute, project, zone);
+      return { value: { names: listed, complete: true }, validForMs: ZONES_VALID_MS, usableForMs: Infinity };
     } catch (error) {
+      if (listed) runtime.log.warn({ error: messageOf(error) }, "The zones could not be listed; using the last list");
       // Upstream lists zones only for these two settings, so an existing role may lack the permission.
-      if (!isComputeError(error, "denied") || config.multizone || config.regional) throw error;
-      runtime.log.warn(
-        { zone },
-        "Only the local zone is searched for VMs; grant compute.zones.list to search the region",
-      );
-      return { value: { names: [zone], complete: false }, validForMs: 60_000 };
+      const required = !listed && (config.multizone || config.regional);
+      if (!isComputeError(error, "denied") || required) throw error;
+      if (!listed) {
+        runtime.log.warn(
+          { zone },
+          "Only the local zone is searched for VMs; grant compute.zones.list to search the region",
+        );
+      }
+      return { value: { names: listed ?? [zone], complete: false }, validForMs: 60_000, usableForMs: Infinity };
     }
   });
   const network = new Expiring(runtime.clock, async () => ({

@@ -10,6 +10,8 @@ import { readMetadata } from "./metadata.ts";
 
 const DEADLINE_MS = 30_000;
 const RENEW_EARLY_MS = 60_000;
+/** A token must outlive the request that carries it. */
+const LAST_USE_EARLY_MS = 10_000;
 
 /** The headers that authorise a Compute call. */
 export type AuthHeaders = Readonly<Record<string, string>>;
@@ -45,7 +47,7 @@ function bearer(token: unknown, lifetimeMs: number): Loaded<AuthHeaders> {
     throw new Error("the reply holds no token with an expiry");
   }
   const validForMs = Math.max(lifetimeMs / 2, lifetimeMs - RENEW_EARLY_MS);
-  return { value: { authorization: `Bearer ${token}` }, validForMs };
+  return { value: { authorization: `Bearer ${token}` }, validForMs, usableForMs: lifetimeMs - LAST_USE_EARLY_MS };
 }
 
 async function vmToken(signal: AbortSignal): Promise<Loaded<AuthHeaders>> {

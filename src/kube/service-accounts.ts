@@ -9,6 +9,7 @@ import { isKubeError } from "./errors.ts";
 const ACCOUNTS_PATH = "/api/v1/namespaces/kube-system/serviceaccounts";
 const TOKEN_SECONDS = 3600;
 const RENEW_AT_SHARE = 0.8;
+const LAST_USE_AT_SHARE = 0.99;
 
 /** A client that acts as a service account in kube-system, which is created on first use if need be. */
 export function serviceAccountClient(main: KubeClient, name: string, clock: Clock): KubeClient {
@@ -33,7 +34,12 @@ export function serviceAccountClient(main: KubeClient, name: string, clock: Cloc
       key: undefined,
     };
     const headers = { authorization: `Bearer ${status.token}` };
-    return { value: { tls, headers }, validForMs: spec.expirationSeconds * 1000 * RENEW_AT_SHARE };
+    const lifetimeMs = spec.expirationSeconds * 1000;
+    return {
+      value: { tls, headers },
+      validForMs: lifetimeMs * RENEW_AT_SHARE,
+      usableForMs: lifetimeMs * LAST_USE_AT_SHARE,
+    };
   });
   return main.as({ ...main.credentials, identity });
 }

@@ -1,14 +1,20 @@
 import { abortable } from "./abort.ts";
-import type { Clock } from "./clock.ts";
+import { type Clock, waitAtMost } from "./clock.ts";
+
+/** How long callers wait for a new value while the old one is still usable. */
+const RELOAD_WAIT_MS = 2000;
+const RETRY_RELOAD_MS = 10_000;
 
 export interface Loaded<T> {
   readonly value: T;
   readonly validForMs: number;
+  /** Until this age, the value is still served when the load of its successor fails or is slow. */
+  readonly usableForMs?: number;
 }
 
 /** A value that is loaded on demand, once for all callers, and kept for a time. Failures are not kept. */
 export class Expiring<T> {
-  private kept: { value: T; until: number } | undefined;
+  private kept: { value: T; until: number; usableUntil: number } | undefined;
   private loading: Promise<T> | undefined;
 
   /** `load` serves every caller, so it takes no caller's signal and needs its own deadline. */
@@ -20,12 +26,21 @@ export class Expiring<T> {
   async get(signal: AbortSignal): Promise<T> {
     if (this.kept && this.clock.now() < this.kept.until) return this.kept.value;
     this.loading ??= this.load()
-      .then(({ value, validForMs }) => {
-        this.kept = { value, until: this.clock.now() + validForMs };
+      .then(({ value, validForMs, usableForMs = 0 }) => {
+        const now = this.clock.now();
+        this.kept = { value, until: now + validForMs, usableUntil: now + usableForMs };
         return value;
       })
       .finally(() => (this.loading = undefined));
-    return abortable(this.loading, signal);
+    const { kept, loading, clock } = this;
+    if (kept && clock.now() < kept.usableUntil) {
+      await abortable(waitAtMost(clock, RELOAD_WAIT_MS, Promise.allSettled([loading])), signal);
+      if (this.kept === kept && clock.now() < kept.usableUntil) {
+        kept.until = Math.min(clock.now() + RETRY_RELOAD_MS, kept.usableUntil);
+        return kept.value;
+      }
+    }
+    return abortable(loading, signal);
   }
 
   /** Drops `value`, unless a newer one has already replaced it. */

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { systemClock } from "../../src/runtime/clock.ts";
 import { fail, PLACED, signal, startRig } from "./rig.ts";
 
 const NUMBERED = { project: { number: "4213" }, conf: "project-id = 4213" };
@@ -33,4 +34,37 @@ test("an outage never leaves a project number in place of its id", async () => {
   const { gce, locate } = await startRig(NUMBERED);
   gce.inject({ fault: fail(503) });
   await expect(locate()).rejects.toMatchObject({ kind: "transient" });
+});
+
+/** Backoffs take no time, and the test can skip ahead. */
+async function startSkippingRig() {
+  let skippedMs = 0;
+  const clock = { ...systemClock, now: () => systemClock.now() + skippedMs, sleep: async () => {} };
+  return { ...(await startRig({ clock })), skip: (ms: number) => (skippedMs += ms) };
+}
+
+test.each([
+  [503, true],
+  [403, false],
+])("the known zones are still searched when their next list gets a %i", async (status, complete) => {
+  const { gce, locate, skip } = await startSkippingRig();
+  const { zones } = await locate();
+  await zones.get(signal);
+  const mend = gce.inject({ match: { method: "zones.list" }, fault: fail(status) });
+  skip(11 * 60_000);
+  expect(await zones.get(signal)).toEqual({ names: gce.zones, complete });
+  mend();
+  skip(2 * 60_000);
+  expect(await zones.get(signal)).toEqual({ names: gce.zones, complete: true });
+  expect(gce.countCalls({ method: "zones.list", status: 200 })).toBe(2);
+});
+
+test("a token that cannot be renewed is used until it runs out", async () => {
+  const { gce, get, skip } = await startSkippingRig();
+  await get();
+  gce.metadata.inject({ fault: { kind: "htmlNotFound" } });
+  skip(59 * 60_000);
+  expect(await get()).toMatchObject({ name: "control-plane" });
+  skip(60_000);
+  await expect(get()).rejects.toMatchObject({ kind: "unauthenticated" });
 });

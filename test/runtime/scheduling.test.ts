@@ -212,3 +212,20 @@ test("an expiring value is loaded once for all, and again after it expires or fa
   value.invalidate(1);
   expect(await value.get(NEVER_ABORTED)).toBe(3);
 });
+
+test("a value that is still usable outlasts a load that hangs, unless it was refused", async () => {
+  let loads = 0;
+  const value = new Expiring(clock, async () => {
+    if (++loads > 1) await clock.sleep(60_000, NEVER_ABORTED);
+    return { value: loads, validForMs: 100, usableForMs: Infinity };
+  });
+  await value.get(NEVER_ABORTED);
+  await pass(101);
+  const during = value.get(NEVER_ABORTED);
+  await pass(5000);
+  expect(await Promise.race([during, Promise.resolve("waiting")])).toBe(1);
+  value.invalidate(1);
+  const after = value.get(NEVER_ABORTED);
+  await pass(60_000);
+  expect(await after).toBe(2);
+});
