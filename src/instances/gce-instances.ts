@@ -121,7 +121,11 @@ export class GceInstances implements Instances {
     const { cloud } = await this.api.get(signal);
     const prefix = this.config.nodeInstancePrefix;
     const options = { fields: "name", filter: prefix && `name eq ${escapeRegExp(prefix)}.*` };
-    const inUse = (await cloud.zones.get(signal)).names.map(async (zone) => {
+    const { names, complete } = await cloud.zones.get(signal);
+    if (!complete) {
+      throw new ComputeError("denied", `the zones of ${cloud.region} could not be listed; grant compute.zones.list`);
+    }
+    const inUse = names.map(async (zone) => {
       const path = projectPath(cloud.project, "zones", zone, "instances");
       for await (const { items } of this.compute.pages(path, options, signal)) if (items.length > 0) return [zone];
       return [];
@@ -254,16 +258,16 @@ export class GceInstances implements Instances {
     }
   }
 
-  private async match({ name = "", zone }: Target, signal: AbortSignal): Promise<Match> {
+  private async match({ name = "", zone }: Target, signal: AbortSignal): Promise<Exclude<Match, { kind: "unknown" }>> {
     if (!/^[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?$/i.test(name)) {
       throw new InvalidInputError(`${JSON.stringify(name.slice(0, 300))} is not a VM's or a Node's name`);
     }
     const { matcher } = await this.api.get(signal);
     const match = await matcher.match({ name: name.toLowerCase(), zoneLabel: zone }, signal);
-    if (match.kind !== "none" || match.wholeRegion) return match;
+    if (match.kind !== "unknown") return match;
     throw new ComputeError(
       "denied",
-      `no VM goes by the name ${name} in ${match.zones.join(", ")}, and the region's other zones could not be searched; grant compute.zones.list, or give a providerID`,
+      `no VM is named ${name} in ${match.zones.join(", ")}, but the search was incomplete; grant ${match.denied.join(" and ")}, or give a providerID`,
     );
   }
 }

@@ -20,7 +20,10 @@ export type Match =
       readonly found: Found;
       readonly by: "name" | "name and address" | "name and zone label";
     }
-  | { readonly kind: "none"; readonly zones: readonly string[]; readonly wholeRegion: boolean }
+  /** The whole search was made, so no VM goes by the name. */
+  | { readonly kind: "none"; readonly zones: readonly string[] }
+  /** No VM was found, but part of the search needs the permissions that were `denied`. */
+  | { readonly kind: "unknown"; readonly zones: readonly string[]; readonly denied: readonly string[] }
   | { readonly kind: "ambiguous" | "contradicted"; readonly candidates: readonly Found[] }
   /** Its internal DNS name says that it lives in another project. */
   | { readonly kind: "elsewhere"; readonly dnsProject: string };

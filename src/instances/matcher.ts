@@ -31,13 +31,15 @@ export class Matcher {
       ? region.names.map((zone) => ({ project, zone, name: name.firstLabel }))
       : [];
     const candidates = new Map<string, Found>();
+    const denied = region.complete ? [] : ["compute.zones.list"];
     const choose = (lookups: readonly Lookup[]): Match => {
       for (const found of lookups) if (found.kind === "found") candidates.set(providerIdOf(found.vm), found);
       // Sorted, so that a refusal reads the same whichever zone answered first.
       const [first, ...rest] = [...candidates.keys()].sort().flatMap((key) => candidates.get(key) ?? []);
-      return first
-        ? chooseVm(claims, [first, ...rest])
-        : { kind: "none", zones: region.names, wholeRegion: region.complete };
+      if (first) return chooseVm(claims, [first, ...rest]);
+      return denied.length > 0
+        ? { kind: "unknown", zones: region.names, denied }
+        : { kind: "none", zones: region.names };
     };
 
     const pending = refs.map((ref) => this.inventory.lookup(ref, signal));
@@ -48,7 +50,11 @@ export class Matcher {
     match = choose(lookups);
     if (match.kind === "matched" && isOwnName(claims.name, name, match.found)) return match;
 
-    if (name.form !== "internal") match = choose(await this.byHostname(claims.name, region.names, signal));
+    if (name.form !== "internal") {
+      const named = await this.byHostname(claims.name, region.names, signal);
+      if (named === undefined) denied.push("compute.instances.list");
+      match = choose(named ?? []);
+    }
     if (match.kind === "matched") return match;
     const unlisted = refs.filter((_, index) => lookups[index]?.kind === "unlisted");
     return choose(await this.confirm(unlisted, signal));
@@ -71,13 +77,14 @@ export class Matcher {
     cancel?.();
   }
 
-  private async byHostname(name: string, zones: readonly string[], signal: AbortSignal): Promise<Found[]> {
+  /** Undefined when we may not list VMs. */
+  private async byHostname(name: string, zones: readonly string[], signal: AbortSignal): Promise<Found[] | undefined> {
     const { project } = this.cloud;
     try {
       return (await Promise.all(zones.map((zone) => this.inventory.search({ project, zone }, name, signal)))).flat();
     } catch (error) {
       // Without permission to list, names still match by gets.
-      if (isComputeError(error, "denied")) return [];
+      if (isComputeError(error, "denied")) return undefined;
       throw error;
     }
   }

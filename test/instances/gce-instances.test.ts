@@ -120,6 +120,22 @@ test("a name is not absent while the other zones cannot be searched", async () =
   gce.project.deny("compute.zones.list");
   expect(await instances.instanceExists({ name: "web" })).toBe(true);
   await expect(instances.instanceExists({ name: "far" })).rejects.toThrow("compute.zones.list");
+  await expect(instances.getAllZones()).rejects.toThrow("compute.zones.list");
+});
+
+test("a name is not absent while host names cannot be searched, and VMs' own names still match", async () => {
+  const { gce, instances } = await start();
+  gce.addVm({ name: "vm-1", hostname: "db.corp.example" });
+  gce.project.deny("compute.instances.list");
+  const denied = { kind: "denied", message: expect.stringContaining("compute.instances.list") };
+  for (const name of ["db", "db.corp.example"]) {
+    await expect(instances.instanceExists({ name })).rejects.toMatchObject(denied);
+    await expect(instances.instanceID(name)).rejects.toMatchObject(denied);
+    await expect(instances.getInstancesByNames(["web", name])).rejects.toMatchObject(denied);
+  }
+  expect((await instances.getInstancesByNames(["web", "vm-1"])).found).toHaveLength(2);
+  // An internal DNS name is no custom host name, so gets settle it.
+  expect(await instances.instanceExists({ name: "db.c.rig-project.internal" })).toBe(false);
 });
 
 test("a name in two zones is reported, hides no other, and is settled by a zone", async () => {

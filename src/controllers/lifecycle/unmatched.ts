@@ -6,7 +6,7 @@ import type { NodeView } from "../../kube/nodes.ts";
 import type { Proof } from "./deleter.ts";
 import { describeEvidence } from "./plan.ts";
 
-/** The zones in which no VM goes by the Node's name. Undefined if one does, or if any zone is out of sight. */
+/** The zones in which no VM goes by the Node's name. Undefined if one does, or if the search was incomplete. */
 export async function zonesWithoutVm(
   node: NodeView,
   fleet: Fleet,
@@ -14,7 +14,7 @@ export async function zonesWithoutVm(
 ): Promise<readonly string[] | undefined> {
   if (fleet.wrongProject) return undefined;
   const match = await fleet.matcher.match(claimsOf(node), signal);
-  return match.kind === "none" && match.wholeRegion ? match.zones : undefined;
+  return match.kind === "none" ? match.zones : undefined;
 }
 
 /** A fresh 404 from every zone. The search for host names before it may have taken too long to count. */

@@ -22,16 +22,20 @@ export interface Refusal {
 }
 
 const NAME_THE_VM = "start the kubelet with --provider-id=gce://PROJECT/ZONE/NAME and register the Node again";
+const OPT_OUT = `If it is not a GCE VM, label the Node ${Label.unmanaged}=true and remove its uninitialized taint.`;
 
 export function unmatched(claims: NodeClaims, match: Exclude<Match, { kind: "matched" }>, project: string): Refusal {
   switch (match.kind) {
-    case "none": {
-      const reach = match.wholeRegion ? "" : " Other zones are searched only with the compute.zones.list permission.";
+    case "none":
       return {
         reason: "InstanceNotFound",
-        message: `No VM of project ${project} in ${match.zones.join(", ")} has this Node's name or host name.${reach} Check project-id and local-zone, or ${NAME_THE_VM}. If it is not a GCE VM, label the Node ${Label.unmanaged}=true and remove its uninitialized taint.`,
+        message: `No VM of project ${project} in ${match.zones.join(", ")} has this Node's name or host name. Check project-id and local-zone, or ${NAME_THE_VM}. ${OPT_OUT}`,
       };
-    }
+    case "unknown":
+      return {
+        reason: "InstanceNotFound",
+        message: `No VM of project ${project} in ${match.zones.join(", ")} has this Node's name, but the search was incomplete, so its VM may exist and the Node is kept. Grant ${match.denied.join(" and ")}, or ${NAME_THE_VM}. ${OPT_OUT}`,
+      };
     case "ambiguous":
       return {
         reason: "AmbiguousInstance",

@@ -187,6 +187,18 @@ test.concurrent("mass silence is read with lists, not with a get for each Node",
   expect(await Promise.all(names.map(uidOf))).toEqual(nodes.map(({ uid }) => uid));
 });
 
+test("a dead Node is not unmatched while host names may not be searched", async () => {
+  gce.addVm({ name: "vm-1", hostname: "db.corp.example" });
+  const allow = gce.project.deny("compute.instances.list");
+  const kubelet = await sandbox.startKubelet({ name: "db.corp.example", ready: "Unknown" });
+  await kubelet.silence();
+  await controlIsDeleted();
+  await controlIsDeleted();
+  expect(await uidOf("db.corp.example")).toBeDefined();
+  expect(JSON.stringify(await sandbox.events("db.corp.example"))).toContain("compute.instances.list");
+  allow();
+});
+
 test("when a zone answers 404 while its kubelets are cut off, only five Ready Nodes go, and the rest once unready", async () => {
   await manager.stop();
   await sandbox.admin.delete("/api/v1/nodes");
