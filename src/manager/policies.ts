@@ -3,7 +3,7 @@ import type { Settings } from "../config/settings.ts";
 import type { LifecyclePolicy } from "../controllers/lifecycle/plan.ts";
 import type { NodePolicy } from "../controllers/node/plan.ts";
 import { aliasPolicyOf, podCidrsOfVm } from "../controllers/pod-cidrs/aliases.ts";
-import type { RoutePolicy } from "../controllers/routes/plan.ts";
+import type { RouteControllerPolicy } from "../controllers/routes/controller.ts";
 
 const ROUTE_DRIFT_PERIOD_MS = 5 * 60_000;
 
@@ -19,10 +19,11 @@ export function nodePolicyOf({ gce, podNetwork, podsNodeName }: Settings): NodeP
   };
 }
 
-export function routePolicyOf({ flags, podNetwork }: Settings): RoutePolicy & { driftPeriodMs: number } {
+export function routePolicyOf({ flags, podNetwork }: Settings): RouteControllerPolicy {
   return {
     clusterName: flags.clusterName,
     clusterCidrs: podNetwork.clusterCidrs.map(rangeOf),
+    multiProject: flags.enableMultiProject,
     driftPeriodMs: flags.once ? Infinity : (flags.routeReconciliationPeriodMs ?? ROUTE_DRIFT_PERIOD_MS),
   };
 }

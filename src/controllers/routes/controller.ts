@@ -8,25 +8,38 @@ import { messageOf } from "../../runtime/text.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import { combinedProgress, type Progress, type Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
+import { RouteHistory } from "./history.ts";
+import { HopReader } from "./hop-reader.ts";
 import { describeHop } from "./next-hop.ts";
 import { confirmedVmOf, rangesOf, routedNodesOf } from "./observe.ts";
 import { type NodeRouting, planRoutes, type Route, type RouteAction, type RoutePolicy } from "./plan.ts";
 import { RouteTable } from "./table.ts";
+import type { UnusedRoute } from "./unused.ts";
 
 const OPERATIONS_AT_ONCE = 200;
 /** A plan covers the whole cluster, so changes are gathered for a moment first. */
 const PLAN_DELAY_MS = 100;
 const SHARED_READING_WAIT_MS = 50;
+/** The API server drops an event after an hour, so a Warning is repeated while its cause lasts. */
+const REMIND_MS = 15 * 60_000;
 const ALL = "all";
+
+export interface RouteControllerPolicy extends RoutePolicy {
+  readonly multiProject: boolean;
+  readonly driftPeriodMs: number;
+}
 
 /** node-route-controller: keeps a VPC route from each pod CIDR to its Node's VM. */
 export class RouteController implements Worker {
   private readonly table: RouteTable;
+  private readonly history: RouteHistory;
+  private readonly hopReader: HopReader;
   private readonly writer: NodeWriter;
-  private readonly queues: Readonly<Record<"lists" | "vms" | "plans" | "actions" | "conditions", WorkQueue>>;
+  private readonly queues: Readonly<Record<"lists" | "vms" | "hops" | "plans" | "actions" | "conditions", WorkQueue>>;
   private readonly countSync: () => void;
   /** From the latest plan, by route name. */
   private actions = new Map<string, RouteAction>();
+  private unused: ReadonlyMap<string, UnusedRoute> = new Map();
   private routings: ReadonlyMap<string, NodeRouting> = new Map();
   /** UIDs of Nodes for which a route could not be created. */
   private readonly unroutable = new Set<string>();
@@ -40,15 +53,24 @@ export class RouteController implements Worker {
 
   constructor(
     private readonly parts: ControllerParts,
-    private readonly policy: RoutePolicy & { readonly driftPeriodMs: number },
+    private readonly policy: RouteControllerPolicy,
   ) {
     const { fleet, client, runtime } = parts;
     this.table = new RouteTable(fleet.cloud, policy.clusterName);
+    this.history = new RouteHistory(fleet.nodes);
+    this.hopReader = new HopReader(fleet, policy.multiProject, runtime.clock);
     this.writer = new NodeWriter(client, fleet.nodes);
     this.countSync = runtime.metrics.counter({
       name: "route_controller_route_sync_total",
       help: "Times that the routes were listed.",
     });
+    runtime.metrics.gauge(
+      { name: "gce_ccm_routes_kept", help: "Routes that serve no Node and are not deleted.", labelNames: ["reason"] },
+      () => [
+        [this.countUnused("keep"), { reason: "mayBeInUse" }],
+        [this.countUnused("cameBack"), { reason: "cameBack" }],
+      ],
+    );
     const queue = (name: string, reconcile: (key: string, signal: AbortSignal) => Promise<Outcome>): WorkQueue =>
       new WorkQueue(
         { name, concurrency: OPERATIONS_AT_ONCE, firstBackoffMs: 1000, longestBackoffMs: 120_000, reconcile },
@@ -57,6 +79,7 @@ export class RouteController implements Worker {
     this.queues = {
       lists: queue("routeLists", (_, signal) => this.list(signal)),
       vms: queue("routeVms", (name, signal) => this.readVm(name, signal)),
+      hops: queue("routeHops", (name, signal) => this.readHop(name, signal)),
       plans: queue("routePlans", (_, signal) => this.plan(signal)),
       actions: queue("routes", (name, signal) => this.act(name, signal)),
       conditions: queue("routeConditions", (name, signal) => this.report(name, signal)),
@@ -113,6 +136,22 @@ export class RouteController implements Worker {
     return "done";
   }
 
+  /** No sweep covers a VM without a Node, so it is read as often as the routes are listed. */
+  private async readHop(name: string, signal: AbortSignal): Promise<Outcome> {
+    const unused = this.unused.get(name);
+    if (!unused?.dependsOnHop) return "done";
+    const { hops } = this.history;
+    try {
+      hops.set(name, await this.hopReader.read(unused.route.nextHop, signal));
+    } catch (error) {
+      hops.set(name, "unknown");
+      throw error;
+    } finally {
+      this.queues.plans.add(ALL);
+    }
+    return { againInMs: this.policy.driftPeriodMs };
+  }
+
   private async plan(signal: AbortSignal): Promise<Outcome> {
     const { fleet, runtime } = this.parts;
     await runtime.clock.sleep(PLAN_DELAY_MS, signal);
@@ -120,7 +159,9 @@ export class RouteController implements Worker {
     const routes = this.table.known;
     if (routes === undefined) return "done";
     const nodes = routedNodesOf(fleet, this.table.network);
-    const plan = planRoutes(nodes, routes, this.policy);
+    const plan = planRoutes(nodes, routes, this.policy, this.history);
+    this.history.notePlan(plan);
+    this.followUnused(plan.unused);
     const before = { actions: this.actions, routings: this.routings };
     this.actions = new Map(plan.actions.map((action) => [action.route.name, action]));
     this.routings = plan.nodes;
@@ -135,6 +176,22 @@ export class RouteController implements Worker {
     return "done";
   }
 
+  /** These routes have no Node that could carry an event, so the log and a metric report them. */
+  private followUnused(unused: readonly UnusedRoute[]): void {
+    for (const { route, fate, why, dependsOnHop } of unused) {
+      const before = this.unused.get(route.name);
+      if (dependsOnHop && !before?.dependsOnHop) this.queues.hops.add(route.name);
+      if ((fate === "keep" || fate === "cameBack") && why !== before?.why) {
+        this.parts.runtime.log.warn({ route: route.name, ...detailsOf(route) }, why);
+      }
+    }
+    this.unused = new Map(unused.map((each) => [each.route.name, each]));
+  }
+
+  private countUnused(fate: UnusedRoute["fate"]): number {
+    return [...this.unused.values()].filter((each) => each.fate === fate).length;
+  }
+
   private async act(name: string, signal: AbortSignal): Promise<Outcome> {
     const { changes } = this.parts;
     const action = this.actions.get(name);
@@ -146,11 +203,11 @@ export class RouteController implements Worker {
     if (action.kind === "delete" && this.mayBeNeeded(route)) return { againInMs: 1000 };
     // A creation still under way for this range may be about to turn stale.
     if (action.kind === "create" && this.creating.has(route.destination.text)) return { againInMs: 1000 };
-    const details = { destRange: route.destination.text, nextHop: describeHop(route.nextHop) };
+    const details = { ...detailsOf(route), ...(action.kind === "delete" && { why: this.unused.get(name)?.why }) };
     const verb = action.kind === "create" ? "Creating a route" : "Deleting a route that no Node needs";
     if (!changes.proceed({ object: `route/${name}`, action: verb, details })) return "done";
     try {
-      await (action.kind === "create" ? this.create(route, signal) : this.table.delete(route, signal));
+      await (action.kind === "create" ? this.create(route, signal) : this.delete(route, signal));
     } catch (error) {
       if (!signal.aborted) this.failed(action, error, signal);
       throw error;
@@ -175,10 +232,16 @@ export class RouteController implements Worker {
   private async create(route: Route, signal: AbortSignal): Promise<void> {
     const range = route.destination.text;
     this.creating.add(range);
+    this.history.noteCreation(route);
     // Held until the next plan has seen the outcome.
     await this.table
       .create(route, signal)
       .finally(() => this.parts.runtime.clock.after(3 * PLAN_DELAY_MS, () => this.creating.delete(range)));
+  }
+
+  private async delete(route: Route, signal: AbortSignal): Promise<void> {
+    await this.table.delete(route, signal);
+    this.history.noteDeletion(route);
   }
 
   private failed(action: RouteAction, error: unknown, signal: AbortSignal): void {
@@ -221,6 +284,10 @@ export class RouteController implements Worker {
     if (condition && changes.proceed({ object: `node/${name}`, action, details: {} })) {
       await this.writer.setCondition(node, condition, signal);
     }
-    return "done";
+    return routing.state === "blocked" ? { againInMs: REMIND_MS } : "done";
   }
+}
+
+function detailsOf({ destination, nextHop }: Route): object {
+  return { destRange: destination.text, nextHop: describeHop(nextHop) };
 }

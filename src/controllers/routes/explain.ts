@@ -18,7 +18,7 @@ export function explainRoutes(node: NodeView, plan: RoutePlan): Finding {
   return {
     topic,
     action: "create route",
-    why: "A pod CIDR has no route to its VM. One will be created, once any stale route for that range is gone.",
+    why: "A pod CIDR has no route to its VM. One will be created, once any stale route for that range is gone. If that route came back after a deletion, the Node's events say so.",
   };
 }
 

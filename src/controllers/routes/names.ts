@@ -4,6 +4,7 @@ import type { IpFamily } from "../../config/cidr.ts";
 export const ROUTE_DESCRIPTION = "k8s-node-route";
 const PREFIX_CHARACTERS = 26;
 const NODE_PART = /^([\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{32}-v[46])$/;
+const FAMILY_SUFFIX = /-v[46]$/;
 
 export function routePrefix(clusterName: string): string {
   return `${clusterName.slice(0, PREFIX_CHARACTERS)}-`;
@@ -16,11 +17,25 @@ export function routeName(clusterName: string, nodeUid: string): string {
 
 /** For any other. The first name can fill all 63 characters, so this one drops the UID's hyphens. */
 export function familyRouteName(clusterName: string, nodeUid: string, family: IpFamily): string {
-  return `${routePrefix(clusterName)}${nodeUid.replaceAll("-", "")}-v${family}`;
+  return `${routePrefix(clusterName)}${compactUid(nodeUid)}-v${family}`;
 }
 
 /** The whole name must fit: the prefix of cluster `blue` also starts the routes of `blue-2`. */
 export function isRouteNameOf(clusterName: string, name: string): boolean {
   const prefix = routePrefix(clusterName);
   return name.startsWith(prefix) && NODE_PART.test(name.slice(prefix.length));
+}
+
+/** A Node's UID as both forms of a route's name have it in common: without hyphens. */
+export function compactUid(nodeUid: string): string {
+  return nodeUid.replaceAll("-", "");
+}
+
+/** The compact UID of the Node for which a route was made. */
+export function uidInRouteName(clusterName: string, name: string): string {
+  return compactUid(name.slice(routePrefix(clusterName).length).replace(FAMILY_SUFFIX, ""));
+}
+
+export function isFamilyRouteName(name: string): boolean {
+  return FAMILY_SUFFIX.test(name);
 }

@@ -14,6 +14,7 @@ export function routedNodesOf(fleet: Fleet, network: Network | undefined): Route
   return [...fleet.nodes.values()].map((node) => ({
     name: node.name,
     uid: node.uid,
+    createdAtEpochMs: node.createdAtEpochMs,
     podCidrs: rangesOf(node),
     vm: confirmedVmOf(fleet, node),
     attachment: attachmentOf(fleet.readingOf(node), network),

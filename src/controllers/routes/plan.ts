@@ -1,19 +1,24 @@
-import { contains, type IpRange, overlaps } from "../../config/ip-range.ts";
+import { type IpRange, overlaps } from "../../config/ip-range.ts";
 import type { VmRef } from "../../gce/names.ts";
 import { grouped } from "../../runtime/collections.ts";
 import { familyRouteName, routeName } from "./names.ts";
 import { type Attachment, leadsTo, type NextHop, nextHopFor } from "./next-hop.ts";
+import { overlapTest } from "./overlap.ts";
+import { type Evidence, judgeUnused, NO_EVIDENCE, type UnusedRoute } from "./unused.ts";
 
 /** A route with this cluster's name and description, in its network. */
 export interface Route {
   readonly name: string;
   readonly destination: IpRange;
   readonly nextHop: NextHop;
+  /** Undefined until a list has shown the route. */
+  readonly createdAtEpochMs?: number | undefined;
 }
 
 export interface RoutedNode {
   readonly name: string;
   readonly uid: string;
+  readonly createdAtEpochMs: number;
   readonly podCidrs: readonly IpRange[];
   /** Undefined for a Node that is not ours, or not yet. Its routes are neither made nor removed. */
   readonly vm: VmRef | undefined;
@@ -41,23 +46,39 @@ export interface RoutePlan {
   readonly actions: readonly RouteAction[];
   /** By UID, for each Node that is ours and has a pod CIDR. */
   readonly nodes: ReadonlyMap<string, NodeRouting>;
+  /** The routes that serve no Node, except those that are plainly another cluster's. */
+  readonly unused: readonly UnusedRoute[];
+  /** The `owners` for the next plan's evidence. */
+  readonly owners: ReadonlyMap<string, string>;
 }
 
 const ROUTED: NodeRouting = { state: "routed" };
 const PENDING: NodeRouting = { state: "pending" };
 const UNKNOWN: NodeRouting = { state: "unknown" };
 
-export function planRoutes(nodes: readonly RoutedNode[], routes: readonly Route[], policy: RoutePolicy): RoutePlan {
+export function planRoutes(
+  nodes: readonly RoutedNode[],
+  routes: readonly Route[],
+  policy: RoutePolicy,
+  evidence: Evidence = NO_EVIDENCE,
+): RoutePlan {
   const claimants = grouped(
     nodes.flatMap((node) => node.podCidrs.map(({ text }): [string, RoutedNode] => [text, node])),
   );
   const byDestination = grouped(routes.map((route): [string, Route] => [route.destination.text, route]));
-  const stale = routes.filter(
-    ({ destination, nextHop }) =>
-      // Another cluster of the same name may share the network, but not our range.
-      policy.clusterCidrs.some((cluster) => contains(cluster, destination)) &&
-      !claimants.get(destination.text)?.some((node) => mayServe(node, nextHop)),
-  );
+  const owners = new Map<string, string>();
+  const unclaimed: Route[] = [];
+  for (const route of routes) {
+    const node = claimants.get(route.destination.text)?.find((each) => mayServe(each, route.nextHop));
+    const served = node?.vm && leadsTo(route.nextHop, node.vm, node.attachment) === "yes";
+    const owner = served ? node.uid : evidence.owners.get(route.name);
+    if (owner !== undefined) owners.set(route.name, owner);
+    if (node === undefined) unclaimed.push(route);
+  }
+  const unused = judgeUnused(unclaimed, nodes, routes, policy, evidence);
+  for (const { route, owner } of unused) if (owner !== undefined) owners.set(route.name, owner);
+  const stale = unused.filter(({ fate }) => fate === "delete").map(({ route }) => route);
+  const contested = unused.filter(({ fate }) => fate === "cameBack");
   const staleNames = new Set(stale.map(({ name }) => name));
   const isUnderStale = overlapTest(stale.map(({ destination }) => destination));
   const takenNames = new Set(routes.map(({ name }) => name));
@@ -78,6 +99,8 @@ export function planRoutes(nodes: readonly RoutedNode[], routes: readonly Route[
     if (node.attachment.kind === "unread") return UNKNOWN;
     const nextHop = nextHopFor(vm, node.attachment, destination.family);
     if ("problem" in nextHop) return { state: "blocked", why: nextHop.problem };
+    const contest = contested.find(({ route }) => overlaps(route.destination, destination));
+    if (contest) return { state: "blocked", why: contest.why };
     const foreign = existing.find(({ name }) => !staleNames.has(name));
     if (foreign) {
       return {
@@ -110,19 +133,10 @@ export function planRoutes(nodes: readonly RoutedNode[], routes: readonly Route[
       each.find(({ state }) => state === "blocked") ?? each.find((routing) => routing !== ROUTED) ?? ROUTED,
     );
   }
-  return { actions, nodes: routings };
+  return { actions, nodes: routings, unused, owners };
 }
 
 /** A route is kept for as long as it may be serving the Node. */
 function mayServe({ vm, attachment }: RoutedNode, nextHop: NextHop): boolean {
   return vm === undefined || leadsTo(nextHop, vm, attachment) !== "no";
-}
-
-/** Ranges of one size overlap only when equal, which spares a mass replacement from comparing all pairs. */
-function overlapTest(ranges: readonly IpRange[]): (range: IpRange) => boolean {
-  const texts = new Set(ranges.map(({ text }) => text));
-  const bySize = [...grouped(ranges.map((range): [number, IpRange] => [range.prefixLength, range]))];
-  return (range) =>
-    texts.has(range.text) ||
-    bySize.some(([size, group]) => size !== range.prefixLength && group.some((other) => overlaps(other, range)));
 }

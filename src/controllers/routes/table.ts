@@ -12,7 +12,7 @@ import type { Route } from "./plan.ts";
 
 type ApiRoute = protos.google.cloud.compute.v1.IRoute;
 
-const FIELDS = "name,description,network,destRange,nextHopInstance,nextHopIp,tags";
+const FIELDS = "name,creationTimestamp,description,network,destRange,nextHopInstance,nextHopIp,tags";
 const PRIORITY = 1000;
 
 /** This cluster's routes: the last list, with our own writes since. */
@@ -107,7 +107,7 @@ export class RouteTable {
       return undefined;
     }
     if (lastSegment(route.network ?? "") !== network.name || !destination || !nextHop) return undefined;
-    return { name, destination, nextHop };
+    return { name, destination, nextHop, createdAtEpochMs: Date.parse(route.creationTimestamp ?? "") || undefined };
   }
 }
 

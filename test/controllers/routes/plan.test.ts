@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { contains, overlaps, parseRange } from "../../../src/config/ip-range.ts";
 import type { Attachment } from "../../../src/controllers/routes/next-hop.ts";
 import { planRoutes, type Route, type RoutedNode } from "../../../src/controllers/routes/plan.ts";
+import { type Evidence, type HopState, identityOf, NO_EVIDENCE } from "../../../src/controllers/routes/unused.ts";
 
 const range = (text: string) => parseRange(text)!;
 const policy = { clusterName: "blue", clusterCidrs: [range("10.0.0.0/16"), range("fd00::/48")] };
@@ -11,6 +12,7 @@ const INSIDE = { kind: "inside", nameable: true, ips: { 4: "10.128.0.2", 6: unde
 const node = (uid: string, ...cidrs: string[]) => ({
   name: `${uid}.fqdn`,
   uid,
+  createdAtEpochMs: 2000,
   podCidrs: cidrs.map(range),
   vm: vm(uid),
   attachment: INSIDE,
@@ -75,6 +77,38 @@ test.each<[string, RoutedNode[], Route[], string[], string | undefined]>([
   expect(plan.nodes.get("a")?.state).toBe(state);
 });
 
+const hop = (state: HopState, name = "x") => ({ hops: new Map([[`blue-${name}`, state]]) });
+const madeAt = (createdAtEpochMs: number) => [{ ...route("x", B, "a"), createdAtEpochMs }];
+const X = route("x", A, "x");
+const X_SIX = route("x-v6", SIX, "x");
+const X_DELETED = { deletedNodes: new Set(["x"]) };
+
+test.each<[string, RoutedNode[], Route[], Partial<Evidence>, string[]]>([
+  ["a Node that the list lacks", [node("a", B)], [X], hop("running"), ["keep"]],
+  ["a VM that could not be read", [], [X], hop("unknown"), ["keep"]],
+  ["a range wanted by a Node without a VM", attached({ kind: "gone" }), [X], hop("running"), ["keep"]],
+  ["a VM with a Node from a backup", [node("a", A)], madeAt(3000), hop("running"), ["keep"]],
+  ["a VM that has registered again", [node("a", A)], madeAt(1000), hop("running"), ["delete"]],
+  ["a deleted Node's range outside the cluster's", [], [route("x", OUTSIDE, "x")], X_DELETED, ["delete"]],
+  [
+    "a route adopted by a Node that the list lacks",
+    [],
+    [X],
+    { ...X_DELETED, owners: new Map([[X.name, "y"]]) },
+    ["unread"],
+  ],
+  ["a route that came back", [node("a", A)], [X], { deletedRoutes: new Set([identityOf(X)]) }, ["cameBack"]],
+  ["both routes of a stopped VM", [], [X, X_SIX], hop("stopped", "x-v6"), ["unread", "delete"]],
+  ["a lone IPv6 route to a stopped VM", [], [X_SIX], hop("stopped", "x-v6"), ["keep"]],
+  ["a lone IPv6 route in a Node's way", [node("a", A, SIX)], [X_SIX], {}, ["delete"]],
+  ["a neighbour's IPv6 route", [node("a", A, SIX)], [route("x", OUTSIDE, "x"), X_SIX], hop("gone", "x-v6"), []],
+  ["a lone route where IPv6 comes first", [node("a", "fd01::/64", A)], [route("x", SIX, "x")], hop("gone"), ["delete"]],
+])("unused under an IPv4-only cluster CIDR: %s", (_, nodes, routes, evidence, fates) => {
+  const ipv4Only = { ...policy, clusterCidrs: [range("10.0.0.0/16")] };
+  const { unused } = planRoutes(nodes, routes, ipv4Only, { ...NO_EVIDENCE, ...evidence });
+  expect(unused.map(({ fate }) => fate)).toEqual(fates);
+});
+
 const uid = fc.constantFrom("a", "b", "c", "d");
 const four = fc.constantFrom(A, B, "10.0.2.0/24", "10.0.0.0/23", OUTSIDE);
 const six = fc.constantFrom(SIX, "fd00:0:0:1::/64", "fd99::/64");
@@ -101,11 +135,16 @@ test("plans converge in any order, and delete only what is ours and unneeded", (
       let routes: Route[] = initial;
       const holders = ({ destination }: Route) =>
         nodes.filter(({ podCidrs }) => podCidrs.some(({ text }) => text === destination.text));
+      const inCluster = ({ destination }: Route) => policy.clusterCidrs.some((cidr) => contains(cidr, destination));
+      const uidOf = ({ name }: Route) => name.split("-")[1];
+      const ours = (each: Route) =>
+        routes.some((one) => uidOf(one) === uidOf(each) && inCluster(one)) ||
+        nodes.some((one) => one.uid === uidOf(each) && one.vm && one.podCidrs.length > 0);
       const deletable = (each: Route) =>
-        policy.clusterCidrs.some((cidr) => contains(cidr, each.destination)) &&
-        holders(each).every((holder) => holder.vm && holder.vm.name !== vmNameOf(each));
+        ours(each) && holders(each).every((holder) => holder.vm && holder.vm.name !== vmNameOf(each));
+      const evidence = { ...NO_EVIDENCE, hops: new Map(initial.map(({ name }) => [name, "gone"] as const)) };
 
-      let plan = planRoutes(nodes, routes, policy);
+      let plan = planRoutes(nodes, routes, policy, evidence);
       for (let step = 0; plan.actions.length > 0; step++) {
         expect(step).toBeLessThan(initial.length + 2 * nodes.length);
         expect(new Set(plan.actions.map((action) => action.route.name)).size).toBe(plan.actions.length);
@@ -115,7 +154,7 @@ test("plans converge in any order, and delete only what is ours and unneeded", (
         );
         expect(kind === "delete" ? deletable(subject) : inTheWay.length === 0).toBe(true);
         routes = kind === "delete" ? routes.filter((each) => each !== subject) : [...routes, subject];
-        plan = planRoutes(nodes, routes, policy);
+        plan = planRoutes(nodes, routes, policy, evidence);
       }
 
       expect(routes.filter(deletable)).toEqual([]);

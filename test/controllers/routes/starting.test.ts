@@ -1,10 +1,11 @@
+import { randomUUID } from "node:crypto";
 import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { inParallel } from "../../../bench/fleet.ts";
 import { NODES } from "../../../src/sandbox/kube/admin.ts";
 import { createServiceAccount } from "../../../src/sandbox/kube/service-account.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
-import { FLAGS, ROUTED, scenes, WRITES } from "./scenes.ts";
+import { FLAGS, ROUTED, scenes, UNROUTED, WRITES } from "./scenes.ts";
 
 const sandbox = await useSandbox();
 const { admin, controlPlane, gce } = sandbox;
@@ -113,6 +114,71 @@ test("a Node whose VM cannot be read keeps its route, or waits for one with a Wa
   expect([routes.items, await condition("waiting")]).toEqual([[kept], undefined]);
   mend();
   await marked("waiting");
+});
+
+const rangesLeft = () => routes.items.map(({ destRange }) => destRange).toSorted();
+const byAddress = (nextHopIp: string | undefined) => ({ nextHopIp, nextHopInstance: undefined });
+
+test("with no Nodes, a route stays until its VM is seen not to run, and a dry run agrees", async () => {
+  const [, addressed] = ["runs", "addressed", "stopped", "hidden"].map((name) => gce.addVm({ name }));
+  gce.stopVm("stopped");
+  seed("10.64.0.0/24", "runs");
+  seed("10.64.1.0/24", "", byAddress(addressed!.internalIp));
+  seed("10.64.2.0/24", "hidden");
+  const stale = [
+    seed("10.64.3.0/24", "stopped"),
+    seed("10.64.4.0/24", "gone"),
+    seed("10.64.5.0/24", "", byAddress("10.128.9.9")),
+  ];
+  const preview = await previewOnce();
+  expect(preview.stdout.match(/route\/\S+/g)?.toSorted()).toEqual(stale.map(({ name }) => `route/${name}`).toSorted());
+
+  gce.deleteVm("hidden");
+  const mend = gce.inject({
+    match: { method: "instances.get", name: "hidden" },
+    fault: { kind: "error", status: 403 },
+  });
+  const manager = await start([DRIFT]);
+  await eventually(() => expect(rangesLeft()).toEqual(["10.64.0.0/24", "10.64.1.0/24", "10.64.2.0/24"]));
+  await eventually(() => {
+    const kept = manager.logs.filter(({ level, msg }) => level === "warn" && msg.includes("is kept"));
+    expect(new Set(kept.map(({ destRange }) => destRange))).toEqual(new Set(rangesLeft()));
+  });
+  mend();
+  gce.stopVm("runs");
+  gce.deleteVm("addressed");
+  await eventually(() => expect(rangesLeft()).toEqual([]));
+});
+
+test("a route to a running VM gives way to a Node once, and stays if it comes back", async () => {
+  gce.addVm({ name: "theirs" });
+  const { name } = seed("10.64.0.0/24", "theirs");
+  await start([DRIFT]);
+  const ours = await addNode("ours", ["10.64.0.0/24"]);
+  await marked("ours");
+  expect(hopsOf("10.64.0.0/24")).toEqual(["ours"]);
+  // The other cluster does as we did.
+  routes.delete(ours);
+  seed("10.64.0.0/24", "theirs", { name });
+  await warned("ours", /came back.*another cluster/);
+  await marked("ours", UNROUTED);
+  expect([hopsOf("10.64.0.0/24"), gce.countCalls({ method: "routes.delete", name })]).toEqual([["theirs"], 1]);
+});
+
+test("IPv6 routes are deleted under an IPv4-only --cluster-cidr, except a neighbour's", async () => {
+  const secondName = (uid: string) => `blue-${uid.replaceAll("-", "")}-v6`;
+  const neighbour = randomUUID();
+  seed("192.168.0.0/24", "gone", { name: `blue-${neighbour}` });
+  seed("fd99::/64", "gone", { name: secondName(neighbour) });
+  seed("fd99:1::/64", "gone");
+  const neighbours = rangesLeft();
+  seed("fd00:10:0:9::/64", "gone", { name: secondName(randomUUID()) });
+  await addNode("dual", ["10.64.0.0/24", "fd00:10::/64"]);
+  await start(["--cluster-cidr=10.64.0.0/10"]);
+  await marked("dual");
+  expect(hopsOf("fd00:10::/64")).toEqual(["dual"]);
+  await admin.delete(`${NODES}/dual`);
+  await eventually(() => expect(rangesLeft()).toEqual(neighbours));
 });
 
 test("passes over 1,000 routed Nodes with FQDN names write nothing", async () => {
