@@ -1,7 +1,7 @@
 import type { V1Node } from "@kubernetes/client-node";
 import type { Priority } from "../runtime/wait-line.ts";
 import type { KubeClient, KubeRequest } from "./client.ts";
-import { isKubeError } from "./errors.ts";
+import { isKubeError, KubeError } from "./errors.ts";
 import type { NodeCondition } from "./network-condition.ts";
 import type { NodeCache, NodeStatusAddress, NodeView, Taint } from "./nodes.ts";
 
@@ -44,11 +44,12 @@ export class NodeWriter {
     const now = new Date().toISOString();
     const conditions = [{ ...condition, lastHeartbeatTime: now, lastTransitionTime: now }];
     const body = { metadata: { uid: node.uid }, status: { conditions } };
-    await this.write(
+    const { kind } = await this.write(
       node,
       { method: "PATCH", path: `${pathOf(node)}/status`, patchType: "strategic-merge", body },
       signal,
     );
+    if (kind === "conflict") throw new KubeError("conflict", `the condition ${condition.type} met a conflicting write`);
   }
 
   patch(node: NodeView, patch: NodePatch, priority: Priority, signal: AbortSignal): Promise<WriteResult> {
@@ -76,8 +77,8 @@ export class NodeWriter {
       return this.result("written", node, await this.client.request<V1Node>(request, signal));
     } catch (error) {
       if (!isKubeError(error, "conflict", "notFound")) throw error;
-      // A status write carries no version, so only another UID or none can refuse it.
-      if (request.path.endsWith("/status")) return { kind: "gone" };
+      if (error.kind === "notFound") return { kind: "gone" };
+      // Even a write without a version can conflict: the API server gives up on a race that it keeps losing.
       return this.result("conflict", node, await this.client.get<V1Node>(pathOf(node), signal));
     }
   }
