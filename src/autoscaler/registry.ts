@@ -2,6 +2,7 @@ import type { Cloud } from "../gce/cloud.ts";
 import { parseResourcePath, regionOf } from "../gce/names.ts";
 import { type Group, GroupNotFoundError, type InstanceGroups, type Member } from "../groups/groups.ts";
 import { Membership } from "../groups/membership.ts";
+import { reportBug } from "../runtime/bugs.ts";
 import { waitAtMost } from "../runtime/clock.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import type { Expiring } from "../runtime/expiring.ts";
@@ -90,7 +91,10 @@ export class Registry {
   /** Never fails: whatever cannot be read keeps its last good view. */
   refresh(): Promise<void> {
     this.refreshing ??= this.reload()
-      .catch((error: unknown) => this.report([messageOf(error)]))
+      .catch((error: unknown) => {
+        reportBug(this.runtime, error, {});
+        this.report([messageOf(error)]);
+      })
       .finally(() => (this.refreshing = undefined));
     return this.refreshing;
   }
@@ -105,6 +109,7 @@ export class Registry {
     const unlisted = [...this.settings.named.keys()].filter((id) => !views.has(id) && cloudAnswers);
     const gets = unlisted.map(async (id) => {
       const view = await this.groups.get(id).catch((error: unknown) => error as Error);
+      reportBug(this.runtime, view, { group: id });
       if (view instanceof Error) problems.push(view.message);
       // Taken in here, since the refresh may have gone on without it.
       if (!(view instanceof Error) || view instanceof GroupNotFoundError) takeView(this.require(id), view, startedAt);

@@ -6,6 +6,7 @@ import { GroupNotFoundError, type GroupsOptions } from "../groups/groups.ts";
 import { InvalidInputError } from "../instances/instances.ts";
 import { computeOf, kubeClientOf, refuseWrite } from "../manager/connect.ts";
 import { abortable, aborted, NEVER_ABORTED, withDeadline } from "../runtime/abort.ts";
+import { logFailure } from "../runtime/bugs.ts";
 import { Changes } from "../runtime/changes.ts";
 import { repeat } from "../runtime/clock.ts";
 import { createRuntime, type Logger, type Runtime } from "../runtime/runtime.ts";
@@ -100,7 +101,8 @@ export async function runAutoscaler(
   );
 }
 
-function handlerOf(name: string, method: Method, { clock, log, metrics }: Runtime): handleUnaryCall<Request, object> {
+function handlerOf(name: string, method: Method, runtime: Runtime): handleUnaryCall<Request, object> {
+  const { clock, metrics } = runtime;
   const observe = metrics.histogram(
     {
       name: "gce_ccm_autoscaler_request_duration_seconds",
@@ -121,7 +123,7 @@ function handlerOf(name: string, method: Method, { clock, log, metrics }: Runtim
     } catch (error) {
       code = codeOf(error);
       if (code !== status.UNIMPLEMENTED) {
-        log.warn({ method: name, group: call.request.id, error: messageOf(error) }, "A call failed");
+        logFailure(runtime, error, { method: name, group: call.request.id }, "A call failed");
       }
       respond({ code, details: messageOf(error) });
     }

@@ -1,4 +1,5 @@
 import { parseProviderId, type VmRef } from "../gce/names.ts";
+import { logFailure } from "../runtime/bugs.ts";
 import { backoffMs, repeat } from "../runtime/clock.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { messageOf } from "../runtime/text.ts";
@@ -59,8 +60,10 @@ export class Sweeper implements Worker {
         if (signal.aborted) return;
         failed = true;
         this.errors.set(key, messageOf(error));
-        log.warn(
-          { project: place.project, zone: place.zone, error: messageOf(error) },
+        logFailure(
+          this.runtime,
+          error,
+          { project: place.project, zone: place.zone },
           "A zone's VMs could not all be read",
         );
       } finally {

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
+import { logFailure } from "../runtime/bugs.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import { messageOf } from "../runtime/text.ts";
 import type { KubeClient } from "./client.ts";
 import { isKubeError } from "./errors.ts";
 
@@ -71,7 +71,7 @@ export class EventRecorder {
     this.send(this.client, subject, event, series, first, signal)
       .catch((error: unknown) => {
         series.sentAt = -Infinity;
-        if (!signal.aborted) log.warn({ error: messageOf(error) }, "An event could not be written");
+        if (!signal.aborted) logFailure(this.runtime, error, {}, "An event could not be written");
       })
       .finally(() => this.unsent--);
   }

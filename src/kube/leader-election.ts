@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import type { V1ObjectMeta } from "@kubernetes/client-node";
 import { withScope } from "../runtime/abort.ts";
+import { logFailure, reportBug } from "../runtime/bugs.ts";
 import { repeat } from "../runtime/clock.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { messageOf } from "../runtime/text.ts";
@@ -53,7 +54,7 @@ export class LeaderElection {
 
   constructor(
     private readonly client: KubeClient,
-    private readonly options: ElectionOptions,
+    readonly options: ElectionOptions,
     private readonly runtime: Runtime,
   ) {
     this.collection = `/apis/coordination.k8s.io/v1/namespaces/${options.namespace}/leases`;
@@ -99,7 +100,10 @@ export class LeaderElection {
           triedAt = clock.now();
           const state = await this.readAndClaim(scope).then(
             () => `standing by for ${this.lease?.spec?.holderIdentity}`,
-            (error: unknown) => `waiting for the API server: ${messageOf(error)}`,
+            (error: unknown) => {
+              reportBug(this.runtime, error, {});
+              return `waiting for the API server: ${messageOf(error)}`;
+            },
           );
           if (this.leading) return;
           scope.throwIfAborted();
@@ -113,7 +117,7 @@ export class LeaderElection {
 
   /** Renews until the signal aborts. Rejects with a LeadershipLostError as soon as leadership ends. */
   hold(signal: AbortSignal): Promise<void> {
-    const { clock, log } = this.runtime;
+    const { clock } = this.runtime;
     return withScope(signal, async (scope) => {
       const expiry = repeat(clock, scope, () => {
         if (!this.leading) throw new LeadershipLostError("the Lease could not be renewed in time");
@@ -125,7 +129,7 @@ export class LeaderElection {
           return this.options.retryPeriodMs;
         } catch (error) {
           if (error instanceof LeadershipLostError || scope.aborted) throw error;
-          log.warn({ error: messageOf(error) }, "The leader's Lease could not be renewed");
+          logFailure(this.runtime, error, {}, "The leader's Lease could not be renewed");
           return Math.min(this.options.retryPeriodMs, POLL_MS);
         }
       });

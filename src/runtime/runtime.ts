@@ -1,3 +1,4 @@
+import { INTERNAL_ERRORS } from "./bugs.ts";
 import { type Clock, systemClock } from "./clock.ts";
 import { type Metrics, noMetrics } from "./metrics.ts";
 
@@ -24,6 +25,8 @@ export interface Runtime {
 function ignore(): void {}
 
 export function createRuntime(parts: Partial<Runtime> = {}): Runtime {
+  // Declared now, so that it is served as 0 before the first.
+  parts.metrics?.counter(INTERNAL_ERRORS);
   return {
     clock: parts.clock ?? systemClock,
     log: parts.log ?? { trace: ignore, debug: ignore, info: ignore, warn: ignore, error: ignore },

@@ -1,4 +1,5 @@
 import { aborted } from "./abort.ts";
+import { logFailure } from "./bugs.ts";
 import { backoffMs } from "./clock.ts";
 import type { Labels } from "./metrics.ts";
 import type { Runtime } from "./runtime.ts";
@@ -101,14 +102,13 @@ export class WorkQueue implements Progress {
   }
 
   private async pass(key: string, signal: AbortSignal): Promise<void> {
-    const { clock, log } = this.runtime;
+    const { clock } = this.runtime;
     const startedAt = clock.now();
     this.errors.delete(key);
     const outcome = await this.options.reconcile(key, signal).catch((error: unknown): Outcome => {
-      const fields = { queue: this.options.name, key, error: messageOf(error) };
       if (signal.aborted) return "done";
-      this.errors.set(key, fields.error);
-      log.warn(fields, "A pass failed and will be retried");
+      this.errors.set(key, messageOf(error));
+      logFailure(this.runtime, error, { queue: this.options.name, key }, "A pass failed and will be retried");
       return "retry";
     });
     this.meters.worked((clock.now() - startedAt) / 1000, this.labels);

@@ -1,8 +1,8 @@
 import type { SecureContextOptions, Server } from "node:tls";
 import { isDeepStrictEqual } from "node:util";
+import { logFailure } from "../runtime/bugs.ts";
 import { repeat } from "../runtime/clock.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import { messageOf } from "../runtime/text.ts";
 
 export const RELOAD_MS = 5000;
 const WARNING_PAUSE_MS = 5 * 60_000;
@@ -32,11 +32,12 @@ export class RotatingContext {
 }
 
 /** Anyone who can reach the port can cause these, so they must not be able to fill the log. */
-export function occasionalWarning({ log, clock }: Runtime, message: string): (error: unknown) => void {
+export function occasionalWarning(runtime: Runtime, message: string): (error: unknown) => void {
+  const { clock } = runtime;
   let quietUntil = -Infinity;
   return (error) => {
     if (clock.now() < quietUntil) return;
     quietUntil = clock.now() + WARNING_PAUSE_MS;
-    log.warn({ error: messageOf(error) }, message);
+    logFailure(runtime, error, {}, message);
   };
 }

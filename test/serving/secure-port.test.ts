@@ -215,6 +215,36 @@ test("a cloud outage ages the inventory and counts errors, but fails no health c
   await eventually(async () => expect(await age()).toBeLessThan(4));
 });
 
+test("a TypeError is logged as an error with its place in the source, and counted", async () => {
+  // It stands in for a fault of ours, in the write to one Node.
+  const fault = `
+    const encode = encodeURIComponent;
+    globalThis.encodeURIComponent = (text) => {
+      if (text !== "faulty" || !new Error().stack.includes("setAddresses")) return encode(text);
+      throw Object.assign(new TypeError("planted"), { headers: { authorization: "hunter2" } });
+    };`;
+  gce.addProject({ id: "faulty" });
+  const config = await sandbox.writeCloudConfig({ "project-id": "faulty" });
+  const manager = await start([`--cloud-config=${config}`, "--controllers=cloud-node"], {
+    env: { NODE_OPTIONS: `--require=${file(fault)}` },
+  });
+  const count = async () =>
+    /^gce_ccm_internal_errors_total (\d+)/m.exec((await manager.get("/metrics", bearer(reader.token))).body)?.[1];
+  expect(await count()).toBe("0");
+  const vm = gce.addVm({ name: "faulty", project: "faulty" });
+  await sandbox.startKubelet({ name: vm.name, providerID: vm.providerId }, vm);
+  await eventually(async () => expect(Number(await count())).toBeGreaterThan(0));
+  await manager.stop();
+  await admin.delete("/api/v1/nodes/faulty");
+
+  const { error, frames } = manager.logs.find(({ level }) => level === "error")!;
+  expect(error).toBe("TypeError: planted");
+  const [, path, line] = /\((src\/kube\/node-writer\.ts):(\d+):\d+\)/.exec(frames.join("\n"))!;
+  const source = readFileSync(new URL(`../../${path}`, import.meta.url), "utf8").split("\n");
+  expect(source[Number(line) - 1]).toContain("encodeURIComponent(");
+  expect(manager.lines.join("\n")).not.toContain("hunter2");
+});
+
 test("docs/metrics.md lists exactly the metrics that are served, with their types", async () => {
   const page = readFileSync(new URL("../../docs/metrics.md", import.meta.url), "utf8");
   const pairs = (text, pattern) => [...text.matchAll(pattern)].map(([, name, type]) => `${name} ${type}`).toSorted();

@@ -3,6 +3,7 @@ import type { Heartbeats } from "../../kube/heartbeats.ts";
 import type { NodeWriter } from "../../kube/node-writer.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { withDeadline } from "../../runtime/abort.ts";
+import { reportBug } from "../../runtime/bugs.ts";
 import type { Labels } from "../../runtime/metrics.ts";
 import { messageOf } from "../../runtime/text.ts";
 import { Semaphore } from "../../runtime/wait-line.ts";
@@ -77,6 +78,7 @@ export class NodeDeleter {
       }
     } catch (error) {
       signal.throwIfAborted();
+      reportBug(runtime, error, { node: node.name });
       const message = `Failed deleting node ${node.name}: ${messageOf(error)}. The evidence will be gathered again.`;
       events.record(nodeSubject(node), { type: "Warning", reason: "DeletingNodeFailed", message }, signal);
       return "retry";

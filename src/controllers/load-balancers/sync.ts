@@ -1,6 +1,7 @@
 import { isComputeError } from "../../gce/errors.ts";
 import { parseResourcePath } from "../../gce/names.ts";
 import type { EventText } from "../../kube/events.ts";
+import { reportBug } from "../../runtime/bugs.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
 import type { ControllerParts } from "../controller.ts";
 import { describeStep, firewallCommand } from "./calls.ts";
@@ -135,10 +136,15 @@ export class ServiceSync {
       return await work(await this.observe());
     } catch (error) {
       this.signal.throwIfAborted();
+      this.reportBug(error);
       return error instanceof Superseded ? { kind: "superseded" } : this.failed(this.failure ?? failureOf(error));
     } finally {
       this.parts.observer.claims.delete(this.service.uid);
     }
+  }
+
+  private reportBug(error: unknown): void {
+    reportBug(this.parts.runtime, error, { service: this.service.name, namespace: this.service.namespace });
   }
 
   private failed(failure: Failure): Result {
@@ -214,13 +220,16 @@ export class ServiceSync {
         if (this.parts.changes.dryRun) for (const step of plan.steps) this.announce(step);
         if (stage.length === 0 || this.parts.changes.dryRun) return plan;
         const results = await Promise.allSettled(stage.map((step) => this.run(step)));
-        for (const result of results) if (result.status === "rejected") throw result.reason;
+        const errors = results.flatMap((result): unknown[] => (result.status === "rejected" ? [result.reason] : []));
+        for (const error of errors) this.reportBug(error);
+        if (errors.length > 0) throw errors[0];
       } catch (error) {
         if (error instanceof Superseded || this.signal.aborted) throw error;
         // A change that fails falls back to a plan that keeps the old load balancer in service. That plan has no
         // fallback of its own, nor has a teardown, and nothing at all may follow a failure to close.
         const hasFallback = building && plan.problem === undefined && !closes;
         if (!hasFallback) throw error;
+        this.reportBug(error);
         this.failure = failureOf(error);
       }
     }

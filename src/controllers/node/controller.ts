@@ -8,6 +8,7 @@ import type { Heartbeats } from "../../kube/heartbeats.ts";
 import { NodeWriter, type WriteResult } from "../../kube/node-writer.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Annotation, Label, TaintKey } from "../../kube/well-known.ts";
+import { reportBug } from "../../runtime/bugs.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { Progress, Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
@@ -98,6 +99,7 @@ export class NodeController implements Worker {
     }
     return this.apply(node, observation, signal).catch((error: unknown) => {
       signal.throwIfAborted();
+      reportBug(this.parts.runtime, error, { node: name });
       return this.refuse(node, updateFailed(error), signal);
     });
   }

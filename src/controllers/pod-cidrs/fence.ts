@@ -4,6 +4,7 @@ import { nodeSubject } from "../../kube/events.ts";
 import type { NodeWriter } from "../../kube/node-writer.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { Annotation } from "../../kube/well-known.ts";
+import { reportBug } from "../../runtime/bugs.ts";
 import { backoffMs } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/text.ts";
 import type { ControllerParts } from "../controller.ts";
@@ -26,6 +27,7 @@ export async function fence(
       return;
     } catch (error) {
       signal.throwIfAborted();
+      reportBug(runtime, error, { node: node.name });
       if (attempt >= PATIENT_ATTEMPTS) {
         // Admission would refuse the late write too, and one such Node must not hold up the rest.
         if (isRefusedByAdmission(error)) return;
