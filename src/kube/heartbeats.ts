@@ -99,7 +99,11 @@ export class Heartbeats implements Worker {
       // A list needs no permission beyond the watch's own.
       const query = { fieldSelector: `metadata.name=${node.name}` };
       const [lease] = await this.client.list<V1Lease>(LEASES_PATH, query, signal);
-      if (lease && (this.leases.health.state === "denied" || !this.leases.accept(lease))) return false;
+      const view = lease && this.leases.accept(lease);
+      if (lease && !view) return false;
+      // Without a watch the Node's condition decides, but a Lease that was renewed lately still cancels.
+      const now = this.runtime.clock.now();
+      if (view && now - Math.max(view.changedAt, this.watchedSince(now)) <= view.overdueAfterMs) return false;
     } catch (error) {
       if (!isKubeError(error, "denied") || this.leases.health.state !== "denied") throw error;
     }

@@ -1,17 +1,23 @@
+import { isDeepStrictEqual } from "node:util";
 import type { V1ObjectMeta, V1Status } from "@kubernetes/client-node";
 import { abortable } from "../runtime/abort.ts";
+import { logFailure } from "../runtime/bugs.ts";
 import { backoffMs, repeat } from "../runtime/clock.ts";
 import type { Query } from "../runtime/http.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { messageOf } from "../runtime/text.ts";
 import type { KubeClient } from "./client.ts";
-import { isKubeError, kubeErrorOf } from "./errors.ts";
+import { isKubeError, KubeError, kubeErrorOf } from "./errors.ts";
 
 /** Resuming is cheap, and a watch that outlives its own time-out is how a dead connection shows. */
 const WATCH_SECONDS = 30;
 const DEAD_AFTER_EXTRA_MS = 5000;
-const DENIED_RETRY_MS = 60_000;
+const EARLY_END_MS = 1000;
+const RETRACE_SECONDS = 2;
+/** By what was denied. Where only the watch is, this is also how far the copy may lag. */
+const DENIED_RETRY_MS = { list: 60_000, watch: 10_000 };
+const RETRY_MESSAGE = "A watch failed and will be retried";
 /** A watch that ends this soon without an event is failing, however politely. */
 const SHORTEST_HEALTHY_WATCH_MS = 1000;
 
@@ -38,18 +44,36 @@ export interface WatchCacheOptions<Raw, View> {
 export type WatchHealth =
   { readonly state: "starting" | "failing" | "denied" } | { readonly state: "current"; readonly since: number };
 
-type WatchEvent<Raw> =
-  { type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK"; object: Raw } | { type: "ERROR"; object: V1Status };
+/** Why a cache is not current. */
+export interface WatchFault {
+  /** What failed last. */
+  readonly verb: "list" | "watch";
+  readonly error: unknown;
+  /** The first failure since the cache was last current. */
+  readonly since: number;
+}
+
+interface Change<Raw> {
+  readonly type: "ADDED" | "MODIFIED" | "DELETED" | "BOOKMARK";
+  readonly object: Raw;
+}
 
 /** A projected copy of one collection, kept current by list and watch. */
 export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
   /** `current` is undefined after a deletion; a new UID under an old name is a deletion and an addition. */
-  readonly changes = new Listeners<[current: View | undefined, previous: View | undefined]>();
+  readonly changes = new Listeners<[current: View | undefined, previous: View | undefined]>((error) =>
+    logFailure(this.runtime, error, { path: this.options.path }, "A change could not be handled"),
+  );
   private readonly views = new Map<string, View>();
   private readonly firstList: Promise<void>;
   private listed: () => void = () => {};
   /** Where the watch resumes. Undefined when a list must come first. */
   private version: string | undefined;
+  /** The object of the last change up to `version`, as the server sent it. */
+  private lastChanged: Raw | undefined;
+  /** Whether we have lost sight of the server since `version`, so that etcd may have been restored. */
+  private interrupted = false;
+  private latestFault: WatchFault | undefined;
   /** Counted apart, so that an outage does not lengthen the wait after the denial that ends it. */
   private failures = { failing: 0, denied: 0 };
   private latestHealth: WatchHealth = { state: "starting" };
@@ -64,6 +88,10 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
 
   get health(): WatchHealth {
     return this.latestHealth;
+  }
+
+  get fault(): WatchFault | undefined {
+    return this.latestFault;
   }
 
   get(key: string): View | undefined {
@@ -90,7 +118,7 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
     return repeat(this.runtime.clock, signal, async () => {
       try {
         this.version ??= await this.list(signal);
-        await this.watch(this.version, signal);
+        await (this.interrupted ? this.retrace(signal) : this.watch(this.version, signal));
         this.failures = { failing: 0, denied: 0 };
         return 0;
       } catch (error) {
@@ -102,73 +130,127 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
 
   /** One list and no watch, for a command that only looks. Returns the list's version. */
   async list(signal: AbortSignal): Promise<string> {
-    const unseen = new Set(this.views.keys());
+    const listed = new Map<string, View>();
     let version = "";
+    let newest: Raw | undefined;
     for await (const page of this.client.pages<Raw>(this.options.path, this.options.query ?? {}, signal)) {
       version = page.metadata.resourceVersion;
       for (const raw of page.items) {
-        unseen.delete(this.keyOf(raw));
-        // Versions are not compared here: they go back when etcd is restored from a backup.
-        this.store(raw);
+        listed.set(this.keyOf(raw), this.project(raw));
+        if (versionOf(raw) >= versionOf(newest)) newest = raw;
       }
     }
-    for (const key of unseen) this.remove(key);
+    // All at once, so that no pass sees half of one state and half of another. Versions are not compared
+    // with those that we hold: they go back when etcd is restored from a backup.
+    for (const [key, view] of listed) this.store(key, view);
+    for (const key of this.views.keys()) if (!listed.has(key)) this.remove(key);
+    this.lastChanged = newest;
+    this.interrupted = false;
     this.listed();
     return version;
   }
 
   private async watch(resourceVersion: string, signal: AbortSignal): Promise<void> {
-    const { path, watchSeconds: timeoutSeconds = WATCH_SECONDS } = this.options;
+    const { watchSeconds = WATCH_SECONDS } = this.options;
     const { clock } = this.runtime;
     const startedAt = clock.now();
-    const query = { ...this.options.query, watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
-    const onOpen = (): void => {
-      if (this.latestHealth.state === "current") return;
-      this.latestHealth = { state: "current", since: clock.now() };
-    };
-    await this.client.stream(
-      { path, query, timeoutMs: timeoutSeconds * 1000 + DEAD_AFTER_EXTRA_MS },
-      { onOpen, onLine: (line) => this.handle(JSON.parse(line) as WatchEvent<Raw>) },
-      signal,
-    );
-    if (this.version === resourceVersion && clock.now() - startedAt < SHORTEST_HEALTHY_WATCH_MS) {
+    const handlers = { onOpen: () => this.becomeCurrent(), onChange: (change: Change<Raw>) => this.apply(change) };
+    await this.stream(resourceVersion, watchSeconds, handlers, signal);
+    const lastedMs = clock.now() - startedAt;
+    if (this.version === resourceVersion && lastedMs < SHORTEST_HEALTHY_WATCH_MS) {
       throw new Error("the server ended the watch at once");
+    }
+    // Ending early, the server may have stopped. Ending very late, we were frozen, and would not know if it had.
+    const lateMs = lastedMs - watchSeconds * 1000;
+    this.interrupted = lateMs < -EARLY_END_MS || lateMs > DEAD_AFTER_EXTRA_MS;
+  }
+
+  /**
+   * A short watch that shows whether the server's history is still ours. After a restore of etcd it accepts
+   * our version without complaint, whether that lies in its future or has been used again for something else.
+   * So we start just before the last change that we know, and must be told of that very change, and of no
+   * other up to our version. This spares a list of everything after each dropped connection.
+   */
+  private async retrace(signal: AbortSignal): Promise<void> {
+    const { lastChanged } = this;
+    const reached = BigInt(this.version ?? 0);
+    const diverged = new KubeError("expired", "the server's history is not known to be the one that we followed");
+    if (lastChanged === undefined) throw diverged;
+    const onChange = (change: Change<Raw>): void => {
+      if (this.interrupted) {
+        if (!isSameObject(change.object, lastChanged)) throw diverged;
+        this.interrupted = false;
+        this.version = lastChanged.metadata?.resourceVersion;
+        this.becomeCurrent();
+      } else if (change.type !== "BOOKMARK" && versionOf(change.object) <= reached) throw diverged;
+      else this.apply(change);
+    };
+    await this.stream(String(versionOf(lastChanged) - 1n), RETRACE_SECONDS, { onOpen: () => {}, onChange }, signal);
+    if (this.interrupted) throw diverged;
+  }
+
+  private stream(
+    resourceVersion: string,
+    timeoutSeconds: number,
+    { onOpen, onChange }: { onOpen: () => void; onChange: (change: Change<Raw>) => void },
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { path } = this.options;
+    const query = { ...this.options.query, watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
+    const onLine = (line: string): void => {
+      const event = JSON.parse(line) as Change<Raw> | { type: "ERROR"; object: V1Status };
+      if (event.type !== "ERROR") return onChange(event);
+      throw kubeErrorOf(`WATCH ${path}`, event.object.code ?? 500, JSON.stringify(event.object));
+    };
+    const timeoutMs = timeoutSeconds * 1000 + DEAD_AFTER_EXTRA_MS;
+    return this.client.stream({ path, query, timeoutMs }, { onOpen, onLine }, signal);
+  }
+
+  private becomeCurrent(): void {
+    this.latestFault = undefined;
+    if (this.latestHealth.state !== "current") {
+      this.latestHealth = { state: "current", since: this.runtime.clock.now() };
     }
   }
 
-  private handle(event: WatchEvent<Raw>): void {
-    if (event.type === "ERROR") {
-      const status = event.object;
-      throw kubeErrorOf(`WATCH ${this.options.path}`, status.code ?? 500, JSON.stringify(status));
-    }
-    if (event.type === "DELETED") this.remove(this.keyOf(event.object));
-    else if (event.type !== "BOOKMARK") this.storeIfNewer(event.object);
-    this.version = event.object.metadata?.resourceVersion;
+  private apply({ type, object }: Change<Raw>): void {
+    if (type === "DELETED") this.remove(this.keyOf(object));
+    else if (type !== "BOOKMARK") this.storeIfNewer(object);
+    if (type !== "BOOKMARK") this.lastChanged = object;
+    this.version = object.metadata?.resourceVersion;
   }
 
   private delayAfter(error: unknown): number {
+    const { clock, log } = this.runtime;
     const fields = { path: this.options.path, error: messageOf(error) };
     const state = isKubeError(error, "denied") ? "denied" : "failing";
     const expired = isKubeError(error, "expired");
-    const routine = expired || (state === "denied" && this.latestHealth.state === state);
-    this.runtime.log[routine ? "debug" : "warn"](fields, "A watch failed and will be retried");
+    const verb = this.version === undefined ? "list" : "watch";
+    if (expired || (state === "denied" && this.latestHealth.state === state)) log.debug(fields, RETRY_MESSAGE);
+    else logFailure(this.runtime, error, fields, RETRY_MESSAGE);
     this.latestHealth = { state };
-    if (expired) this.version = undefined;
+    if (!expired) this.latestFault = { verb, error, since: this.latestFault?.since ?? clock.now() };
+    this.interrupted = true;
+    // Without the right to watch, each attempt begins with a list, which keeps the copy roughly current.
+    if (expired || state === "denied") this.version = undefined;
     // An API server that has just started denies everything until it has loaded its roles.
-    return backoffMs(++this.failures[state], 100, state === "denied" ? DENIED_RETRY_MS : 5000);
+    return backoffMs(++this.failures[state], 100, state === "denied" ? DENIED_RETRY_MS[verb] : 5000);
   }
 
   private storeIfNewer(raw: Raw): View {
-    const known = this.views.get(this.keyOf(raw));
-    const stale = known && BigInt(known.resourceVersion) >= BigInt(raw.metadata?.resourceVersion ?? 0);
-    return stale ? known : this.store(raw);
+    const key = this.keyOf(raw);
+    const known = this.views.get(key);
+    return known && BigInt(known.resourceVersion) >= versionOf(raw) ? known : this.store(key, this.project(raw));
   }
 
-  private store(raw: Raw): View {
-    const key = this.keyOf(raw);
-    if (this.views.get(key)?.uid !== raw.metadata?.uid) this.remove(key);
+  private project(raw: Raw): View {
+    const known = this.views.get(this.keyOf(raw));
+    return this.options.project(raw, known?.uid === raw.metadata?.uid ? known : undefined);
+  }
+
+  private store(key: string, view: View): View {
+    if (this.views.get(key)?.uid !== view.uid) this.remove(key);
     const previous = this.views.get(key);
-    const view = this.options.project(raw, previous);
     this.views.set(key, view);
     this.changes.notify(view, previous);
     return view;
@@ -182,4 +264,14 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
   private keyOf(raw: Raw): string {
     return this.options.keyOf?.(raw) ?? raw.metadata?.name ?? "";
   }
+}
+
+function versionOf(raw: KubeObject | undefined): bigint {
+  return BigInt(raw?.metadata?.resourceVersion ?? 0);
+}
+
+/** The items of a list lack the `kind` and `apiVersion` that a watch gives them. */
+function isSameObject(one: KubeObject, other: KubeObject): boolean {
+  const untyped = { kind: undefined, apiVersion: undefined };
+  return isDeepStrictEqual({ ...one, ...untyped }, { ...other, ...untyped });
 }

@@ -31,7 +31,13 @@ async function watched(namespace: string, { resource = "configmaps", watchSecond
   changes.length = 0;
   const sent = async (verb) =>
     (await controlPlane.requests()).filter((r) => r.user === user && r.verb === verb && r.status === 200);
-  return { cache, changes, path, add, proxy, becomes, sent };
+  const allow = (...verbs: string[]) =>
+    admin.merge(`/apis/rbac.authorization.k8s.io/v1/clusterroles/${namespace}`, {
+      rules: [{ apiGroups: [""], resources: [resource], verbs }],
+    });
+  const holds = (...expected: string[]) =>
+    eventually(() => expect([...cache.values()].map(({ name }) => name).toSorted()).toEqual(expected));
+  return { cache, changes, path, add, proxy, becomes, sent, allow, holds };
 }
 
 test.concurrent("a list is read page by page, and only the projection is kept", async () => {
@@ -86,6 +92,26 @@ test.concurrent("a late reply neither undoes a change nor brings a deleted objec
   expect(cache.get("first")).toBeUndefined();
 });
 
+test.concurrent("without the right to watch it follows by lists, and it watches again once it may", async () => {
+  const { path, add, becomes, allow, holds } = await watched("withdrawn", { watchSeconds: 2 });
+  await allow("list");
+  await becomes("denied");
+  await add("second");
+  await admin.delete(`${path}/first`);
+  await holds("second");
+  await allow("list", "watch");
+  await becomes("current");
+});
+
+test.concurrent("a listener that throws keeps no change from the others", async () => {
+  const { cache, add } = await watched("throwing");
+  const seen: string[] = [];
+  cache.changes.add((now) => now.missing.field);
+  cache.changes.add((now) => void seen.push(now.name));
+  await add("second");
+  await eventually(() => expect(seen).toEqual(["second"]));
+});
+
 test("after a compaction, the new list shows what was deleted or replaced meanwhile", async () => {
   const names = ["gone", "replaced"];
   const { changes, path, add, proxy, becomes, sent } = await watched("compacted", { resource: "secrets", names });
@@ -97,4 +123,40 @@ test("after a compaction, the new list shows what was deleted or replaced meanwh
   proxy.restore();
   await eventually(() => expect(changes).toEqual(["-replaced", "+replaced", "-gone"]));
   await eventually(async () => expect(await sent("list")).toHaveLength(2));
+});
+
+test("after etcd is restored, every cache shows the restored objects and what follows", async () => {
+  const [behind, overtaken, uncached, untouched, empty] = await Promise.all([
+    watched("behind"),
+    watched("overtaken"),
+    watched("uncached", { resource: "secrets" }),
+    watched("untouched", { resource: "secrets" }),
+    watched("empty", { names: [] }),
+  ]);
+  const changed = [behind, overtaken, uncached];
+  const advance = async (revisions: number) => {
+    const body = { metadata: { generateName: "filler-" } };
+    await Promise.all(
+      Array.from({ length: revisions }, () => admin.create("/api/v1/namespaces/default/configmaps", body)),
+    );
+  };
+  const restore = await controlPlane.backUpEtcd();
+  await advance(50);
+  for (const { add, path, holds } of changed) {
+    await add("lost");
+    await admin.delete(`${path}/first`);
+    await holds("lost");
+  }
+  overtaken.proxy.cut();
+  await restore();
+  for (const { add } of [...changed, untouched, empty]) await add("later");
+  for (const { holds } of [behind, uncached, untouched]) await holds("first", "later");
+  await empty.holds("later");
+
+  // By the time this one is back, its version exists again and means something else.
+  await advance(100);
+  overtaken.proxy.restore();
+  await overtaken.holds("first", "later");
+  await behind.add("watched");
+  await behind.holds("first", "later", "watched");
 });

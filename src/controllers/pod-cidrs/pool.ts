@@ -33,6 +33,15 @@ export class PodCidrPool {
   observe(current: PoolNode | undefined, previous: PoolNode | undefined): readonly IpRange[] {
     if (current === undefined) return previous ? this.release(previous.uid) : [];
     const known = this.holdings.get(current.uid);
+    // Versions go back when etcd is restored. A Node that has lost its blocks is offered the same ones, as its Pods use them.
+    if (
+      known &&
+      previous &&
+      current.podCidrs.length === 0 &&
+      (previous.podCidrs.length > 0 || BigInt(current.resourceVersion) < BigInt(previous.resourceVersion))
+    ) {
+      this.holdings.set(current.uid, { ...known, reservedAt: BigInt(current.resourceVersion) });
+    }
     const unchanged = known?.reservedAt === undefined && isDeepStrictEqual(current.podCidrs, previous?.podCidrs);
     if (current.podCidrs.length === 0 || (known && unchanged)) return [];
     const ranges = current.podCidrs.flatMap((text) => parseRange(text) ?? []);

@@ -42,6 +42,8 @@ export interface ControlPlane {
   startApiServer(): Promise<void>;
   restartApiServer(): Promise<void>;
   compactEtcd(): Promise<void>;
+  /** Returns the function that restores this backup, once. The API server restarts with it, as Kubernetes requires. */
+  backUpEtcd(): Promise<() => Promise<void>>;
   close(): Promise<void>;
 }
 
@@ -61,7 +63,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     const { path: folder, remove } = await temporaryFolder();
     teardown.add(remove);
     const etcd = await startEtcd(bin, folder);
-    teardown.add(() => etcd.process.stop());
+    teardown.add(() => etcd.stop());
 
     const port = await freePort();
     const url = `https://127.0.0.1:${port}`;
@@ -115,6 +117,14 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       startApiServer,
       restartApiServer: () => stopApiServer().then(startApiServer),
       compactEtcd: etcd.compact,
+      async backUpEtcd() {
+        const backup = await etcd.backUp();
+        return async () => {
+          await stopApiServer();
+          await etcd.restore(backup);
+          await startApiServer();
+        };
+      },
       close: () => teardown.run(),
     };
   });

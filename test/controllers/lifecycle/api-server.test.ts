@@ -4,6 +4,12 @@ import { createServer, request } from "node:https";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { KubeClient } from "../../../src/kube/client.ts";
+import { loadKubeCredentials } from "../../../src/kube/credentials.ts";
+import { NodeWriter } from "../../../src/kube/node-writer.ts";
+import { createNodeCache } from "../../../src/kube/nodes.ts";
+import { createRuntime } from "../../../src/runtime/runtime.ts";
+import { createServiceAccount } from "../../../src/sandbox/kube/service-account.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { QUICK, scenes } from "./scenes.ts";
@@ -19,12 +25,17 @@ async function managerOf(project: string, options = {}) {
   return { manager, ...scenes(sandbox, project) };
 }
 
-/** A relay to the API server that can hide one Lease from the watch, or delay direct reads of it. */
+/** A relay to the API server that can hide one Lease from the watch, delay direct reads of it, or refuse writes to a status. */
 async function startRelay(name: string) {
-  const relay = { url: "", hidden: false, delayMs: 0, leaseReads: 0 };
+  const relay = { url: "", hidden: false, delayMs: 0, leaseReads: 0, conflicts: false };
   const read = (file) => readFileSync(join(controlPlane.folder, file));
   const server = createServer({ cert: read("server.crt"), key: read("server.key") }, async (incoming, outgoing) => {
     const { method, headers, url = "" } = incoming;
+    if (relay.conflicts && url.endsWith("/status")) {
+      return void outgoing
+        .writeHead(409)
+        .end(JSON.stringify({ kind: "Status", message: "the object has been modified" }));
+    }
     const leases = url.includes("/leases?");
     if (leases && url.includes(name)) {
       relay.leaseReads++;
@@ -93,6 +104,41 @@ test.concurrent("without the right to read Leases, a Node is deleted at Ready=Un
   expect(await uidOf("unready")).toBe(unready.uid);
   await unready.kubelet.setReady("Unknown");
   await deleted("unready");
+});
+
+test.concurrent("with Leases listed but not watched, a Node is deleted at Ready=Unknown unless it renews", async () => {
+  const rules = [
+    { apiGroups: ["", "events.k8s.io"], resources: ["*"], verbs: ["*"] },
+    { apiGroups: ["coordination.k8s.io"], resources: ["leases"], verbs: ["list"] },
+  ];
+  const { settled, uidOf, deleted } = await managerOf("listed-lease", { rules });
+  const [dead, renewing] = await Promise.all([settled("dead"), settled("renewing", { followVm: false })]);
+  for (const { vm, kubelet } of [renewing, dead]) {
+    gce.deleteVm(vm);
+    await kubelet.setReady("Unknown");
+  }
+  await deleted("dead");
+  expect(await uidOf("renewing")).toBe(renewing.uid);
+});
+
+test.concurrent("a 409 on the status of a Node that still exists is not taken for its deletion", async () => {
+  const { admin } = sandbox;
+  const relay = Object.assign(await startRelay("contended"), { conflicts: true });
+  const { token } = await createServiceAccount(admin, "contended");
+  const kubeconfig = await controlPlane.kubeconfigFor({ token }, relay.url);
+  const client = new KubeClient(await loadKubeCredentials({ kubeconfig }), createRuntime());
+  await admin.create("/api/v1/nodes", { metadata: { name: "contended" }, spec: { providerID: "other://contended" } });
+  const nodes = createNodeCache(admin.client, createRuntime());
+  await nodes.list(admin.signal);
+  const [writer, node] = [new NodeWriter(client, nodes), nodes.get("contended")!];
+  expect(await writer.setAddresses(node, [], admin.signal)).toMatchObject({
+    kind: "conflict",
+    node: { uid: node.uid },
+  });
+  const condition: any = { type: "NetworkUnavailable", status: "False" };
+  await expect(writer.setCondition(node, condition, admin.signal)).rejects.toThrow("conflict");
+  await admin.delete("/api/v1/nodes/contended");
+  expect(await writer.setAddresses(node, [], admin.signal)).toEqual({ kind: "gone" });
 });
 
 test("an API server restart is not taken for the kubelets' silence", async () => {

@@ -47,6 +47,17 @@ export class MemoryCluster {
     this.#late.splice(index % this.#late.length, 1)[0]?.();
   }
 
+  /** Returns the function that takes the Nodes and their versions back to now. */
+  backUp() {
+    const [nodes, version] = [new Map(this.nodes), this.#version];
+    return () => {
+      this.nodes.clear();
+      for (const [name, node] of nodes) this.nodes.set(name, node);
+      [this.#version, this.#log, this.#late] = [version, [], []];
+      this.relist();
+    };
+  }
+
   relist() {
     this.#watch?.fail(new KubeError("expired", "too old"));
     this.#watch = undefined;

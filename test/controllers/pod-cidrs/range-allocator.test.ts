@@ -145,3 +145,30 @@ test("no history gives one block to two Nodes, changes a Node's block or leaks o
     { numRuns: 400 },
   );
 });
+
+test("after a restore, a reservation from a lost version still ends", async () => {
+  const cluster = await withNodeA("failed", FIRST);
+  const restore = cluster.backUp();
+  for (let edits = 0; edits < 10; edits++) cluster.optOut("a", false);
+  await cluster.wait();
+  restore();
+  await cluster.wait();
+  cluster.optOut("a");
+  cluster.join("b");
+  await cluster.wait();
+  expect(cluster.cidrs("b")).toEqual([FIRST]);
+});
+
+test("after a restore, a block goes back to the Node that had it, and no overlap is reported", async () => {
+  const cluster = await withNodeA("ok", FIRST);
+  cluster.join("b");
+  await cluster.wait();
+  const restore = cluster.backUp();
+  cluster.delete("a");
+  await cluster.wait();
+  expect(cluster.cidrs("b")).toEqual([FIRST]);
+  restore();
+  await cluster.wait(2);
+  expect([cluster.cidrs("a"), cluster.cidrs("b")]).toEqual([[FIRST], undefined]);
+  expect(cluster.reasons).not.toContain("a CIDROverlap");
+});
