@@ -12,14 +12,17 @@ import type { Cloud } from "../gce/cloud.ts";
 import { Fleet } from "../instances/fleet.ts";
 import { Sweeper } from "../instances/sweeper.ts";
 import type { KubeClient } from "../kube/client.ts";
+import { isKubeError } from "../kube/errors.ts";
 import { EventRecorder } from "../kube/events.ts";
 import { Heartbeats } from "../kube/heartbeats.ts";
-import { createNodeCache } from "../kube/nodes.ts";
+import { createNodeCache, type NodeCache } from "../kube/nodes.ts";
 import { serviceAccountClient } from "../kube/service-accounts.ts";
 import { Changes } from "../runtime/changes.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Progress, Worker } from "../runtime/worker.ts";
+import type { Readiness } from "../serving/secure-port.ts";
 import { PROVIDER_ACCOUNT, SERVICE_ACCOUNTS } from "./identities.ts";
+import type { Handicap } from "./leadership.ts";
 import { lifecyclePolicyOf, nodePolicyOf, routePolicyOf } from "./policies.ts";
 
 const WARM_UP_MS = 1000;
@@ -27,7 +30,9 @@ const WARM_UP_MS = 1000;
 /** The chosen controllers, wired to one watch cache and one inventory. */
 export class ControllerSet implements Progress {
   readonly changes: Changes;
-  synced = false;
+  private synced = false;
+  /** What the controllers cannot work without, by kind. Kubelets' Leases are not among them. */
+  private readonly caches = new Map<string, Pick<NodeCache, "health" | "fault" | "synced">>();
   private readonly fleet: Fleet;
   /** Leases are watched only for the lifecycle controller, but the node controller then uses them too. */
   private readonly heartbeats: Heartbeats | undefined;
@@ -41,8 +46,9 @@ export class ControllerSet implements Progress {
     private readonly runtime: Runtime,
   ) {
     const { flags, controllers } = settings;
-    this.changes = new Changes(flags.dryRun, runtime.log);
+    this.changes = new Changes(flags.dryRun, runtime.log, flags.once);
     this.fleet = new Fleet(cloud, createNodeCache(client, runtime), flags.enableMultiProject, runtime);
+    this.caches.set("Nodes", this.fleet.nodes);
     const watchesLeases = controllers.has("cloud-node-lifecycle-controller");
     this.heartbeats = watchesLeases ? new Heartbeats(client, this.fleet.nodes, runtime) : undefined;
     this.workers = [
@@ -68,11 +74,27 @@ export class ControllerSet implements Progress {
     return this.workers.flatMap(({ progress }) => progress.failures);
   }
 
+  /** The cache that has been failing longest, if any is. */
+  get handicap(): Handicap | undefined {
+    const handicaps = [...this.caches].flatMap(([kind, { fault }]) => {
+      if (fault === undefined) return [];
+      const why = isKubeError(fault.error, "denied") ? "access is denied" : "the request fails";
+      return { ...fault, cause: `${kind} cannot be ${fault.verb}ed: ${why}` };
+    });
+    return handicaps.sort((a, b) => a.since - b.since)[0];
+  }
+
+  get readiness(): Readiness {
+    const [starting] = [...this.caches].find(([, { health }]) => health.state === "starting") ?? [];
+    const cause = this.handicap?.cause ?? (starting && `${starting} are not yet listed and watched`);
+    return cause ? { cause } : this.synced;
+  }
+
   async run(signal: AbortSignal): Promise<void> {
     const { nodes, cloud } = this.fleet;
     const { clock, log } = this.runtime;
     // Fetched now, so that the first Node waits for neither the zones nor a token. Failures surface there.
-    const warm = Promise.allSettled([cloud.zones.get(signal)]);
+    const warm = Promise.allSettled([cloud.zones.get(signal), this.caches.get("Services")?.synced(signal)]);
     const afterSync = async (): Promise<void> => {
       await nodes.synced(signal);
       const running = Promise.all(this.workers.map((worker) => worker.run(signal)));
@@ -106,6 +128,7 @@ export class ControllerSet implements Progress {
         const { once, loadBalancerSyncPeriodMs } = settings.flags;
         const parts = this.partsFor(name, "service-controller");
         const services = createServiceCache(client, runtime);
+        this.caches.set("Services", services);
         return [
           new LoadBalancerController(
             parts,

@@ -3,14 +3,16 @@ import type { Settings } from "../config/settings.ts";
 import { type Cloud, locateCloud } from "../gce/cloud.ts";
 import { ComputeError } from "../gce/errors.ts";
 import { LeaderElection } from "../kube/leader-election.ts";
-import { withScope } from "../runtime/abort.ts";
+import { onAbort, withScope } from "../runtime/abort.ts";
+import { reportBug } from "../runtime/bugs.ts";
 import { backoffMs } from "../runtime/clock.ts";
+import { metricsUntil } from "../runtime/metrics.ts";
 import { createRuntime, type Logger, type Runtime } from "../runtime/runtime.ts";
 import { VERSION } from "../runtime/version.ts";
-import { SecurePort } from "../serving/secure-port.ts";
+import { type Readiness, SecurePort } from "../serving/secure-port.ts";
 import { computeOf, kubeClientOf, refuseWrite } from "./connect.ts";
 import { ControllerSet } from "./controllers.ts";
-import { lead } from "./leadership.ts";
+import { lead, type Work } from "./leadership.ts";
 
 /** The controller manager, from valid settings until the signal aborts. */
 export async function runManager(settings: Settings, log: Logger, signal: AbortSignal): Promise<void> {
@@ -41,14 +43,25 @@ export async function runManager(settings: Settings, log: Logger, signal: AbortS
   await withScope(signal, async (scope) => {
     let controllers: ControllerSet | undefined;
     // A standby is ready when it could take over. Neither depends on the cloud's health.
-    const ready = (): boolean => (election && !election.leading ? election.inContact : controllers?.synced === true);
+    const ready = (): Readiness =>
+      election && !election.leading ? election.inContact : (controllers?.readiness ?? false);
     await port?.listen({ client, ready, runtime }, scope);
     const cloud = await untilLocated(settings, runtime, scope);
-    const run = (term: AbortSignal): Promise<void> => {
-      controllers = new ControllerSet(settings, cloud, client, runtime);
-      return controllers.run(term);
+    const work: Work = {
+      run(term) {
+        controllers = new ControllerSet(settings, cloud, client, {
+          ...runtime,
+          metrics: metricsUntil(runtime.metrics, term),
+        });
+        onAbort(term, () => (controllers = undefined));
+        return controllers.run(term);
+      },
+      handicap: () => controllers?.handicap,
     };
-    await (election ? lead(election, client, run, runtime, scope) : run(scope));
+    await (election ? lead(election, client, work, runtime, scope) : work.run(scope));
+  }).catch((error: unknown) => {
+    reportBug(runtime, error, {});
+    throw error;
   });
 }
 

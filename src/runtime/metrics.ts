@@ -11,8 +11,21 @@ export interface Metrics {
   /** `series` start at 0, without which Prometheus would miss their first increase. */
   counter(spec: MetricSpec, series?: readonly Labels[]): (labels?: Labels) => void;
   histogram(spec: MetricSpec, buckets: readonly number[]): (value: number, labels?: Labels) => void;
-  /** `collect` runs at each scrape. */
-  gauge(spec: MetricSpec, collect: () => Iterable<readonly [value: number, labels?: Labels]>): void;
+  /** `collect` runs at each scrape, until the signal aborts. */
+  gauge(
+    spec: MetricSpec,
+    collect: () => Iterable<readonly [value: number, labels?: Labels]>,
+    until?: AbortSignal,
+  ): void;
 }
 
 export const noMetrics: Metrics = { counter: () => () => {}, histogram: () => () => {}, gauge: () => {} };
+
+/** For parts that end before the process does. Their gauges would go on reporting, and keep them in memory. */
+export function metricsUntil(metrics: Metrics, signal: AbortSignal): Metrics {
+  return {
+    counter: (spec, series) => metrics.counter(spec, series),
+    histogram: (spec, buckets) => metrics.histogram(spec, buckets),
+    gauge: (spec, collect) => metrics.gauge(spec, collect, signal),
+  };
+}

@@ -1,4 +1,5 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { onAbort } from "./abort.ts";
 import type { Labels, Metrics, MetricSpec } from "./metrics.ts";
 import { VERSION } from "./version.ts";
 
@@ -7,7 +8,7 @@ type Collector = Parameters<Metrics["gauge"]>[1];
 /** The only module that knows prom-client. */
 export class PrometheusMetrics implements Metrics {
   private readonly registry = new Registry();
-  private readonly collectors = new Map<string, Collector[]>();
+  private readonly collectors = new Map<string, Set<Collector>>();
 
   constructor() {
     this.gauge({ name: "gce_ccm_build_info", help: "Always 1.", labelNames: ["version"] }, () => [
@@ -50,10 +51,11 @@ export class PrometheusMetrics implements Metrics {
     return (value, labels = {}) => histogram.observe(labels, value);
   }
 
-  gauge(spec: MetricSpec, collector: Collector): void {
+  gauge(spec: MetricSpec, collector: Collector, until?: AbortSignal): void {
     const known = this.collectors.get(spec.name);
-    if (known) return void known.push(collector);
-    const collectors = [collector];
+    const collectors = (known ?? new Set<Collector>()).add(collector);
+    if (until) onAbort(until, () => collectors.delete(collector));
+    if (known) return;
     this.collectors.set(spec.name, collectors);
     new Gauge({
       ...this.configOf(spec),

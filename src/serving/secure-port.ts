@@ -19,10 +19,13 @@ const CLIENT_CA_PATH = "/api/v1/namespaces/kube-system/configmaps/extension-apis
 const CLUSTER_CA_VALID_MS = 5 * 60_000;
 const MAX_CONNECTIONS = 1000;
 
+/** Anyone may read a cause, so it never quotes a reply. */
+export type Readiness = boolean | { readonly cause: string };
+
 export interface Served {
   /** Reviews callers, unless the flags name other kubeconfigs. With none, only open paths answer. */
   readonly client: KubeClient | undefined;
-  readonly ready: () => boolean;
+  readonly ready: () => Readiness;
   readonly runtime: Runtime;
 }
 
@@ -132,10 +135,12 @@ export class SecurePort {
   }
 }
 
-function health(name: string, checks: Readonly<Record<string, boolean>>, query: URLSearchParams): Reply {
+function health(name: string, checks: Readonly<Record<string, Readiness>>, query: URLSearchParams): Reply {
   const results = Object.entries(checks).filter(([check]) => !query.getAll("exclude").includes(check));
-  const passed = results.every(([, ok]) => ok);
+  const passed = results.every(([, result]) => result === true);
   if (passed && !query.has("verbose")) return [200, "ok"];
-  const lines = results.map(([check, ok]) => (ok ? `[+]${check} ok` : `[-]${check} failed: reason withheld`));
+  const lines = results.map(([check, result]) =>
+    result === true ? `[+]${check} ok` : `[-]${check} failed: ${result ? result.cause : "reason withheld"}`,
+  );
   return [passed ? 200 : 500, `${lines.join("\n")}\n${name} check ${passed ? "passed" : "failed"}\n`];
 }

@@ -1,7 +1,10 @@
+import { get } from "node:https";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { TaintKey } from "../../src/kube/well-known.ts";
 import { Child } from "../../src/sandbox/child.ts";
+import { freePort } from "../../src/sandbox/free-port.ts";
 import { NODES } from "../../src/sandbox/kube/admin.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";
@@ -179,4 +182,50 @@ test.concurrent("client-go's election and ours each wait for the other, and take
   await outlastsItsDuration({ holderIdentity: identityOf(ours), leaseTransitions: 1 });
   expect((await ours.stop()).code).toBe(0);
   await eventually(async () => expect((await leaseOf("mixed")).leaseTransitions).toBe(2));
+});
+
+describe.concurrent("a leader that cannot list", () => {
+  const GAVE_UP = "Giving the Lease up, so that another replica can try";
+  const LEASE_RULE = WATCHING[1]!;
+  async function handicapped(args: string[], rules: object[]) {
+    const port = await freePort();
+    const manager = await replica([...args, `--secure-port=${port}`, "--bind-address=127.0.0.1"], { rules });
+    const readyz = () =>
+      new Promise<string>((resolve, reject) => {
+        const target = { host: "127.0.0.1", port, path: "/readyz", rejectUnauthorized: false };
+        get(target, async (reply) => resolve(`${reply.statusCode} ${await text(reply)}`)).on("error", reject);
+      });
+    return { ...manager, answers: (reply: RegExp) => eventually(async () => expect(await readyz()).toMatch(reply)) };
+  }
+
+  test("Nodes says so, and leaves the Lease to a replica that can", async () => {
+    const flags = [...electionFlags("blind", 3), IDLE];
+    const blind = await handicapped(flags, [LEASE_RULE]);
+    await blind.answers(/^500 .*Nodes cannot be listed: access is denied/s);
+    const sighted = await replica(flags);
+    await eventually(() => expect(identityOf(sighted)).toBeDefined());
+    expect(logged(blind, GAVE_UP).error).toContain("nodes is forbidden");
+    await standingBy(blind);
+    expect(await blind.stop()).toEqual({ code: 0, signal: null });
+  });
+
+  test("Services, and is alone, goes on initialising Nodes, and is ready once it may", async () => {
+    gce.addProject({ id: "alone" });
+    const config = await sandbox.writeCloudConfig({ "project-id": "alone" });
+    const flags = [...electionFlags("alone", 3), `--cloud-config=${config}`, "--controllers=cloud-node,service"];
+    const alone = await handicapped(flags, WATCHING);
+    await alone.answers(/^500 .*Services cannot be listed: access is denied/s);
+    await eventually(() => expect(logged(alone, GAVE_UP)).toBeDefined());
+    const vm = gce.addVm({ name: "served", project: "alone" });
+    await sandbox.startKubelet({ name: vm.name, providerID: vm.providerId }, vm);
+    await admin.merge(`/apis/rbac.authorization.k8s.io/v1/clusterroles/${alone.user.split(":").at(-1)}`, {
+      rules: [...WATCHING, { apiGroups: [""], resources: ["services"], verbs: ["list"] }],
+    });
+    await eventually(async () => expect(await sandbox.taints(vm.name)).not.toContain(TaintKey.uninitialized));
+    await alone.answers(/^500 .*Services cannot be watched: access is denied/s);
+    await admin.merge(`/apis/rbac.authorization.k8s.io/v1/clusterroles/${alone.user.split(":").at(-1)}`, {
+      rules: [...WATCHING, { apiGroups: [""], resources: ["services"], verbs: ["list", "watch"] }],
+    });
+    await alone.answers(/^200 /);
+  });
 });

@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { DeadlineError, NEVER_ABORTED, withDeadline } from "../../src/runtime/abort.ts";
 import { Batcher } from "../../src/runtime/batcher.ts";
+import { Changes } from "../../src/runtime/changes.ts";
 import { systemClock as clock } from "../../src/runtime/clock.ts";
 import { Expiring } from "../../src/runtime/expiring.ts";
 import { RateLimiter } from "../../src/runtime/rate-limiter.ts";
@@ -15,12 +16,9 @@ const pass = (ms) => vi.advanceTimersByTimeAsync(ms);
 const sleep = (ms) => clock.sleep(ms, NEVER_ABORTED);
 
 describe("the work queue", () => {
-  function start(reconcile) {
+  function start(reconcile, runtime = createRuntime()) {
     const stop = new AbortController();
-    const queue = new WorkQueue(
-      { name: "test", firstBackoffMs: 100, longestBackoffMs: 1000, reconcile },
-      createRuntime(),
-    );
+    const queue = new WorkQueue({ name: "test", firstBackoffMs: 100, longestBackoffMs: 1000, reconcile }, runtime);
     return { queue, stop, stopped: queue.run(stop.signal) };
   }
 
@@ -55,6 +53,20 @@ describe("the work queue", () => {
     expect(passes.bad).toBeGreaterThanOrEqual(13);
     expect(passes.bad).toBeLessThanOrEqual(24);
     expect(passes.good).toBe(1);
+  });
+
+  test.for([
+    ["error", new TypeError("no")],
+    ["error", new Error("wrapped", { cause: new RangeError("no") })],
+    ["warn", new Error("refused")],
+    ["warn", new TypeError("fetch failed", { cause: new Error("ECONNRESET") })],
+  ] as const)("a pass is logged at %s for %s", async ([level, error]) => {
+    const levels: string[] = [];
+    const log = { ...createRuntime().log, warn: () => levels.push("warn"), error: () => levels.push("error") };
+    const { queue } = start(() => Promise.reject(error), createRuntime({ log }));
+    queue.add("a");
+    await pass(1);
+    expect(levels).toEqual([level]);
   });
 
   test("stopping waits for the passes under way and leaves no timer", async () => {
@@ -228,4 +240,15 @@ test("a value that is still usable outlasts a load that hangs, unless it was ref
   const after = value.get(NEVER_ABORTED);
   await pass(60_000);
   expect(await after).toBe(2);
+});
+
+test("a long dry run forgets the changes that no longer come up, and repeats none that do", () => {
+  const logged: string[] = [];
+  const changes = new Changes(true, { ...createRuntime().log, info: ({ object }: any) => logged.push(object) });
+  const propose = (object: string) => changes.proceed({ object, action: "Deleting the Node", details: {} });
+  propose("node/once");
+  for (let index = 0; index < 30_000; index++) for (const name of ["lasting", index]) propose(`node/${name}`);
+  propose("node/once");
+  expect(logged.filter((object) => /once|lasting/.test(object))).toEqual(["node/once", "node/lasting", "node/once"]);
+  expect(changes.pending).toEqual([]);
 });
