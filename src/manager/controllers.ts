@@ -34,8 +34,7 @@ export class ControllerSet implements Progress {
   /** What the controllers cannot work without, by kind. Kubelets' Leases are not among them. */
   private readonly caches = new Map<string, Pick<NodeCache, "health" | "fault" | "synced">>();
   private readonly fleet: Fleet;
-  /** Leases are watched only for the lifecycle controller, but the node controller then uses them too. */
-  private readonly heartbeats: Heartbeats | undefined;
+  private readonly heartbeats: Heartbeats;
   private readonly workers: Worker[];
   private readonly accounts = new Map<string, KubeClient>();
 
@@ -49,8 +48,7 @@ export class ControllerSet implements Progress {
     this.changes = new Changes(flags.dryRun, runtime.log, flags.once);
     this.fleet = new Fleet(cloud, createNodeCache(client, runtime), flags.enableMultiProject, runtime);
     this.caches.set("Nodes", this.fleet.nodes);
-    const watchesLeases = controllers.has("cloud-node-lifecycle-controller");
-    this.heartbeats = watchesLeases ? new Heartbeats(client, this.fleet.nodes, runtime) : undefined;
+    this.heartbeats = new Heartbeats(client, this.fleet.nodes, runtime);
     this.workers = [
       this.fleet,
       new Sweeper(this.fleet, flags.nodeStatusUpdateFrequencyMs, runtime),
@@ -107,14 +105,15 @@ export class ControllerSet implements Progress {
   }
 
   private workersOf(name: ControllerName): Worker[] {
-    const { settings, client, fleet, runtime } = this;
+    const { settings, client, heartbeats, runtime } = this;
     switch (name) {
-      case "cloud-node-controller":
-        return [new NodeController(this.partsFor(name), nodePolicyOf(settings), this.heartbeats)];
-      case "cloud-node-lifecycle-controller": {
-        const heartbeats = this.heartbeats ?? new Heartbeats(client, fleet.nodes, runtime);
-        return [heartbeats, new LifecycleController(this.partsFor(name), heartbeats, lifecyclePolicyOf(settings))];
+      case "cloud-node-controller": {
+        // Leases are watched only for the lifecycle controller, but the node controller then uses them too.
+        const leases = settings.controllers.has("cloud-node-lifecycle-controller") ? heartbeats : undefined;
+        return [new NodeController(this.partsFor(name), nodePolicyOf(settings), leases)];
       }
+      case "cloud-node-lifecycle-controller":
+        return [heartbeats, new LifecycleController(this.partsFor(name), heartbeats, lifecyclePolicyOf(settings))];
       case "node-ipam-controller": {
         const { podNetwork, gce, controllers } = settings;
         const parts = this.partsFor(name, "cidrAllocator");

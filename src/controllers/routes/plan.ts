@@ -1,5 +1,6 @@
 import { type IpRange, overlaps } from "../../config/ip-range.ts";
 import type { VmRef } from "../../gce/names.ts";
+import { NEW_POD_CIDR_ADVICE } from "../../kube/advice.ts";
 import { grouped } from "../../runtime/collections.ts";
 import { familyRouteName, routeName } from "./names.ts";
 import { type Attachment, leadsTo, type NextHop, nextHopFor } from "./next-hop.ts";
@@ -93,7 +94,7 @@ export function planRoutes(
     if (rival) {
       return {
         state: "blocked",
-        why: `Node ${rival.name} has the pod CIDR ${destination.text} too. Delete one of them and restart its kubelet.`,
+        why: `Node ${rival.name} has the pod CIDR ${destination.text} too. Choose one of the two, ${NEW_POD_CIDR_ADVICE}.`,
       };
     }
     if (node.attachment.kind === "unread") return UNKNOWN;

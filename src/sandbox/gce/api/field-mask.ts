@@ -1,5 +1,5 @@
 import { type ApiError, statusError } from "../http/errors.ts";
-import { memoize } from "./memoize.ts";
+import { memoize } from "../memoize.ts";
 
 export interface Mask {
   /** Absent when the whole value is selected. */

@@ -1,6 +1,6 @@
 import { invalidField } from "../http/errors.ts";
 import type { Mask } from "./field-mask.ts";
-import { memoize } from "./memoize.ts";
+import { memoize } from "../memoize.ts";
 
 export type Predicate = (resource: object) => boolean;
 

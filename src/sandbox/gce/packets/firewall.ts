@@ -1,4 +1,5 @@
 import ipaddr from "ipaddr.js";
+import { memoize } from "../memoize.ts";
 import type { Instance } from "../state/instance.ts";
 import type { Projects } from "../state/projects.ts";
 import type { Resource } from "../state/resource.ts";
@@ -35,7 +36,6 @@ interface Firewall extends Resource {
 
 type Range = ReturnType<typeof ipaddr.parseCIDR>;
 
-const parsedRanges = new Map<string, Range>();
 const DEFAULT_PRIORITY = 1000;
 const PROTOCOL_NUMBERS = { TCP: "6", UDP: "17" };
 
@@ -89,13 +89,9 @@ function coversPort({ IPProtocol = "all", ports = [] }: PortEntry, { protocol, p
 }
 
 /** Tests ask about thousands of packets after each write, and parsing would be most of the work. */
-function parsed(range: string): Range {
-  const known =
-    parsedRanges.get(range) ??
-    ipaddr.parseCIDR(range.includes("/") ? range : `${range}/${range.includes(":") ? 128 : 32}`);
-  parsedRanges.set(range, known);
-  return known;
-}
+const parsed = memoize((range: string): Range =>
+  ipaddr.parseCIDR(range.includes("/") ? range : `${range}/${range.includes(":") ? 128 : 32}`),
+);
 
 function isInAny(ip: string, ranges: readonly string[]): boolean {
   const [address] = parsed(ip);
