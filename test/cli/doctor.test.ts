@@ -61,7 +61,8 @@ test("missing verbs are the same whether the account asks or an administrator as
     doctor(["--as", reader.user]),
   ]);
   expect([own.code, other.code]).toEqual([1, 1]);
-  expect(other.problems).toEqual(own.problems);
+  // Events are read with the caller's own rights.
+  expect(own.problems).toEqual([...other.problems, expect.objectContaining({ status: "unchecked", check: "nodes" })]);
   expect(own.lines).toContain(`fault rbac: ${reader.user} may not patch nodes/status`);
   expect(own.lines).toContainEqual(expect.stringMatching(/^warning rbac: .* watch leases .* in kube-node-lease, so /));
   expect(own.lines.filter((line) => line.endsWith("may not get nodes"))).toHaveLength(1);
@@ -74,7 +75,8 @@ test("rights that cannot be reviewed are never reported as held", async () => {
     "--use-service-account-credentials",
   ]);
   // One for each of node-controller, service-controller and cloud-provider.
-  expect({ code, kinds }).toEqual({ code: 1, kinds: ["fault rbac", ...Array(3).fill("unchecked rbac")] });
+  const unreviewed = Array(3).fill("unchecked rbac");
+  expect({ code, kinds }).toEqual({ code: 1, kinds: ["fault rbac", ...unreviewed, "unchecked nodes"] });
   expect(lines.filter((line) => line.startsWith("ok rbac"))).toEqual([]);
 });
 

@@ -232,7 +232,15 @@ test("the autoscaler server follows dryRun, and takes Spotinst's credentials fro
 
 test("each alert links to its troubleshooting section", async () => {
   const { rules } = (await render("metrics.alerts=true")).find(({ kind }) => kind === "PrometheusRule").spec.groups[0];
-  const names = ["NoLeader", "NodesWaiting", "InventoryStale", "ComputeErrors", "CallBudgetExhausted", "MassDeletion"];
+  const names = [
+    "NoLeader",
+    "NodesWaiting",
+    "VmsWithoutNode",
+    "InventoryStale",
+    "ComputeErrors",
+    "CallBudgetExhausted",
+    "MassDeletion",
+  ];
   expect(rules.map(({ alert, annotations }) => [alert, annotations.runbook_url])).toEqual(
     names.map((name) => [`GceCcm${name}`, `docs/troubleshooting.md#gceccm${name.toLowerCase()}`]),
   );
