@@ -59,7 +59,7 @@ export function explainNodes(
     const observe = (node: NodeView): Promise<Observation> =>
       observeNode(node, fleet, scope).catch((error: unknown): Observation => ({
         kind: "refused",
-        refusal: lookupFailed(error),
+        refusal: lookupFailed(error, node.name, runtime),
         final: false,
       }));
     const chosen = [...nodes.values()].filter((node) => node.name === (name ?? node.name));

@@ -8,7 +8,6 @@ import type { Heartbeats } from "../../kube/heartbeats.ts";
 import { NodeWriter, type WriteResult } from "../../kube/node-writer.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Annotation, Label, TaintKey } from "../../kube/well-known.ts";
-import { reportBug } from "../../runtime/bugs.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { Progress, Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
@@ -73,7 +72,7 @@ export class NodeController implements Worker {
   }
 
   private async reconcile(name: string, signal: AbortSignal): Promise<Outcome> {
-    const { fleet } = this.parts;
+    const { fleet, runtime } = this.parts;
     const node = fleet.nodes.get(name);
     const readDue = this.readDue.delete(name);
     if (node === undefined || node.deleting) return this.settled(name);
@@ -84,7 +83,7 @@ export class NodeController implements Worker {
     } catch (error) {
       signal.throwIfAborted();
       if (readDue) this.readDue.add(name);
-      if (hasTaint(node, TaintKey.uninitialized)) this.refuse(node, lookupFailed(error), signal);
+      if (hasTaint(node, TaintKey.uninitialized)) this.refuse(node, lookupFailed(error, name, runtime), signal);
       throw error;
     }
     if (observation.kind === "leftAlone") {
@@ -99,8 +98,7 @@ export class NodeController implements Worker {
     }
     return this.apply(node, observation, signal).catch((error: unknown) => {
       signal.throwIfAborted();
-      reportBug(this.parts.runtime, error, { node: name });
-      return this.refuse(node, updateFailed(error), signal);
+      return this.refuse(node, updateFailed(error, name, runtime), signal);
     });
   }
 

@@ -3,7 +3,9 @@ import { ipsOf } from "../../instances/addresses.ts";
 import type { Match, NodeClaims } from "../../instances/match.ts";
 import type { Vm } from "../../instances/vm.ts";
 import { Annotation, Label } from "../../kube/well-known.ts";
+import type { Runtime } from "../../runtime/runtime.ts";
 import { excerpt, messageOf } from "../../runtime/text.ts";
+import { adviceAfter } from "./advice.ts";
 
 /** Why a Node is left as it is, and what to do about it. Each becomes a Warning event. */
 export interface Refusal {
@@ -99,16 +101,18 @@ export function noAddresses(vm: Vm): Refusal {
   };
 }
 
-export function lookupFailed(error: unknown): Refusal {
+export function lookupFailed(error: unknown, nodeName: string, runtime: Runtime): Refusal {
+  const advice = adviceAfter(error, nodeName, "the credentials, their permissions and the project's quota", runtime);
   return {
     reason: "CloudLookupFailed",
-    message: `The Node's VM could not be read: ${messageOf(error)}. This is retried; if it lasts, check the credentials, their permissions and the project's quota.`,
+    message: `The Node's VM could not be read: ${messageOf(error)}. ${advice}`,
   };
 }
 
-export function updateFailed(error: unknown): Refusal {
+export function updateFailed(error: unknown, nodeName: string, runtime: Runtime): Refusal {
+  const advice = adviceAfter(error, nodeName, "the controller's RBAC and any admission webhook on Nodes", runtime);
   return {
     reason: "NodeUpdateFailed",
-    message: `The Node could not be updated: ${messageOf(error)}. This is retried; if it lasts, check the controller's RBAC and any admission webhook on Nodes.`,
+    message: `The Node could not be updated: ${messageOf(error)}. ${advice}`,
   };
 }

@@ -5,13 +5,14 @@ import { Annotation } from "../../kube/well-known.ts";
 import { messageOf } from "../../runtime/text.ts";
 import type { Outcome } from "../../runtime/work-queue.ts";
 import type { ControllerParts } from "../controller.ts";
+import { adviceAfter } from "../node/advice.ts";
 
 /** Events expire, so one about a lasting cause is recorded again. */
 export const REMIND_MS = 15 * 60_000;
 
 /** Writes a Node's pod CIDRs. The write carries the version of `node`, so it never overwrites any. */
 export async function assignPodCidrs(
-  { changes, events }: ControllerParts,
+  { changes, events, runtime }: ControllerParts,
   writer: NodeWriter,
   node: NodeView,
   podCIDRs: readonly string[],
@@ -27,7 +28,8 @@ export async function assignPodCidrs(
     return kind === "conflict" ? { againInMs: 10 } : "done";
   } catch (error) {
     signal.throwIfAborted();
-    const message = `The pod CIDRs ${podCIDRs.join(",")} could not be written: ${messageOf(error)}. This is retried; if it lasts, check the controller's RBAC and any admission webhook on Nodes.`;
+    const advice = adviceAfter(error, node.name, "the controller's RBAC and any admission webhook on Nodes", runtime);
+    const message = `The pod CIDRs ${podCIDRs.join(",")} could not be written: ${messageOf(error)}. ${advice}`;
     events.record(nodeSubject(node), { type: "Warning", reason: "CIDRAssignmentFailed", message }, signal);
     throw error;
   }

@@ -4,10 +4,10 @@ import { nodeSubject } from "../../kube/events.ts";
 import type { NodeWriter } from "../../kube/node-writer.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { Annotation } from "../../kube/well-known.ts";
-import { reportBug } from "../../runtime/bugs.ts";
 import { backoffMs } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/text.ts";
 import type { ControllerParts } from "../controller.ts";
+import { adviceAfter } from "../node/advice.ts";
 
 const PATIENT_ATTEMPTS = 4;
 
@@ -27,11 +27,11 @@ export async function fence(
       return;
     } catch (error) {
       signal.throwIfAborted();
-      reportBug(runtime, error, { node: node.name });
+      const advice = adviceAfter(error, node.name, "the API server and the controller's RBAC", runtime);
       if (attempt >= PATIENT_ATTEMPTS) {
         // Admission would refuse the late write too, and one such Node must not hold up the rest.
         if (isRefusedByAdmission(error)) return;
-        const message = `No pod CIDRs are assigned until this Node can be written to or is deleted, as an earlier leader's write may still reach it: ${messageOf(error)}. Check the API server and the controller's RBAC.`;
+        const message = `No pod CIDRs are assigned until this Node can be written to or is deleted, as an earlier leader's write may still reach it: ${messageOf(error)}. ${advice}`;
         events.record(nodeSubject(node), { type: "Warning", reason: "CIDRAssignmentFailed", message }, signal);
       }
       await runtime.clock.sleep(backoffMs(attempt, 250, 2000), signal);

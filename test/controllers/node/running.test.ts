@@ -225,3 +225,28 @@ describe("while Compute is unreachable", () => {
     for (const name of [self.name, "moved", "namesake"]) await refused(name, "CloudLookupFailed");
   });
 });
+
+test("an event about a bug says so, and blames neither RBAC nor credentials", async () => {
+  // It stands in for faults of ours, in the requests about three Nodes.
+  const fault = `
+    const encode = encodeURIComponent;
+    const places = { unwritten: "setAddresses", unread: "projectPath", unassigned: "assignPodCidrs" };
+    Error.stackTraceLimit = 50;
+    globalThis.encodeURIComponent = (text) => {
+      if (Object.hasOwn(places, text) && new Error().stack.includes(places[text])) throw new TypeError("planted");
+      return encode(text);
+    };`;
+  await admin.delete("/api/v1/nodes");
+  const manager = await sandbox.startManager(
+    ["--controllers=cloud-node,nodeipam", "--allocate-node-cidrs", "--cluster-cidr=10.4.0.0/14"],
+    { env: { NODE_OPTIONS: `--import=data:text/javascript;base64,${btoa(fault)}` } },
+  );
+  onTestFinished(async () => void (await manager.stop()));
+  const reasons = { unwritten: "NodeUpdateFailed", unread: "CloudLookupFailed", unassigned: "CIDRAssignmentFailed" };
+  for (const [name, reason] of Object.entries(reasons)) {
+    await startKubelet({ name, providerID: gce.addVm({ name }).providerId });
+    const { message } = await event(name, reason);
+    expect.soft(message).toContain("bug in gce-ccm");
+    expect.soft(message).not.toMatch(/RBAC|credentials/);
+  }
+});
