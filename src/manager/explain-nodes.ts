@@ -1,4 +1,5 @@
 import type { Settings } from "../config/settings.ts";
+import { engagesBrake } from "../controllers/lifecycle/brake.ts";
 import { explainLifecycle } from "../controllers/lifecycle/explain.ts";
 import { hingesOnKubelet } from "../controllers/lifecycle/plan.ts";
 import { explainNode } from "../controllers/node/explain.ts";
@@ -65,6 +66,8 @@ export function explainNodes(
     const chosen = [...nodes.values()].filter((node) => node.name === (name ?? node.name));
     const observed = await Promise.all(chosen.map(async (node) => ({ node, observation: await observe(node) })));
     const podNetwork = await podNetworkExplainers(settings, fleet, scope);
+    const gone = chosen.filter((node) => fleet.readingOf(node)?.kind === "gone");
+    const manyGone = engagesBrake(gone.length, chosen.length);
 
     const explain = async (node: NodeView, observation: Observation): Promise<NodeExplanation> => {
       const ownership = fleet.ownershipOf(node);
@@ -93,7 +96,7 @@ export function explainNodes(
           ...(settings.controllers.has("cloud-node-controller")
             ? [explainNode(node, observation, nodePolicyOf(settings), kubelet)]
             : []),
-          ...(lifecycle ? [explainLifecycle(node, ownership, reading, kubelet, policy)] : []),
+          ...(lifecycle ? [explainLifecycle(node, ownership, reading, kubelet, policy, manyGone)] : []),
           ...podNetwork.map((explainer) => explainer(node, vm)),
         ],
       };

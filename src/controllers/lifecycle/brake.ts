@@ -5,6 +5,14 @@ const WINDOW_MS = 60_000;
 const FEW_NODES = 5;
 const SHARE_OF_NODES = 0.1;
 
+/** What a preview adds to the deletion of a Ready Node for a 404. */
+export const BRAKE_CAVEAT: string = `If over ${FEW_NODES} Nodes, and over ${SHARE_OF_NODES * 100}% of all, lose their VMs within a minute, it may wait while it is Ready.`;
+
+/** Whether the brake would hold some of this many deletions within a minute. */
+export function engagesBrake(deletions: number, clusterSize: number): boolean {
+  return deletions > Math.max(FEW_NODES, clusterSize * SHARE_OF_NODES);
+}
+
 /**
  * A zone that is cut off can answer 404 for every VM while its kubelets cannot reach us, which looks just like
  * a mass deletion. So past a few Nodes in a minute, a 404 no longer deletes a Node that is still Ready.
@@ -27,7 +35,7 @@ export class Brake {
     if (this.deletions.size < FEW_NODES || this.deletions.has(uid)) return false;
     // The share is of the cluster as it was before these deletions.
     const remaining = [...this.nodes.values()].filter((node) => !this.deletions.has(node.uid)).length;
-    return this.deletions.size + 1 > (remaining + this.deletions.size) * SHARE_OF_NODES;
+    return engagesBrake(this.deletions.size + 1, remaining + this.deletions.size);
   }
 
   /** Call it in the same tick as the verdict, since many deletions are under way at once. */

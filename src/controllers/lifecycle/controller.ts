@@ -256,11 +256,20 @@ export class LifecycleController implements Worker {
         signal,
       );
     }
-    if (verdict.action === "keep" && verdict.braked) {
-      const message = `VM ${node.providerId} does not exist, but so many Nodes have been deleted in the last minute that Compute may be at fault. The Node is kept for as long as that lasts and it is Ready.`;
-      this.parts.events.record(nodeSubject(node), { type: "Warning", reason: "DeletionHeld", message }, signal);
-    }
+    if (verdict.action === "keep" && verdict.braked) this.reportHeld(node, verdict.why, signal);
     return verdict;
+  }
+
+  private reportHeld(node: NodeView, why: string, signal: AbortSignal): void {
+    const { changes, events } = this.parts;
+    // The brake only delays a deletion, so a dry run that left it out would understate the loss.
+    if (changes.dryRun) {
+      const details = { why, until: "it is not Ready, or fewer Nodes have been deleted in the last minute" };
+      changes.proceed({ object: `node/${node.name}`, action: "Deleting the Node later", details });
+      return;
+    }
+    const message = `VM ${node.providerId} does not exist, but so many Nodes have lost their VMs in the last minute that Compute may be at fault. The Node is kept for as long as that lasts and it is Ready.`;
+    events.record(nodeSubject(node), { type: "Warning", reason: "DeletionHeld", message }, signal);
   }
 
   /** The Node as it is after a wait, if it is the same one and still ours. */

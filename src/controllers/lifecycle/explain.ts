@@ -5,6 +5,7 @@ import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { TaintKey } from "../../kube/well-known.ts";
 import { formatDuration } from "../../config/duration.ts";
 import type { Finding } from "../controller.ts";
+import { BRAKE_CAVEAT } from "./brake.ts";
 import {
   describeEvidence,
   hingesOnKubelet,
@@ -30,12 +31,14 @@ const BOTH_TAINTS = {
   outcome: "It will be kept, with the shutdown and out-of-service taints",
 };
 
+/** `manyGone` is whether enough VMs are known to be gone to engage the brake. */
 export function explainLifecycle(
   node: NodeView,
   ownership: Ownership,
   reading: Reading | undefined,
   kubelet: Kubelet,
   policy: LifecyclePolicy,
+  manyGone: boolean,
 ): Finding {
   if (node.deleting) return { topic, why: "It is being deleted already, and waits for its finalizers." };
   if (ownership.kind === "unidentified") return { topic, why: withoutProviderId(node, policy) };
@@ -47,7 +50,12 @@ export function explainLifecycle(
     verdict.action === "keep" && hasTaint(node, TaintKey.shutdown) ? STAYS_TAINTED : OUTCOMES[verdict.action];
   const { action, outcome } = verdictAfterTaint(evidence, policy) ? BOTH_TAINTS : usual;
   const details = hingesOnKubelet(node, reading, policy) ? describeEvidence(node, kubelet, reading) : undefined;
-  return { topic, action, why: `${outcome}: ${verdict.why}.`, details };
+  const why = `${outcome}: ${verdict.why}.`;
+  if (verdict.action !== "delete" || judge({ ...evidence, braked: true }, policy).action === "delete") {
+    return { topic, action, why, details };
+  }
+  // The caveat is always given, since only the leader knows how many Nodes it has just deleted.
+  return { topic, action: manyGone ? "delete (may be held)" : action, why: `${why} ${BRAKE_CAVEAT}`, details };
 }
 
 function withoutProviderId(node: NodeView, { deleteUnmatchedAfterMs: afterMs }: LifecyclePolicy): string {
