@@ -25,6 +25,8 @@ interface LeaseView extends ObjectView {
   readonly changedAt: number;
   /** False until we see `renewTime` change: a Lease may be long dead when we first see it. */
   readonly renewed: boolean;
+  /** When we last saw a renewal as it was made. One that we learn of after a gap in the watch may be of any age. */
+  readonly witnessedAt: number | undefined;
 }
 
 export interface Kubelet {
@@ -35,7 +37,9 @@ export interface Kubelet {
   readonly quietForMs: number;
   /** The last renewal that we saw, on our clock. */
   readonly renewedAt: number | undefined;
-  /** The Lease's last renewal, by the kubelet's clock or by ours, whichever is later. */
+  /** Whether we learnt of that renewal after a gap in the watch, so that it may be much older. */
+  readonly renewalSeenLate?: boolean;
+  /** The Lease's last renewal by the kubelet's clock, or the last that we saw as it was made, whichever is later. */
   readonly lastSignAtEpochMs?: number | undefined;
 }
 
@@ -54,8 +58,11 @@ export class Heartbeats implements Worker {
     private readonly runtime: Runtime,
     query?: Query,
   ) {
-    const project = (lease: V1Lease, previous: LeaseView | undefined): LeaseView =>
-      projectLease(lease, previous, runtime.clock.now());
+    const project = (lease: V1Lease, previous: LeaseView | undefined): LeaseView => {
+      const now = runtime.clock.now();
+      // A watch that has just resumed first tells what it missed.
+      return projectLease(lease, previous, now, now - this.watchedSince(now) > WATCH_LAG_MS);
+    };
     this.leases = new WatchCache(client, { path: LEASES_PATH, query, project }, runtime);
   }
 
@@ -87,9 +94,17 @@ export class Heartbeats implements Worker {
     const quietForMs = Math.max(0, now - Math.max(node.seenAt, lease.changedAt, watchedSince));
     const recent = renewedAt !== undefined && now - renewedAt <= lease.overdueAfterMs;
     const state = quietForMs > lease.overdueAfterMs ? "silent" : recent ? "alive" : "unknown";
-    const seenAtEpochMs = renewedAt === undefined ? 0 : Date.now() - (now - renewedAt) - WATCH_LAG_MS;
+    const { witnessedAt } = lease;
+    const seenAtEpochMs = witnessedAt === undefined ? 0 : Date.now() - (now - witnessedAt) - WATCH_LAG_MS;
     const lastSignAtEpochMs = Math.max(lease.renewTimeEpochMs, seenAtEpochMs);
-    return { state, basis: "lease", quietForMs, renewedAt, lastSignAtEpochMs };
+    return {
+      state,
+      basis: "lease",
+      quietForMs,
+      renewedAt,
+      renewalSeenLate: renewedAt !== witnessedAt,
+      lastSignAtEpochMs,
+    };
   }
 
   /** Asks the API server itself, since our watch may be behind or dead. */
@@ -140,7 +155,7 @@ export class Heartbeats implements Worker {
   }
 }
 
-function projectLease(lease: V1Lease, previous: LeaseView | undefined, now: number): LeaseView {
+function projectLease(lease: V1Lease, previous: LeaseView | undefined, now: number, caughtUp: boolean): LeaseView {
   const renewTime = String(lease.spec?.renewTime);
   const durationMs = (lease.spec?.leaseDurationSeconds || DEFAULT_LEASE_SECONDS) * 1000;
   const unchanged = previous?.renewTime === renewTime;
@@ -153,5 +168,6 @@ function projectLease(lease: V1Lease, previous: LeaseView | undefined, now: numb
     overdueAfterMs: durationMs / 4 + Math.max(1000, durationMs / 20),
     changedAt: unchanged ? previous.changedAt : now,
     renewed: unchanged ? previous.renewed : previous !== undefined,
+    witnessedAt: previous && !unchanged && caughtUp ? now : previous?.witnessedAt,
   };
 }

@@ -45,7 +45,8 @@ export function judge(
     const outlivedVm = (kubelet.renewedAt ?? -Infinity) > reading.since;
     if (!silent) {
       const why = "its VM does not exist, but its kubelet is not silent";
-      return outlivedVm ? { action: "keep", why, alarming: true } : { action: "keep", why };
+      // A renewal that we saw late may be from before the 404. It is reason to wait, but not to raise an alarm.
+      return outlivedVm && !kubelet.renewalSeenLate ? { action: "keep", why, alarming: true } : { action: "keep", why };
     }
     // Either sign suggests a wrong providerID, where a kubelet's pause would cost it its Node.
     const doubtful = outlivedVm || (!vmSeen && recordedId === undefined);

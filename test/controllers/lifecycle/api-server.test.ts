@@ -8,6 +8,7 @@ import { KubeClient } from "../../../src/kube/client.ts";
 import { loadKubeCredentials } from "../../../src/kube/credentials.ts";
 import { NodeWriter } from "../../../src/kube/node-writer.ts";
 import { createNodeCache } from "../../../src/kube/nodes.ts";
+import { Annotation } from "../../../src/kube/well-known.ts";
 import { createRuntime } from "../../../src/runtime/runtime.ts";
 import { createServiceAccount } from "../../../src/sandbox/kube/service-account.ts";
 import { eventually } from "../../support/eventually.ts";
@@ -18,10 +19,10 @@ const sandbox = await useSandbox({ leaseDurationSeconds: 4 });
 const { gce, controlPlane } = sandbox;
 
 /** Each scenario's manager has a project of its own, so it leaves the others' Nodes alone. */
-async function managerOf(project: string, options = {}) {
+async function managerOf(project: string, options = {}, flags: string[] = []) {
   gce.addProject({ id: project });
   const config = await sandbox.writeCloudConfig({ "project-id": project });
-  const manager = await sandbox.startManager([...QUICK, `--cloud-config=${config}`], options);
+  const manager = await sandbox.startManager([...QUICK, `--cloud-config=${config}`, ...flags], options);
   return { manager, ...scenes(sandbox, project) };
 }
 
@@ -139,6 +140,59 @@ test.concurrent("a 409 on the status of a Node that still exists is not taken fo
   await expect(writer.setCondition(node, condition, admin.signal)).rejects.toThrow("conflict");
   await admin.delete("/api/v1/nodes/contended");
   expect(await writer.setAddresses(node, [], admin.signal)).toEqual({ kind: "gone" });
+});
+
+test.concurrent("an old kubelet's last renewal, heard of late, is no sign of life on the next VM", async () => {
+  const proxy = await sandbox.startProxy();
+  const flags = ["--node-status-update-frequency=300ms", "--leader-elect=false"];
+  const { settled, deleted, reasons } = await managerOf("late-news", { server: proxy.url }, flags);
+  const nodes = await Promise.all(["recreated", "ended"].map((name) => settled(name, { followVm: false })));
+  proxy.cut();
+  for (const { kubelet } of nodes) await kubelet.resume().then(() => kubelet.silence());
+  // The old kubelet's last signs must lie before the new VM's start.
+  await sleep(50);
+  gce.recreateVm(nodes[0]!.vm);
+  gce.deleteVm(nodes[1]!.vm);
+  await sleep(1500);
+  proxy.restore();
+  await eventually(async () => expect((await reasons("recreated")).join()).toMatch(/DeletingNode|InstanceReplaced/));
+  expect(await reasons("recreated")).not.toContain("InstanceReplaced");
+  await nodes[1]!.kubelet.setReady("Unknown");
+  await deleted("ended");
+  expect(await reasons("ended")).not.toContain("KubeletWithoutInstance");
+});
+
+test.concurrent("explain and a dry run say which deletions the brake may hold", async () => {
+  gce.addProject({ id: "previewed" });
+  const names = Array.from({ length: 8 }, (_, index) => `lost-${index}`);
+  for (const name of names) {
+    const kubelet = await sandbox.startKubelet({
+      name,
+      providerID: `gce://previewed/${gce.zones[0]}/${name}`,
+      externalCloudProvider: false,
+      annotations: { [Annotation.instanceId]: "1" },
+      ready: name === "lost-7" ? "Unknown" : "True",
+    });
+    await kubelet.silence();
+  }
+  const flags = [
+    "--controllers=cloud-node-lifecycle",
+    `--cloud-config=${await sandbox.writeCloudConfig({ "project-id": "previewed" })}`,
+    `--kubeconfig=${controlPlane.kubeconfig}`,
+  ];
+  const [all, one, preview] = await Promise.all([
+    sandbox.runCli(["explain", ...flags]),
+    sandbox.runCli(["explain", "lost-0", ...flags]),
+    sandbox.runCli(["--cloud-provider=gce", "--dry-run", "--once", ...flags]),
+  ]);
+  const column = (table: string, index: number) =>
+    table.split("\n").flatMap((line) => (/^(node\/)?lost-/.test(line) ? line.split(/ {2,}/)[index] : []));
+  expect(column(all.stdout, 4)).toEqual([...Array(7).fill("delete (may be held)"), "delete"]);
+  expect(one.stdout).toMatch(/It will be deleted.*may wait/);
+  const changes = column(preview.stdout, 1);
+  expect(changes).toHaveLength(8);
+  expect(changes).toContain("Deleting the Node later");
+  expect(preview.stderr).not.toContain("have been deleted");
 });
 
 test("an API server restart is not taken for the kubelets' silence", async () => {
