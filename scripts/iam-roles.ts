@@ -25,8 +25,9 @@ const INSTANCE_GROUPS: VerbsByResource = {
   regions: ["get"],
   reservations: ["list"],
   zones: ["list"],
-  regionOperations: ["get"],
-  zoneOperations: ["get"],
+  // `list` finds the operations that another process has left in flight.
+  regionOperations: ["get", "list"],
+  zoneOperations: ["get", "list"],
 };
 
 const READS = computeNeedsOf([]).map(({ permission }) => permission);

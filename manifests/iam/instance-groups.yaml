@@ -13,7 +13,9 @@ includedPermissions:
   - compute.machineTypes.get
   - compute.machineTypes.list
   - compute.regionOperations.get
+  - compute.regionOperations.list
   - compute.regions.get
   - compute.reservations.list
   - compute.zoneOperations.get
+  - compute.zoneOperations.list
   - compute.zones.list

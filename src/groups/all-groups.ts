@@ -15,6 +15,7 @@ import {
   GroupNotFoundError,
   type InstanceGroups,
   type Member,
+  type RemoveOptions,
 } from "./groups.ts";
 import { Membership } from "./membership.ts";
 import type { GroupProvider } from "./provider.ts";
@@ -27,6 +28,7 @@ const MEMBERS_VALID_MS = 60 * 60_000;
 export class AllGroups implements InstanceGroups {
   private readonly membership: Membership;
   private readonly tracked: Expiring<GroupListing>;
+  private readonly turns = new Map<string, Semaphore>();
 
   constructor(
     private readonly providers: readonly GroupProvider[],
@@ -81,6 +83,10 @@ export class AllGroups implements InstanceGroups {
     );
   }
 
+  settle(group: Group, options?: CallOptions): Promise<Group> {
+    return this.whenSettled(group, options, async (current) => current);
+  }
+
   members(group: Group, { signal = NEVER_ABORTED }: CallOptions = {}): Promise<Member[]> {
     return this.providerOf(group).members(group, signal);
   }
@@ -117,38 +123,53 @@ export class AllGroups implements InstanceGroups {
 
   async resize(group: Group, size: number, options?: CallOptions): Promise<void> {
     checkSize(group, size);
-    await this.change(group, options, (provider, signal) => provider.resize(group, size, signal));
+    const knownSize = Math.max(group.targetSize, (await this.get(group.id, options)).targetSize);
+    await this.whenSettled(group, options, async (current) => {
+      // The caller chose the size without knowing of the members that an operation in flight was adding.
+      if (current.targetSize > Math.max(knownSize, size)) {
+        throw new InvalidInputError(
+          `group ${group.name} has just grown to ${current.targetSize}, so a size of ${size} would delete its new members. Nothing was changed; ask again if that is meant`,
+        );
+      }
+      await this.change(group, options, (provider, signal) => provider.resize(current, size, signal));
+    });
   }
 
   async grow(group: Group, count: number, options?: CallOptions): Promise<void> {
     if (count === 0) return;
     if (count < 0) throw new InvalidInputError("a group cannot grow by a negative count");
-    const current = await this.get(group.id, options);
-    checkSize({ ...current, minSize: 0 }, current.targetSize + count);
-    await this.change(group, options, (provider, signal) => provider.grow(current, count, signal));
+    await this.whenSettled(group, options, async (current) => {
+      checkSize({ ...current, minSize: 0 }, current.targetSize + count);
+      await this.change(group, options, (provider, signal) => provider.grow(current, count, signal));
+    });
   }
 
   async createInstances(group: Group, names: readonly string[], options?: CallOptions): Promise<void> {
     if (names.length === 0) return;
-    if (!group.namedCreation) {
-      throw new InvalidInputError(`group ${group.name} cannot create instances by name; resize it instead`);
-    }
-    const taken = new Set((await this.members(group, options)).map(({ name }) => name));
-    for (const name of names) {
-      if (!isResourceName(name) || taken.has(name)) {
-        throw new InvalidInputError(`${JSON.stringify(name)} is not a valid, unused name for a VM`);
+    await this.whenSettled(group, options, async (current) => {
+      if (!current.namedCreation) {
+        throw new InvalidInputError(`group ${group.name} cannot create instances by name; resize it instead`);
       }
-      taken.add(name);
-    }
-    checkSize(group, group.targetSize + names.length);
-    await this.change(group, options, (provider, signal) => provider.createInstances(group, names, signal));
+      const taken = new Set((await this.members(current, options)).map(({ name }) => name));
+      for (const name of names) {
+        if (!isResourceName(name) || taken.has(name)) {
+          throw new InvalidInputError(`${JSON.stringify(name)} is not a valid, unused name for a VM`);
+        }
+        taken.add(name);
+      }
+      checkSize(current, current.targetSize + names.length);
+      await this.change(group, options, (provider, signal) => provider.createInstances(current, names, signal));
+    });
   }
 
-  async remove(group: Group, instances: readonly string[], options?: CallOptions): Promise<void> {
-    const members = await this.staying(group, instances, options);
-    if (members.length > 0) {
-      await this.change(group, options, (provider, signal) => provider.remove(group, members, signal));
-    }
+  async remove(group: Group, instances: readonly string[], options?: RemoveOptions): Promise<void> {
+    if (instances.length === 0) return;
+    await this.whenSettled(group, options, async (current) => {
+      const members = await this.staying(current, instances, options);
+      if (members.length > 0) {
+        await this.change(group, options, (provider, signal) => provider.remove(current, members, signal));
+      }
+    });
   }
 
   async replace(group: Group, instances: readonly string[], options?: CallOptions): Promise<void> {
@@ -170,9 +191,20 @@ export class AllGroups implements InstanceGroups {
     await Promise.all(this.providers.map((provider) => provider.close()));
   }
 
-  private async staying(group: Group, instances: readonly string[], options?: CallOptions): Promise<Member[]> {
+  /** Runs `work` in the group's turn, so that the size it is given stays true until it has written. */
+  private whenSettled<T>(
+    group: Group,
+    { signal = NEVER_ABORTED }: CallOptions = {},
+    work: (current: Group) => Promise<T>,
+  ): Promise<T> {
+    const turn = this.turns.get(group.id) ?? new Semaphore(1);
+    this.turns.set(group.id, turn);
+    return turn.run(signal, async () => work(await this.providerOf(group).settle(group, signal)));
+  }
+
+  private async staying(group: Group, instances: readonly string[], options?: RemoveOptions): Promise<Member[]> {
     if (instances.length === 0) return [];
-    return selectMembers(group, await this.members(group, options), instances).filter(
+    return selectMembers(group, await this.members(group, options), instances, options?.skipAbsent).filter(
       ({ state }) => state !== "deleting",
     );
   }

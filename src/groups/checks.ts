@@ -4,15 +4,20 @@ import type { Group, Member } from "./groups.ts";
 /** Above the largest group that either cloud allows. */
 export const MAX_SIZE = 10_000;
 
-/** The members with these names, providerIDs or URLs. One stranger refuses them all. */
-export function selectMembers(group: Group, members: readonly Member[], instances: readonly string[]): Member[] {
+/** The members with these names, providerIDs or URLs. One stranger refuses them all, unless `skipAbsent` is set. */
+export function selectMembers(
+  group: Group,
+  members: readonly Member[],
+  instances: readonly string[],
+  skipAbsent = false,
+): Member[] {
   const byKey = new Map(
     members.flatMap((member) => [member.name, member.providerID ?? member.name].map((key) => [key, member] as const)),
   );
   const memberOf = (instance: string): Member | undefined =>
     byKey.get(instance.replace(/^(?:https:\/\/.*\/)?projects\/([^/]+)\/zones\/([^/]+)\/instances\//, "gce://$1/$2/"));
   const strangers = instances.filter((instance) => memberOf(instance) === undefined);
-  if (strangers.length > 0) {
+  if (strangers.length > 0 && !skipAbsent) {
     throw new InvalidInputError(
       `not a member of group ${group.name}: ${strangers.slice(0, 10).join(", ")}. Nothing was changed`,
     );

@@ -39,7 +39,7 @@ export async function connectGroups(
     value: await locateCloud(config, compute, runtime, NEVER_ABORTED),
     validForMs: Infinity,
   }));
-  const gce = new GceGroups(cloud, compute, runtime.clock, options.operationTimeoutMs);
+  const gce = new GceGroups(cloud, compute, runtime, options.operationTimeoutMs);
   const providers: GroupProvider[] = options.provider === "spotinst" ? [] : [gce];
 
   const credentials = options.provider === "gce" ? undefined : await loadSpotinstCredentials(env);

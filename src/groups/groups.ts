@@ -30,7 +30,7 @@ export interface Group {
   readonly updatedAt?: string | undefined;
   /** False while members are coming or going, or when the provider does not say. */
   readonly stable: boolean;
-  /** Whether members can be created under chosen names, which a surge needs. */
+  /** Whether members can be created under chosen names. Otherwise `grow` resizes the group. */
   readonly namedCreation: boolean;
   /** Whether disks or addresses belong to a member's name, so that a successor of another name would lack them. */
   readonly stateful?: boolean | undefined;
@@ -57,6 +57,8 @@ export interface Member {
   readonly state: "creating" | "running" | "deleting";
   /** In the provider's own words. */
   readonly status: string | undefined;
+  /** It is stopped or suspended in the group's standby pool, and so is not one of `targetSize`. */
+  readonly standby?: true | undefined;
   /** GCE has given it no URL yet, so it can be addressed only by name. */
   readonly queued?: true | undefined;
   readonly machineType?: string | undefined;
@@ -83,11 +85,14 @@ export interface GroupListing {
 /**
  * Instance groups on GCE and Spotinst. A method that changes a group checks its arguments against
  * the cloud first, and resolves once the cloud has accepted the change: VMs come and go later.
+ * Changes of size take turns, and each begins with `settle`.
  */
 export interface InstanceGroups {
   list(filter?: GroupFilter, options?: CallOptions): Promise<GroupListing>;
   /** By exact name, URL or ID, as it is now. With `cluster`, also by its name within that kOps cluster. */
   get(reference: string, options?: CallOptions & { readonly cluster?: string | undefined }): Promise<Group>;
+  /** Waits until no operation on the group is in flight, whoever started it, and gives the group as it then is. */
+  settle(group: Group, options?: CallOptions): Promise<Group>;
   /** Every member, also those whose VM does not exist yet. */
   members(group: Group, options?: CallOptions): Promise<Member[]>;
   /** The members of many groups by group ID, in calls that grow with VMs and not with groups. */
@@ -100,7 +105,7 @@ export interface InstanceGroups {
   grow(group: Group, count: number, options?: CallOptions): Promise<void>;
   createInstances(group: Group, names: readonly string[], options?: CallOptions): Promise<void>;
   /** Deletes these members, by name or providerID, and shrinks the group. One that is already leaving is skipped. */
-  remove(group: Group, instances: readonly string[], options?: CallOptions): Promise<void>;
+  remove(group: Group, instances: readonly string[], options?: RemoveOptions): Promise<void>;
   /** Deletes these members and has the group make new ones. */
   replace(group: Group, instances: readonly string[], options?: CallOptions): Promise<void>;
   /** Deletes the group and its VMs, and never a template. */
@@ -109,6 +114,11 @@ export interface InstanceGroups {
   dump(group: Group, options?: CallOptions): Promise<GroupDump>;
   readonly gce: GceCatalog;
   close(): Promise<void>;
+}
+
+export interface RemoveOptions extends CallOptions {
+  /** Pass over instances that are not members. Otherwise one of them refuses the whole call. */
+  readonly skipAbsent?: boolean | undefined;
 }
 
 export interface GroupDump {

@@ -6,6 +6,8 @@ export interface GroupProvider {
   /** Whether the reference is one of this provider's URLs or IDs, and so not a name. */
   recognises(reference: string): boolean;
   get(id: string, signal: AbortSignal): Promise<Group>;
+  /** Waits for the operations in flight on the group, and then reads it. */
+  settle(group: Group, signal: AbortSignal): Promise<Group>;
   /** Only `cluster` need be applied; the caller applies the rest of the filter. */
   list(filter: GroupFilter, signal: AbortSignal): Promise<GroupListing>;
   members(group: Group, signal: AbortSignal): Promise<Member[]>;

@@ -44,7 +44,8 @@ describe.each([ZONE, REGION])("a group in %s", (scope) => {
   });
 
   test("shows members that are still coming or going", async () => {
-    const { gce, get, path, write, members } = await withGroup(scope);
+    const updatePolicy = scope === REGION ? { instanceRedistributionType: "NONE" } : {};
+    const { gce, get, path, write, members } = await withGroup(scope, { updatePolicy });
     const [first] = await members();
     gce.groups.setDelay(600_000);
     await write(`${path}/createInstances`, { instances: [{ name: "zed" }] });
@@ -137,6 +138,20 @@ test("a canary version gets its share, and a proactive group replaces outdated m
   expect(await templates()).toEqual(["v1", "v1", "v2"]);
   gce.groups.setTemplate("web", "v2");
   expect(await templates()).toEqual(["v2", "v2", "v2"]);
+});
+
+test("a group that moves, updates or scales its VMs by itself takes no names", async () => {
+  const { gce, write } = await withGroup(REGION);
+  gce.groups.addGroup({ name: "proactive", template: "v1", size: 0, updatePolicy: { type: "PROACTIVE" } });
+  gce.groups.addGroup({ name: "scaled", template: "v1", size: 0, status: { autoscaler: "autoscalers/scaled" } });
+  for (const [scope, name] of [
+    [REGION, "web"],
+    [ZONE, "proactive"],
+    [ZONE, "scaled"],
+  ]) {
+    const path = `${scope}/instanceGroupManagers/${name}/createInstances`;
+    expect(await write(path, { instances: [{ name: "zed" }] })).toBe("400 invalidUsage");
+  }
 });
 
 test("each part of a batch is answered as a call of its own", async () => {

@@ -10,7 +10,7 @@ export type ApiInstance = protos.google.cloud.compute.v1.IInstance;
 
 export const MANAGER_FIELDS =
   "selfLink,baseInstanceName,targetSize,targetStoppedSize,targetSuspendedSize,instanceTemplate,versions,listManagedInstancesResults," +
-  "statefulPolicy,status/isStable,distributionPolicy/zones,updatePolicy(type,instanceRedistributionType)";
+  "statefulPolicy,status(isStable,autoscaler),distributionPolicy/zones,updatePolicy(type,instanceRedistributionType)";
 /** A mask cannot pick single metadata items, so all of them come. */
 export const INSTANCE_FIELDS = "id,selfLink,status,machineType,metadata/items";
 
@@ -33,6 +33,8 @@ export function parseManager(manager: Manager): Group | undefined {
   if (ref === undefined || typeof manager.targetSize !== "number") return undefined;
   const regional = ref.scope === "regions";
   const rebalances = regional && manager.updatePolicy?.instanceRedistributionType !== "NONE";
+  const proactive = manager.updatePolicy?.type === "PROACTIVE";
+  const autoscaled = Boolean(manager.status?.autoscaler);
   // The one version without a size of its own takes the rest of the group.
   const versions = (manager.versions ?? []).toSorted((a, b) => Number(isCanary(a)) - Number(isCanary(b)));
   const templates = (versions.length > 0 ? versions : [manager]).flatMap(({ instanceTemplate }) =>
@@ -53,8 +55,8 @@ export function parseManager(manager: Manager): Group | undefined {
     baseInstanceName: manager.baseInstanceName ?? ref.name,
     pagingMode: manager.listManagedInstancesResults === "PAGINATED" ? "PAGINATED" : "PAGELESS",
     stable: manager.status?.isStable === true,
-    // GCE refuses named instances in a group that it rebalances.
-    namedCreation: !rebalances,
+    // GCE refuses named instances in a group whose VMs it moves, updates or scales by itself.
+    namedCreation: !rebalances && !proactive && !autoscaled,
     stateful:
       Object.values(manager.statefulPolicy?.preservedState ?? {}).some((kept) => Object.keys(kept ?? {}).length > 0) ||
       undefined,
@@ -64,9 +66,14 @@ export function parseManager(manager: Manager): Group | undefined {
             "GCE moves its VMs between zones without draining them. Set updatePolicy.instanceRedistributionType to NONE.",
           ]
         : []),
-      ...(manager.updatePolicy?.type === "PROACTIVE"
+      ...(proactive
         ? [
             "GCE replaces its VMs without draining them when the template changes. Set updatePolicy.type to OPPORTUNISTIC.",
+          ]
+        : []),
+      ...(autoscaled
+        ? [
+            "A GCE autoscaler can undo changes to its size, and deletes VMs without draining them. Turn that autoscaler off.",
           ]
         : []),
     ],
@@ -95,11 +102,19 @@ export function parseMember(group: Group, instance: ManagedInstance): Member | u
     id: String(instance.id ?? 0) === "0" ? undefined : String(instance.id),
     state,
     status: instance.instanceStatus || undefined,
+    standby: (state === "running" && isStandby(group, instance)) || undefined,
     queued: instance.instance ? undefined : true,
     template,
     update: updateOf(group, template),
     error: state === "creating" ? classifyCreationError(faults, instance.instanceStatus ?? "") : undefined,
   };
+}
+
+/** Compute does not mark the VMs of a standby pool. Without a pool, a halted VM is a member that needs repair. */
+function isStandby({ standbySize }: Group, { currentAction, instanceStatus }: ManagedInstance): boolean {
+  const action = String(currentAction);
+  if (!standbySize || /^(STARTING|RESUMING|RESTARTING)$/.test(action)) return false;
+  return /^(STOPPING|SUSPENDING)$/.test(action) || /^(STOP|SUSPEND|TERMINATED)/.test(instanceStatus ?? "");
 }
 
 export function parseInstance({ id, selfLink, status, machineType, metadata }: ApiInstance): GroupInstance | undefined {

@@ -4,8 +4,8 @@ import { ComputeError } from "../../gce/errors.ts";
 import { linkOf, projectPath, vmPath } from "../../gce/names.ts";
 import { InvalidInputError } from "../../instances/instances.ts";
 import { chunked } from "../../runtime/collections.ts";
-import type { Clock } from "../../runtime/clock.ts";
 import type { Expiring } from "../../runtime/expiring.ts";
+import type { Runtime } from "../../runtime/runtime.ts";
 import {
   type Group,
   type GroupDump,
@@ -20,6 +20,7 @@ import { Catalog } from "./catalog.ts";
 import { GeneratedClients } from "./clients.ts";
 import { type Manager, Managers } from "./managers.ts";
 import { type GroupRef, managerPath, newInstanceNames, parseGroupUrl } from "./names.ts";
+import { GroupOperations } from "./operations.ts";
 import { MANAGER_FIELDS, parseManager, parseMember } from "./parse.ts";
 import { surveyMembers } from "./survey.ts";
 
@@ -30,16 +31,18 @@ export class GceGroups implements GroupProvider {
   readonly name = "gce";
   readonly managers: Managers;
   readonly catalog: Catalog;
+  private readonly operations: GroupOperations;
 
   constructor(
     readonly cloud: Expiring<Cloud>,
     private readonly compute: Compute,
-    clock: Clock,
+    runtime: Runtime,
     operationTimeoutMs?: number,
   ) {
     const clients = new GeneratedClients(compute, operationTimeoutMs);
     this.managers = new Managers(clients);
-    this.catalog = new Catalog(cloud, clients, clock);
+    this.catalog = new Catalog(cloud, clients, runtime.clock);
+    this.operations = new GroupOperations(compute, this.managers, runtime, operationTimeoutMs);
   }
 
   recognises(reference: string): boolean {
@@ -50,6 +53,10 @@ export class GceGroups implements GroupProvider {
     const group = parseManager(await this.managers.get(refOf(id), signal));
     if (group) return group;
     throw new ComputeError("transient", `Compute API, ${managerPath(refOf(id))}: the reply is not a group`);
+  }
+
+  settle({ id }: Group, signal: AbortSignal): Promise<Group> {
+    return this.operations.settle(refOf(id), () => this.get(id, signal), signal);
   }
 
   /** Every zone and region in one list, straight through the transport for its field mask. */
@@ -76,7 +83,7 @@ export class GceGroups implements GroupProvider {
   }
 
   resize(group: Group, size: number, signal: AbortSignal): Promise<void> {
-    return this.managers.resize(refOf(group.id), size, signal);
+    return this.managers.resize(this.toChange(group), size, signal);
   }
 
   /** Named creation adds to the size, where a resize would undo a concurrent change. */
@@ -93,7 +100,7 @@ export class GceGroups implements GroupProvider {
   async createInstances(group: Group, names: readonly string[], signal: AbortSignal): Promise<void> {
     for (const batch of chunked(names, INSTANCES_PER_CALL)) {
       await this.managers.post(
-        refOf(group.id),
+        this.toChange(group),
         "createInstances",
         { instances: batch.map((name) => ({ name })) },
         signal,
@@ -105,7 +112,7 @@ export class GceGroups implements GroupProvider {
     for (const instances of instanceBatches(group, members)) {
       // With the flag, a member that has left in the meantime does not shrink the group again.
       await this.managers.post(
-        refOf(group.id),
+        this.toChange(group),
         "deleteInstances",
         { instances, skipInstancesOnValidationError: true },
         signal,
@@ -115,7 +122,7 @@ export class GceGroups implements GroupProvider {
 
   async replace(group: Group, members: readonly Member[], signal: AbortSignal): Promise<void> {
     for (const instances of instanceBatches(group, members)) {
-      await this.managers.post(refOf(group.id), "recreateInstances", { instances }, signal);
+      await this.managers.post(this.toChange(group), "recreateInstances", { instances }, signal);
     }
   }
 
@@ -135,6 +142,12 @@ export class GceGroups implements GroupProvider {
 
   close(): Promise<void> {
     return this.compute.transport.close();
+  }
+
+  private toChange(group: Group): GroupRef {
+    const ref = refOf(group.id);
+    this.operations.expectWrite(ref);
+    return ref;
   }
 }
 

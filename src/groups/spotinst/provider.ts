@@ -54,6 +54,11 @@ export class SpotinstGroups implements GroupProvider {
     );
   }
 
+  /** Spotinst has no operations: a change shows in the group once its call has returned. */
+  settle({ id }: Group, signal: AbortSignal): Promise<Group> {
+    return this.get(id, signal);
+  }
+
   async list({ cluster }: GroupFilter, signal: AbortSignal): Promise<GroupListing> {
     // Ocean keeps Elastigroups of its own under this prefix.
     const owned = ({ name }: ApiGroup): boolean =>

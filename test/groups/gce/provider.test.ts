@@ -1,8 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { GroupNotFoundError } from "../../../src/groups/groups.ts";
+import { type Group, GroupNotFoundError, type InstanceGroups } from "../../../src/groups/groups.ts";
 import { InvalidInputError } from "../../../src/instances/instances.ts";
 import { fail, PLACED } from "../../gce/rig.ts";
 import { eventually } from "../../support/eventually.ts";
+import { permissionsOf } from "../../support/shipped.ts";
 import { calling, namesOf, SCOPES, startGroups, ZONE } from "./rig.ts";
 
 const WRITE = { write: true };
@@ -198,12 +199,88 @@ describe.each(SCOPES)("a $kind group", ({ kind, place, path, location }) => {
   });
 });
 
-test("a regional group that redistributes its VMs grows by a resize, and refuses names", async () => {
+test.each([
+  ["redistributes its VMs", { region: "us-central1" }],
+  ["updates proactively", { updatePolicy: { type: "PROACTIVE" } }],
+  ["has a GCE autoscaler", { status: { autoscaler: `projects/rig-project/zones/${ZONE}/autoscalers/pool` } }],
+])("a group that %s grows by a resize, and refuses names", async (_, settings) => {
   const { gce, groups, add } = await startGroups();
-  const group = await add("pool", 1, { region: "us-central1" });
+  const group = await add("pool", 1, settings);
   await expect(groups.createInstances(group, ["chosen"])).rejects.toThrow("resize it instead");
-  await groups.grow(group, 2);
-  expect(gce.calls.filter(({ write }) => write).map(({ query }) => query.size)).toEqual(["3"]);
+  await Promise.all([groups.grow(group, 2), groups.grow(group, 1)]);
+  expect(gce.calls.filter(({ write }) => write).map(({ query }) => query.size)).toEqual(["3", "4"]);
+  expect((await groups.list()).groups).toMatchObject([{ namedCreation: false }]);
+});
+
+describe.each([
+  ["may list operations", permissionsOf("instance-groups")],
+  ["may not list operations", permissionsOf("instance-groups").filter((name) => !name.endsWith("Operations.list"))],
+])("after a process has left an operation in flight, one that %s", (role, permissions) => {
+  /** A group of three that grows by a resize, and the slow change that another client has begun. */
+  async function start(begin: (groups: InstanceGroups, group: Group, options: object) => Promise<void>) {
+    const rig = await startGroups({ project: { permissions } });
+    const group = await rig.add("pool", 3, { region: "us-central1" });
+    const names = namesOf(rig.gce.groups.members("pool"));
+    const earlier = await rig.connect();
+    rig.gce.inject({ match: WRITE, fault: { kind: "slowOperation", ms: 300 }, times: 1 });
+    const wait = rig.gce.hold({ match: calling("wait"), times: 1 });
+    const controller = new AbortController();
+    const begun = begin(earlier, group, { signal: controller.signal }).catch(() => {});
+    await wait.reached;
+    controller.abort();
+    await begun;
+    wait.release();
+    return { ...rig, group, names, size: () => rig.gce.groups.get("pool")!.targetSize };
+  }
+  const growByFive = (groups: InstanceGroups, group: Group, options: object) => groups.grow(group, 5, options);
+
+  test("grows from the size that the operation leaves", async () => {
+    const { groups, group, size, logs } = await start(growByFive);
+    await groups.grow(group, 1);
+    expect(size()).toBe(9);
+    expect(logs.join().includes("compute.regionOperations.list")).toBe(role === "may not list operations");
+  });
+
+  test("settles on the group as the operation leaves it", async () => {
+    const { groups, group } = await start(growByFive);
+    expect(await groups.settle(group)).toMatchObject({ targetSize: 8 });
+  });
+
+  test("refuses a resize that was meant to grow the group and would now shrink it", async () => {
+    const { gce, groups, group, size } = await start(growByFive);
+    // The size that `resize` first reads is the old one, however slowly this test runs.
+    const body = { ...gce.groups.get("pool"), targetSize: 3 };
+    gce.inject({ match: calling("get"), fault: { kind: "body", body }, times: 1 });
+    await expect(groups.resize(group, 4)).rejects.toThrow("has just grown to 8");
+    expect(size()).toBe(8);
+  });
+
+  test("settles although a member can never be created", async () => {
+    const { gce, groups, group, size } = await start(growByFive);
+    gce.groups.failCreation("pool", [{ code: "ZONE_RESOURCE_POOL_EXHAUSTED" }]);
+    await groups.remove(group, ["long-gone", gce.groups.members("pool")[0].name], { skipAbsent: true });
+    expect(size()).toBe(7);
+  });
+});
+
+test("changes nothing while an earlier operation outlasts the time-out, but is not held up by another group's", async () => {
+  const { gce, groups, add } = await startGroups({ operationTimeoutMs: 1000 });
+  const [group, other] = [await add("pool", 1), await add("big-pool", 1)];
+  gce.inject({ match: WRITE, fault: { kind: "slowOperation", ms: 60_000 }, times: 1 });
+  await expect(groups.grow(group, 1)).rejects.toMatchObject({ kind: "outcomeUnknown" });
+  const refusal = expect(groups.grow(group, 1)).rejects.toThrow(/earlier operation.*Nothing was changed/);
+  await Promise.all([refusal, groups.grow(other, 1)]);
+  expect(gce.countCalls({ write: true, name: "pool" })).toBe(1);
+});
+
+test("stopped and suspended VMs are standby members only in a group with a standby pool", async () => {
+  const { gce, groups, add } = await startGroups();
+  const pool = await add("pool", 2, { targetStoppedSize: 1, targetSuspendedSize: 1 });
+  const standby = (await groups.members(pool)).filter((member) => member.standby);
+  expect([pool.targetSize, standby.map(({ status }) => status).sort()]).toEqual([2, ["SUSPENDED", "TERMINATED"]]);
+  const plain = await add("plain", 1);
+  gce.stopVm(gce.groups.members("plain")[0].name, "SUSPENDED");
+  expect(await groups.members(plain)).toMatchObject([{ status: "SUSPENDED", standby: undefined }]);
 });
 
 test("a list takes every page, matches whole names, and leaves out unmanaged groups", async () => {

@@ -27,13 +27,16 @@ export async function startGroups({
     now: () => systemClock.now() + skipped,
     sleep: (ms: number, signal: AbortSignal) => systemClock.sleep(ms / 100, signal),
   };
-  const { gce, compute, runtime, cloudConfig } = await startRig({ clock, ...options });
+  const { gce, compute, runtime, cloudConfig, logs } = await startRig({ clock, ...options });
   const { config } = await loadGceConfig(cloudConfig, gce.env);
-  const { groups } = await connectGroups({ config, compute, runtime }, { provider: "gce", operationTimeoutMs }, {});
+  /** Each connection remembers nothing of the others, as in a new process. */
+  const connect = async () =>
+    (await connectGroups({ config, compute, runtime }, { provider: "gce", operationTimeoutMs }, {})).groups;
+  const groups = await connect();
   gce.groups.addTemplate({ name: "v1" });
   const add = (name: string, size: number, more: object = {}) => {
     gce.groups.addGroup({ name, template: "v1", size, ...more });
     return groups.get(name);
   };
-  return { gce, groups, add, skip: (ms: number) => void (skipped += ms) };
+  return { gce, groups, add, connect, logs, skip: (ms: number) => void (skipped += ms) };
 }

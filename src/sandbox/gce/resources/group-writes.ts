@@ -28,14 +28,16 @@ export function groupWriteRoutes(type: StoredType, groups: Groups): WriteRoute[]
       path: `${type.scope}/instanceGroupManagers/{name}${verb === "POST" ? `/${name}` : ""}`,
       permissions: [`compute.instanceGroupManagers.${verb === "DELETE" ? "delete" : "update"}`],
       handle(request) {
-        const { config } = groups.require(request);
-        change(groups.require(request), request);
+        const group = groups.require(request);
+        const { config } = group;
+        change(group, request);
         return {
           operationType: verb === "POST" ? `compute.instanceGroupManagers.${name}` : name,
           targetLink: config.selfLink,
           targetId: config.id,
           // Checked again, since other operations may have ended meanwhile.
           apply: () => change(groups.require(request), request)(),
+          settle: group.beginOperation(),
         };
       },
     };
@@ -96,6 +98,14 @@ function resize(group: ManagedGroup, { query }: ApiRequest): () => void {
 
 function createInstances(group: ManagedGroup, { body }: ApiRequest): () => void {
   onlyFields(body, ["instances"]);
+  const { updatePolicy, status } = group.config;
+  const obstacle =
+    (updatePolicy?.type === "PROACTIVE" && "its update type is not OPPORTUNISTIC") ||
+    (updatePolicy?.instanceRedistributionType === "PROACTIVE" && "it redistributes its instances") ||
+    (status?.autoscaler && "it has an autoscaler");
+  if (obstacle) {
+    throw statusError(400, "invalidUsage", `Instances cannot be created by name in '${group.name}': ${obstacle}.`);
+  }
   const names = instancesOf(body).map((config) => String((config as { name?: string } | null)?.name ?? ""));
   for (const [index, name] of names.entries()) {
     if (!NAME_PATTERN.test(name)) throw invalidField("resource.instances.name", name, "Not a valid name.");

@@ -42,6 +42,11 @@ export interface ManagerSettings {
     readonly [field: string]: unknown;
   };
   readonly instanceLifecyclePolicy?: { readonly defaultActionOnFailure?: string };
+  /** Only `addGroup` can set this. `autoscaler` is a URL, and the autoscaler itself is not simulated. */
+  readonly status?: { readonly autoscaler?: string };
+  /** The standby pool, which only `addGroup` can fill. */
+  readonly targetStoppedSize?: number;
+  readonly targetSuspendedSize?: number;
 }
 
 /** A manager's settings, with every default filled in and every URL in full. */
@@ -59,7 +64,11 @@ export interface GroupConfig extends Resource, ManagerSettings {
 /** A managed instance group as the API returns it. */
 export interface Manager extends GroupConfig {
   readonly currentActions: Readonly<Record<string, number>>;
-  readonly status: { readonly isStable: boolean; readonly versionTarget: { readonly isReached: boolean } };
+  readonly status: {
+    readonly autoscaler?: string;
+    readonly isStable: boolean;
+    readonly versionTarget: { readonly isReached: boolean };
+  };
 }
 
 export type MemberAction = "NONE" | "CREATING" | "RECREATING" | "DELETING";

@@ -78,7 +78,7 @@ export class Groups implements GroupWorld {
       if (type !== "deleted" && vm.status !== "TERMINATED") return;
       const group = this.#all.get(createdBy(vm) ?? "");
       if (group?.config.instanceLifecyclePolicy?.defaultActionOnFailure === "DO_NOTHING") return;
-      group?.member(vm.name)?.repairSoon();
+      if (!group?.isStandby(vm.name)) group?.member(vm.name)?.repairSoon();
     });
   }
 
@@ -148,6 +148,7 @@ export class Groups implements GroupWorld {
   add(place: GroupPlace, config: Api.GroupConfig, delayMs = this.delayMs): ManagedGroup {
     const group = new ManagedGroup(this, place, config);
     this.#all.set(key(place, config.name), group);
+    group.fillStandbyPool();
     group.resize(config.targetSize, delayMs);
     return group;
   }

@@ -16,6 +16,12 @@ export interface GroupWorld {
 const ACTIONS = `none creating creatingWithoutRetries verifying recreating deleting abandoning restarting refreshing
   suspending resuming stopping starting`.split(/\s+/);
 
+const STANDBY_POOLS = [
+  ["targetStoppedSize", "TERMINATED"],
+  ["targetSuspendedSize", "SUSPENDED"],
+] as const;
+type StandbyField = (typeof STANDBY_POOLS)[number][0];
+
 /** A managed instance group. Every public change ends by storing the manager as the API serves it. */
 export class ManagedGroup implements MemberHome {
   readonly project: Project;
@@ -27,6 +33,10 @@ export class ManagedGroup implements MemberHome {
   readonly #world: GroupWorld;
   readonly #members = new Map<string, Member>();
   readonly #instanceGroup: Resource;
+  /** The members of the standby pool, each with the field that counts it in place of `targetSize`. */
+  readonly #standby = new Map<Member, StandbyField>();
+  #operationsInFlight = 0;
+  #destroyed = false;
 
   constructor(world: GroupWorld, { project, scope, findProject }: GroupPlace, config: GroupConfig) {
     this.#world = world;
@@ -63,6 +73,31 @@ export class ManagedGroup implements MemberHome {
     return [...this.#members.values()].map((member) => member.describe()).sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
+  /** A group is not stable while it is being modified. Returns the function that ends the operation. */
+  beginOperation(): () => void {
+    this.#operationsInFlight++;
+    this.changed();
+    return () => {
+      this.#operationsInFlight--;
+      if (!this.#destroyed) this.changed();
+    };
+  }
+
+  fillStandbyPool(): void {
+    for (const [field, status] of STANDBY_POOLS) {
+      for (let count = 0; count < (this.config[field] ?? 0); count++) {
+        const member = this.#add(this.#freeName(), 0);
+        this.#standby.set(member, field);
+        if (member.vm) this.vms.stopVm(member.vm, status);
+      }
+    }
+  }
+
+  isStandby(name: string): boolean {
+    const member = this.member(name);
+    return member !== undefined && this.#standby.has(member);
+  }
+
   configure(config: GroupConfig): void {
     this.config = config;
     if (config.updatePolicy?.type === "PROACTIVE") {
@@ -90,6 +125,8 @@ export class ManagedGroup implements MemberHome {
     for (const member of members) {
       if (action === "recreate") member.recreate(this.#nextVersion(member));
       else member[action]();
+      const field = this.#standby.get(member);
+      if (field && action !== "recreate") this.config = { ...this.config, [field]: (this.config[field] ?? 1) - 1 };
     }
     this.#resized();
   }
@@ -101,6 +138,7 @@ export class ManagedGroup implements MemberHome {
   }
 
   destroy(): void {
+    this.#destroyed = true;
     for (const member of this.#members.values()) member.delete(0);
     this.project.collection(`${this.scope}/instanceGroupManagers`).delete(this.name);
     this.project.collection(`${this.scope}/instanceGroups`).delete(this.name);
@@ -108,6 +146,7 @@ export class ManagedGroup implements MemberHome {
 
   forget(member: Member): void {
     this.#members.delete(member.name);
+    this.#standby.delete(member);
   }
 
   changed(): void {
@@ -118,7 +157,8 @@ export class ManagedGroup implements MemberHome {
       ...config,
       currentActions: Object.fromEntries(ACTIONS.map((action) => [action, count(action)])),
       status: {
-        isStable: count("none") === members.length,
+        ...config.status,
+        isStable: count("none") === members.length && this.#operationsInFlight === 0,
         versionTarget: { isReached: !members.some((member) => this.#isOutdated(member)) },
       },
     });
@@ -136,17 +176,18 @@ export class ManagedGroup implements MemberHome {
   }
 
   #staying(): Member[] {
-    return [...this.#members.values()].filter(({ action }) => action !== "DELETING");
+    return [...this.#members.values()].filter((member) => member.action !== "DELETING" && !this.#standby.has(member));
   }
 
   #isOutdated({ version }: Member): boolean {
     return !this.config.versions.some(({ instanceTemplate }) => instanceTemplate === version.instanceTemplate);
   }
 
-  #add(name: string, delayMs: number): void {
+  #add(name: string, delayMs: number): Member {
     const member = new Member(this, name, this.#zonesBySize()[0] ?? "", this.#nextVersion());
     this.#members.set(name, member);
     member.create(delayMs);
+    return member;
   }
 
   /** One without a VM, or else the oldest of the fullest zone. Compute makes no promise about its choice. */
