@@ -20,7 +20,7 @@ const INSTANCE_GROUPS: VerbsByResource = {
   instanceGroupManagers: ["get", "list", "update"],
   instanceGroups: ["list"],
   instanceTemplates: ["get"],
-  instances: ["list"],
+  instances: ["get", "list"],
   machineTypes: ["get", "list"],
   regions: ["get"],
   reservations: ["list"],

@@ -9,6 +9,7 @@ includedPermissions:
   - compute.instanceGroupManagers.update
   - compute.instanceGroups.list
   - compute.instanceTemplates.get
+  - compute.instances.get
   - compute.instances.list
   - compute.machineTypes.get
   - compute.machineTypes.list

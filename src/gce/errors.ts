@@ -1,5 +1,5 @@
 import { excerpt, messageOf, parseJson } from "../runtime/text.ts";
-import { isProjectNumber } from "./names.ts";
+import { mayBeSameProject } from "./names.ts";
 
 export type ComputeErrorKind =
   /** A 404 that names the resource that was asked for. The only proof of absence. */
@@ -104,7 +104,7 @@ function namesResource(faults: readonly ComputeFault[], resource: string): boole
     return (
       /^(notFound|RESOURCE_NOT_FOUND)$/.test(code) &&
       named !== undefined &&
-      (named === project || isProjectNumber(named) !== isProjectNumber(project)) &&
+      mayBeSameProject(named, project) &&
       rest === wanted.join("/")
     );
   });

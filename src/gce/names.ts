@@ -18,6 +18,11 @@ export function isProjectNumber(project: string): boolean {
   return /^\d+$/.test(project);
 }
 
+/** For names in Compute's replies, which give a project by id or by number. A number may stand for any id. */
+export function mayBeSameProject(a: string, b: string): boolean {
+  return a === b || isProjectNumber(a) !== isProjectNumber(b);
+}
+
 export function parseProviderId(providerId: string): VmRef | undefined {
   const [, project, zone, name] = PROVIDER_ID.exec(providerId) ?? [];
   return project && zone?.includes("-") && name ? { project, zone, name } : undefined;

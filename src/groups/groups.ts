@@ -32,6 +32,8 @@ export interface Group {
   readonly stable: boolean;
   /** Whether members can be created under chosen names. Otherwise `grow` resizes the group. */
   readonly namedCreation: boolean;
+  /** Whether GCE deletes members by itself to keep its zones even. */
+  readonly rebalances?: boolean | undefined;
   /** Whether disks or addresses belong to a member's name, so that a successor of another name would lack them. */
   readonly stateful?: boolean | undefined;
   /** Settings that will surprise an operator. */

@@ -2,17 +2,15 @@ import type { Command } from "commander";
 import { lastSegment } from "../../gce/names.ts";
 import { describeCreationError } from "../../groups/creation-errors.ts";
 import type { Group, GroupDump, Member } from "../../groups/groups.ts";
-import { nodeFinder, updateOf } from "../../groups/nodes.ts";
-import type { NodeCache } from "../../kube/nodes.ts";
+import type { Step } from "../../groups/rolling/journal.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import { grouped } from "../../runtime/collections.ts";
 import { messageOf, printable } from "../../runtime/text.ts";
 import { outputOption } from "../options.ts";
 import { table } from "../output.ts";
-import { type GroupsFlags, groupsSubcommand, openSession, readNodes, show } from "./session.ts";
-
-type Joined = Member & {
-  readonly node?: { readonly name: string; readonly ready: boolean; readonly cordoned: boolean } | undefined;
-};
+import { type Joined, joiner, memberTable, readNodes } from "./members.ts";
+import { type GroupsFlags, groupsSubcommand, openSession, type Session, show } from "./session.ts";
 
 export function addInspectCommands(parent: Command): void {
   groupsSubcommand(parent, "list", "List the groups, with how many members run and need an update")
@@ -31,13 +29,14 @@ export function addInspectCommands(parent: Command): void {
 }
 
 async function list(flags: GroupsFlags & { location?: string; name?: string }): Promise<void> {
-  const { groups, runtime } = await openSession(flags);
+  const session = await openSession(flags);
+  const { groups } = session;
   const reading = async (): Promise<[readonly Group[], Map<string, Member[] | Error>, string[]]> => {
     const listing = await groups.list({ location: flags.location, namePattern: flags.name, cluster: flags.cluster });
     return [listing.groups, await groups.membersOfAll(listing.groups), [...listing.failures]];
   };
-  const [[all, members, failures], nodes] = await Promise.all([reading(), readNodes(flags, runtime)]);
-  const join = joiner(nodes);
+  const [[all, members, failures], nodes] = await Promise.all([reading(), readNodes(flags, session)]);
+  const join = joiner(nodes?.join);
   const rows = all.map((group) => {
     const own = members.get(group.id) ?? [];
     if (!(own instanceof Error)) return { ...group, ...summarise(own.map(join), nodes !== undefined) };
@@ -63,10 +62,11 @@ async function list(flags: GroupsFlags & { location?: string; name?: string }): 
 
 async function describe(reference: string, flags: GroupsFlags): Promise<void> {
   const session = await openSession(flags);
-  const [group, nodes] = await Promise.all([session.group(reference), readNodes(flags, session.runtime)]);
-  const members = (await session.groups.members(group)).map(joiner(nodes));
+  const [group, nodes] = await Promise.all([session.group(reference), readNodes(flags, session)]);
+  const members = (await session.groups.members(group)).map(joiner(nodes?.join));
+  const rollingUpdate = nodes && (await unfinishedRoll(session, nodes.client, group));
   const summary = summarise(members, nodes !== undefined);
-  await show(flags, { ...group, ...summary, members }, () => {
+  await show(flags, { ...group, ...summary, rollingUpdate, members }, () => {
     const limits =
       group.minSize === undefined && group.maxSize === undefined
         ? ""
@@ -77,6 +77,7 @@ async function describe(reference: string, flags: GroupsFlags): Promise<void> {
       ["Target size:", `${group.targetSize}${limits}`],
       ...(group.templates.length > 0 ? [["Template:", group.templates.map(lastSegment).join(", ")]] : []),
       ["Status:", summary.status],
+      ...(rollingUpdate ? [["Rolling update:", describeRoll(rollingUpdate)]] : []),
     ];
     const errors = grouped(
       members.flatMap(({ name, error }) => (error ? [[describeCreationError(error), name] as const] : [])),
@@ -90,6 +91,32 @@ async function describe(reference: string, flags: GroupsFlags): Promise<void> {
       ...group.warnings.map((warning) => `Warning: ${warning}`),
     ].join("\n\n");
   });
+}
+
+interface UnfinishedRoll {
+  readonly done: number;
+  readonly total: number;
+  readonly underWay: readonly Pick<Step, "name" | "phase">[];
+}
+
+async function unfinishedRoll(
+  { runtime }: Session,
+  client: KubeClient,
+  group: Group,
+): Promise<UnfinishedRoll | undefined> {
+  const { isPending, Journal } = await import("../../groups/rolling/journal.ts");
+  const journal = new Journal(client, group);
+  // The rest of the description is worth having to a user who may not read the journal.
+  const found = await journal.load(NEVER_ABORTED).catch((error: unknown) => {
+    runtime.log.warn({ error: messageOf(error) }, "Whether a rolling update is unfinished could not be read");
+  });
+  const underWay = [...journal.steps.values()].filter((step) => isPending(step) && step.phase !== "waiting");
+  return found ? { ...journal.progress, underWay: underWay.map(({ name, phase }) => ({ name, phase })) } : undefined;
+}
+
+function describeRoll({ done, total, underWay }: UnfinishedRoll): string {
+  const steps = underWay.slice(0, 5).map(({ name, phase }) => `${name} is ${phase}`);
+  return [`unfinished, with ${done} of ${total} done`, ...steps].join("; ");
 }
 
 async function dump(references: string[], flags: GroupsFlags): Promise<void> {
@@ -108,31 +135,6 @@ async function dump(references: string[], flags: GroupsFlags): Promise<void> {
 
 function failIfAny(failures: readonly string[]): void {
   if (failures.length > 0) throw new Error(`not everything could be read: ${failures.slice(0, 5).join("; ")}`);
-}
-
-export function joiner(nodes: NodeCache | undefined): (member: Member) => Joined {
-  const nodeOf = nodeFinder(nodes?.values() ?? []);
-  return (member) => {
-    const node = nodeOf(member);
-    return {
-      ...member,
-      update: updateOf(member, node),
-      node: node && { name: node.name, ready: node.ready === "True", cordoned: node.unschedulable },
-    };
-  };
-}
-
-export function memberTable(members: readonly Joined[], withNodes: boolean): string {
-  const rows = members.map(({ name, zone, state, status, node, update, error }) => [
-    name,
-    zone ?? "-",
-    error?.code ?? (status && status.toLowerCase() !== state ? `${state} (${status})` : state),
-    ...(withNodes
-      ? [node ? `${node.name} (${node.ready ? "Ready" : "NotReady"}${node.cordoned ? ", cordoned" : ""})` : "-"]
-      : []),
-    update.state === "current" ? "no" : `${update.state === "outdated" ? "yes" : "unknown"}: ${update.why}`,
-  ]);
-  return table(["MEMBER", "ZONE", "STATE", ...(withNodes ? ["NODE"] : []), "NEEDS UPDATE"], rows);
 }
 
 function summarise(

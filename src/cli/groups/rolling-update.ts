@@ -1,41 +1,41 @@
 import type { Command } from "commander";
-import { printable } from "../../runtime/text.ts";
 import { wholeNumber } from "../options.ts";
 import { print, table } from "../output.ts";
 import { stopSignal } from "../signals.ts";
-import { confirm, durationOption, type GroupsFlags, groupsSubcommand, openCluster, openSession } from "./session.ts";
+import { type DrainFlags, drainTimingsOf, openForDraining, withDrainOptions } from "./draining.ts";
+import { confirm, durationOption, groupsSubcommand, openSession } from "./session.ts";
 
-interface Flags extends GroupsFlags {
+interface Flags extends DrainFlags {
   readonly maxSurge?: string;
   readonly maxUnavailable?: string;
   readonly maxSize?: string;
   readonly force?: boolean;
   readonly abort?: boolean;
-  readonly drainTimeout: string;
   readonly readyTimeout: string;
-  readonly postDrainDelay: string;
+  readonly minReady: string;
 }
 
 export function addRollingUpdateCommand(parent: Command): void {
-  groupsSubcommand(parent, "rolling-update", "Drain and replace a group's outdated members; needs --yes")
+  withDrainOptions(
+    groupsSubcommand(parent, "rolling-update", "Drain and replace a group's outdated members; needs --yes"),
+  )
     .argument("<group>", "its name, URL or ID")
     .option("--yes", "go ahead and replace VMs")
     .option("--max-surge <count|percent>", "extra members at a time (default: 1 where the group can surge)")
     .option("--max-unavailable <count|percent>", "missing members at a time (default: 0 with a surge, else 1)")
     .option("--max-size <count>", "a size that the surge may not pass")
     .option("--force", "replace current members too")
-    .option("--drain-timeout <duration>", "for each Node's Pods to leave", "15m")
     .option("--ready-timeout <duration>", "for each new Node to be Ready", "15m")
-    .option("--post-drain-delay <duration>", "between a drain and the VM's deletion", "5s")
+    .option("--min-ready <duration>", "how long a new Node must stay Ready before it counts", "5s")
     .option("--abort", "forget an unfinished roll and undo its marks on Nodes")
     .action(rollingUpdate);
 }
 
 async function rollingUpdate(reference: string, flags: Flags): Promise<void> {
   const timings = {
-    drainTimeoutMs: durationOption("--drain-timeout", flags.drainTimeout),
+    ...drainTimingsOf(flags),
     readyTimeoutMs: durationOption("--ready-timeout", flags.readyTimeout),
-    postDrainDelayMs: durationOption("--post-drain-delay", flags.postDrainDelay),
+    minReadyMs: durationOption("--min-ready", flags.minReady),
   };
   const maxSize = flags.maxSize === undefined ? undefined : wholeNumber("--max-size", flags.maxSize);
   const [session, { RollingUpdate }, { TakenOverError }] = await Promise.all([
@@ -43,13 +43,13 @@ async function rollingUpdate(reference: string, flags: Flags): Promise<void> {
     import("../../groups/rolling/rolling-update.ts"),
     import("../../groups/rolling/journal.ts"),
   ]);
-  const { groups, runtime } = session;
-  const [group, { client, nodes }] = await Promise.all([session.group(reference), openCluster(flags, runtime)]);
+  const found = await session.group(reference);
   const signal = stopSignal();
-  void nodes.run(signal);
-  await nodes.synced(signal);
-  const say = (line: string): void => print(printable(`${new Date().toISOString().slice(11, 19)} ${line}`));
-  const roll = new RollingUpdate({ groups, group, client, clock: runtime.clock, timings, say }, nodes);
+  // An operation of an earlier run may still be adding or recreating a member.
+  const group = flags.yes && !flags.abort ? await session.groups.settle(found, { signal }) : found;
+  const parts = await openForDraining(session, group, flags, timings, signal);
+  const { say } = parts;
+  const roll = new RollingUpdate(parts);
   if (flags.abort) {
     await roll.abort(signal);
     return print(

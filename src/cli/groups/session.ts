@@ -30,6 +30,11 @@ export interface Session extends GroupsConnection {
   group(reference: string): Promise<Group>;
 }
 
+interface Cluster {
+  readonly client: KubeClient;
+  readonly nodes: NodeCache;
+}
+
 export function withProviderOptions(command: Command): Command {
   return command
     .addOption(new Option("--provider <name>", "use only this provider").choices(["gce", "spotinst"]))
@@ -72,10 +77,7 @@ export async function openSession(flags: GroupsFlags): Promise<Session> {
   };
 }
 
-export async function openCluster(
-  { kubeconfig = usersKubeconfig() }: GroupsFlags,
-  runtime: Runtime,
-): Promise<{ client: KubeClient; nodes: NodeCache }> {
+export async function openCluster({ kubeconfig = usersKubeconfig() }: GroupsFlags, runtime: Runtime): Promise<Cluster> {
   const [{ KubeClient }, { loadKubeCredentials }, { createNodeCache }] = await Promise.all([
     import("../../kube/client.ts"),
     import("../../kube/credentials.ts"),
@@ -89,12 +91,12 @@ export async function openCluster(
 }
 
 /** Undefined when there is no cluster, or when one that was not asked for cannot be read. */
-export async function readNodes(flags: GroupsFlags, runtime: Runtime): Promise<NodeCache | undefined> {
+export async function readCluster(flags: GroupsFlags, runtime: Runtime): Promise<Cluster | undefined> {
   if (!flags.kubeconfig && !usersKubeconfig() && !process.env.KUBERNETES_SERVICE_HOST) return undefined;
   try {
-    const { nodes } = await openCluster(flags, runtime);
-    await nodes.list(NEVER_ABORTED);
-    return nodes;
+    const cluster = await openCluster(flags, runtime);
+    await cluster.nodes.list(NEVER_ABORTED);
+    return cluster;
   } catch (error) {
     if (flags.kubeconfig) throw error;
     runtime.log.warn({ error: messageOf(error) }, "The cluster cannot be read, so Nodes are left out");

@@ -1,5 +1,5 @@
 import type { protos } from "@google-cloud/compute";
-import { pathOfUrl } from "../../gce/names.ts";
+import { mayBeSameProject, pathOfUrl } from "../../gce/names.ts";
 import type { Scheme } from "./scheme.ts";
 
 export type Address = protos.google.cloud.compute.v1.IAddress;
@@ -48,6 +48,6 @@ export function memberKeyOfUrl(url: string): string {
 export function sameLink(a: string | null | undefined, b: string | null | undefined): boolean {
   const parts = (url: string): string[] =>
     /^(?:projects\/([^/]+)\/)?(.*)$/.exec(pathOfUrl(url).replace(/^\//, ""))?.slice(1) ?? [];
-  const [[projectA = "0", restA], [projectB = "0", restB]] = [parts(a ?? ""), parts(b ?? "")];
-  return restA === restB && (projectA === projectB || /^\d+$/.test(projectA) || /^\d+$/.test(projectB));
+  const [[projectA, restA], [projectB, restB]] = [parts(a ?? ""), parts(b ?? "")];
+  return restA === restB && (!projectA || !projectB || mayBeSameProject(projectA, projectB));
 }

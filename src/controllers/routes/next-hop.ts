@@ -1,5 +1,5 @@
 import { canonicalIp, type IpFamily } from "../../config/cidr.ts";
-import { isProjectNumber, parseResourcePath, providerIdOf, type VmRef } from "../../gce/names.ts";
+import { mayBeSameProject, parseResourcePath, providerIdOf, type VmRef } from "../../gce/names.ts";
 import type { Network } from "../../gce/network.ts";
 import type { Nic } from "../../instances/vm.ts";
 import type { Reading } from "../../instances/zone-reader.ts";
@@ -65,15 +65,10 @@ export function describeHop(hop: NextHop): string {
 
 function isIn(nic: Nic, network: Network): boolean {
   const { project, name } = parseResourcePath(nic.network ?? "");
-  return name === network.name && sameProject(project, network.project);
+  return name === network.name && mayBeSameProject(project, network.project);
 }
 
 /** By VM and never by Node name, which may be an FQDN. */
 function sameVm(a: VmRef, b: VmRef): boolean {
-  return a.name === b.name && a.zone === b.zone && sameProject(a.project, b.project);
-}
-
-/** A project number that we cannot look up matches any id. */
-function sameProject(a: string, b: string): boolean {
-  return a === b || isProjectNumber(a) !== isProjectNumber(b);
+  return a.name === b.name && a.zone === b.zone && mayBeSameProject(a.project, b.project);
 }

@@ -1,5 +1,12 @@
 import { randomInt } from "node:crypto";
-import { isResourceName, linkOf, parseResourcePath, pathOfUrl, projectPath } from "../../gce/names.ts";
+import {
+  isResourceName,
+  linkOf,
+  mayBeSameProject,
+  parseResourcePath,
+  pathOfUrl,
+  projectPath,
+} from "../../gce/names.ts";
 
 const SUFFIX_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789";
 const DRAWS = 100;
@@ -30,11 +37,12 @@ export function managerPath({ project, scope, location, name }: GroupRef): strin
   return projectPath(project, scope, location, "instanceGroupManagers", name);
 }
 
-/** Templates are the same by project, scope and name. A project number may stand for any id. */
+/** Templates are the same by project, scope and name. */
 export function sameTemplate(a: string, b: string): boolean {
   const [first, second] = [parseResourcePath(a), parseResourcePath(b)];
-  const sameProject = first.project === second.project || /^\d+$/.test(first.project) !== /^\d+$/.test(second.project);
-  return sameProject && first.region === second.region && first.name === second.name;
+  return (
+    mayBeSameProject(first.project, second.project) && first.region === second.region && first.name === second.name
+  );
 }
 
 /** Names in the style of GCE's own. It fails rather than repeat one. */

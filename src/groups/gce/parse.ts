@@ -57,6 +57,7 @@ export function parseManager(manager: Manager): Group | undefined {
     stable: manager.status?.isStable === true,
     // GCE refuses named instances in a group whose VMs it moves, updates or scales by itself.
     namedCreation: !rebalances && !proactive && !autoscaled,
+    rebalances: rebalances || undefined,
     stateful:
       Object.values(manager.statefulPolicy?.preservedState ?? {}).some((kept) => Object.keys(kept ?? {}).length > 0) ||
       undefined,

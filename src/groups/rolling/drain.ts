@@ -11,6 +11,8 @@ export interface DrainParts {
   readonly clock: Clock;
   readonly timeoutMs: number;
   say(line: string): void;
+  /** Asked before each round of evictions. It ends the drain by throwing. */
+  confirm?(signal: AbortSignal): Promise<void>;
 }
 
 /** Evicts a cordoned Node's Pods and waits until they are gone. A disruption budget is never bypassed. */
@@ -22,6 +24,7 @@ export async function drain(nodeName: string, parts: DrainParts, signal: AbortSi
   for (;;) {
     // Listed each time, since a Pod can still arrive just after the cordon.
     const pods = await client.list<V1Pod>("/api/v1/pods", { fieldSelector: `spec.nodeName=${nodeName}` }, signal);
+    await parts.confirm?.(signal);
     const holdUps = await Promise.all(
       pods.map(async (pod) => ((await stays(pod)) ? [] : [await evict(client, pod, signal)])),
     );

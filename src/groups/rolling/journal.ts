@@ -24,6 +24,10 @@ export interface Step {
   readonly nodeUid?: string | undefined;
 }
 
+export function isPending({ phase }: Step): boolean {
+  return phase !== "kept" && phase !== "done";
+}
+
 /** Short enough for an object's name and for the marks on Nodes. */
 export function rollIdOf({ id }: Group): string {
   return createHash("sha256").update(id).digest("hex").slice(0, 16);
@@ -34,6 +38,7 @@ export class Journal {
   readonly steps = new Map<string, Step>();
   private readonly name: string;
   private readonly turns = new Semaphore(1);
+  private readonly run = randomUUID();
   private version: string | undefined;
 
   constructor(
@@ -69,14 +74,28 @@ export class Journal {
     return new Set([...this.steps.values()].flatMap(({ name, successor = name }) => [name, successor]));
   }
 
-  /** Starts the journal, or takes it over: the next write of any other run then fails, and that run stops. */
-  open(steps: readonly Step[], signal: AbortSignal): Promise<void> {
-    return this.write({ format: FORMAT, group: this.group.id, run: randomUUID() }, steps, signal);
+  get progress(): { done: number; total: number } {
+    const phases = [...this.steps.values()].map(({ phase }) => phase).filter((phase) => phase !== "kept");
+    return { done: phases.filter((phase) => phase === "done").length, total: phases.length };
   }
 
-  async record(step: Step, signal: AbortSignal): Promise<Step> {
-    await this.write({}, [step], signal);
+  /** Starts the journal, or takes it over: the next write of any other run then fails, and that run stops. */
+  open(steps: readonly Step[], signal: AbortSignal): Promise<void> {
+    // The steps are taken in the order given here.
+    this.steps.clear();
+    return this.write({ format: FORMAT, group: this.group.id, run: this.run }, steps, signal);
+  }
+
+  /** Steps given `along` with it are stored in the same write. */
+  async record(step: Step, signal: AbortSignal, along: readonly Step[] = []): Promise<Step> {
+    await this.write({}, [step, ...along], signal);
     return step;
+  }
+
+  /** Throws once another run has taken over or aborted. */
+  async confirm(signal: AbortSignal): Promise<void> {
+    const stored = await this.client.get<V1ConfigMap>(`${CONFIG_MAPS}/${this.name}`, signal);
+    if (stored?.data?.run !== this.run) throw new TakenOverError(stored === undefined);
   }
 
   async discard(signal: AbortSignal): Promise<void> {

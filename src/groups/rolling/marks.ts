@@ -1,17 +1,27 @@
-import type { NodePatch, NodeWriter } from "../../kube/node-writer.ts";
-import { hasTaint, type NodeView, withoutTaint } from "../../kube/nodes.ts";
+import type { V1Node } from "@kubernetes/client-node";
+import type { KubeClient } from "../../kube/client.ts";
+import { type NodePatch, NodeWriter } from "../../kube/node-writer.ts";
+import { hasTaint, type NodeCache, type NodeView, projectNode, withoutTaint } from "../../kube/nodes.ts";
 import { Annotation, Label, TaintKey } from "../../kube/well-known.ts";
+import { NEVER_ABORTED, withDeadline } from "../../runtime/abort.ts";
+import { messageOf } from "../../runtime/text.ts";
 
 export type Mark = "taint" | "cordon" | "exclude" | "shield";
 
 const CONFLICT_ATTEMPTS = 10;
+const UNDO_DEADLINE_MS = 60_000;
 
 /** What a roll puts on Nodes. An annotation, written with them, lists those that were not there already. */
 export class Marks {
+  private readonly writer: NodeWriter;
+
   constructor(
-    private readonly writer: NodeWriter,
+    private readonly client: KubeClient,
+    nodes: NodeCache,
     private readonly rollId: string,
-  ) {}
+  ) {
+    this.writer = new NodeWriter(client, nodes);
+  }
 
   add(node: NodeView, marks: readonly Mark[], signal: AbortSignal): Promise<void> {
     return this.edit(node, signal, (current) => {
@@ -27,6 +37,18 @@ export class Marks {
     return this.edit(node, signal, (current) =>
       this.ours(current).length === 0 ? undefined : this.patchOf(current, this.ours(current), []),
     );
+  }
+
+  /** From a list of its own, since a cache can lack a mark whose write was cut short. */
+  async undoAll(signal: AbortSignal): Promise<void> {
+    for await (const { items } of this.client.pages<V1Node>("/api/v1/nodes", {}, signal)) {
+      await Promise.all(items.map((node) => this.undo(projectNode(node, undefined, 0), signal)));
+    }
+  }
+
+  /** After a failure or a signal, so it has a deadline of its own. It gives the reason if marks are left. */
+  tidyUp(): Promise<string | void> {
+    return withDeadline(UNDO_DEADLINE_MS, NEVER_ABORTED, (deadline) => this.undoAll(deadline)).catch(messageOf);
   }
 
   private ours(node: NodeView): Mark[] {

@@ -30,15 +30,34 @@ export function staying(members: Members, name: string | undefined): Member | un
   return member?.state === "deleting" ? undefined : member;
 }
 
-/** A standby VM has no Ready Node to wait for, and a running successor would change the group's size. */
-export function takesPart({ standbySize }: Group, { state, status = "" }: Member): boolean {
-  return state !== "deleting" && !(standbySize && /^(STOP|SUSPEND|TERMINATED)/.test(status));
+/** Whether it may hold Pods. */
+export function isRunning({ state, status = "" }: Member): boolean {
+  return state === "running" && !/^(STOP|SUSPEND|TERMINATED)/.test(status);
 }
 
-/** A surge that has no successor to show starts afresh, under the limits of the present run. */
-export function resumed(step: Step, members: Members): Step {
-  const fruitless = step.phase === "surging" && staying(members, step.name) && !staying(members, step.successor);
-  return fruitless ? { ...step, phase: "waiting" } : step;
+export function missingNodesError(names: readonly string[]): Error {
+  return new InvalidInputError(
+    `these members run, but have no Node that could be drained: ${names.slice(0, 10).join(", ")}. Wait for their Nodes and check their providerIDs, or pass --allow-missing-nodes to go on without a drain`,
+  );
+}
+
+/** A standby VM has no Ready Node to wait for, and a running successor would change the group's size. */
+export function takesPart({ state, standby }: Member): boolean {
+  return state !== "deleting" && !standby;
+}
+
+/** Members that the journal does not name. */
+export function newcomers(members: Members, known: ReadonlySet<string>): Member[] {
+  return [...members.values()].filter(({ name, state }) => !known.has(name) && state !== "deleting");
+}
+
+/**
+ * A surge that has no successor to show starts afresh, under the limits of the present run. One that
+ * resized the group and ended before it learned the name takes the `newcomer`.
+ */
+export function resumed(step: Step, members: Members, newcomer?: Member): Step {
+  if (step.phase !== "surging" || !staying(members, step.name) || staying(members, step.successor)) return step;
+  return newcomer && !step.successor ? { ...step, successor: newcomer.name } : { ...step, phase: "waiting" };
 }
 
 export function selectOutdated(
@@ -60,7 +79,8 @@ export function paceOf(group: Group, size: number, nodes: readonly NodeView[], o
   const obstacle =
     (controlPlane && "it holds control-plane Nodes") ||
     (group.stateful && "a successor would lack its member's stateful disks and addresses") ||
-    (!group.namedCreation && "it cannot create instances by name") ||
+    (group.provider === "spotinst" && "Spotinst does not say which members it adds") ||
+    (group.rebalances && "GCE would rebalance its zones by deleting VMs without a drain") ||
     (room < 1 && "it is at its maximum size");
   const asked = amount("--max-surge", options.maxSurge, size, Math.ceil);
   if (asked && obstacle) {

@@ -1,69 +1,54 @@
-import type { KubeClient } from "../../kube/client.ts";
 import { isKubeError } from "../../kube/errors.ts";
+import type { NodeView } from "../../kube/nodes.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
-import type { Clock } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/text.ts";
-import { describeCreationError } from "../creation-errors.ts";
-import { newInstanceNames } from "../gce/names.ts";
-import type { Group, InstanceGroups, Member } from "../groups.ts";
+import type { Member } from "../groups.ts";
 import { drain } from "./drain.ts";
 import type { Journal, Step } from "./journal.ts";
 import type { Marks } from "./marks.ts";
-import { staying } from "./plan.ts";
-import type { Members, Scene } from "./scene.ts";
+import type { RollParts } from "./parts.ts";
+import { isRunning, missingNodesError, staying } from "./plan.ts";
+import { type Members, type Scene, TimeoutError } from "./scene.ts";
+import { Successors } from "./successors.ts";
+import type { Stage, Turns } from "./turns.ts";
 
 /** A VM and its Node go together. Stopping between them would uncordon a dying Node, or leave a VM without one. */
 const UNINTERRUPTED = NEVER_ABORTED;
 
-export interface RollTimings {
-  readonly drainTimeoutMs: number;
-  readonly readyTimeoutMs: number;
-  /** For load balancers to notice that a drained Node is excluded. */
-  readonly postDrainDelayMs: number;
-}
-
-export interface RollParts {
-  readonly groups: InstanceGroups;
-  readonly group: Group;
-  readonly client: KubeClient;
-  readonly clock: Clock;
-  readonly timings: RollTimings;
-  say(line: string): void;
+/** Ends a step early, so that its lane first replaces a member that has gone down. */
+export class GaveWay extends Error {
+  constructor(readonly to: Step) {
+    super(`${to.name} goes first`);
+  }
 }
 
 /** Replaces one member. Each stage first looks at what is there, so that it can be repeated after a crash. */
 export class Replacer {
+  private readonly successors: Successors;
+
   constructor(
     private readonly parts: RollParts,
     private readonly scene: Scene,
     private readonly journal: Journal,
     private readonly marks: Marks,
-  ) {}
+    private readonly turns: Turns,
+  ) {
+    this.successors = new Successors(parts, scene, journal, marks);
+  }
 
   /** The old member is not touched until its successor serves. */
   async bySurge(found: Step, signal: AbortSignal): Promise<void> {
     const { groups, group, timings, say } = this.parts;
     let step = found;
     const members = await this.scene.members(signal);
-    if (step.phase === "waiting" && !stillDue(step, members) && !staying(members, step.successor)) {
-      return this.skip(step, signal);
+    if (step.phase === "waiting" && !staying(members, step.successor)) {
+      if (!stillDue(step, members)) return this.skip(step, signal);
+      await this.leaveFor(step, "surge", signal);
     }
-    if (staying(members, step.name)) {
-      const successor = this.successorName(step, members);
-      step = await this.journal.record({ ...step, phase: "surging", successor }, signal);
-      if (!members.has(successor)) {
-        say(`${step.name}: creating its successor ${successor}`);
-        await groups.createInstances(await groups.get(group.id, { signal }), [successor], { signal });
-      }
-      await this.untilServing(step, successor, signal);
-    }
-    const old = staying(await this.scene.members(signal), step.name);
-    if (old) {
-      step = await this.drain(step, old, signal);
+    if (staying(members, step.name)) step = await this.drain(await this.successors.surge(step, signal), signal);
+    if (staying(await this.scene.members(signal), step.name)) {
       say(`${step.name}: removing it`);
-      if (staying(await this.scene.members(signal), step.name)) {
-        await groups.remove(group, [step.name], { signal: UNINTERRUPTED });
-      }
+      await groups.remove(group, [step.name], { signal: UNINTERRUPTED });
     }
     await this.deleteNode(step);
     await this.scene.until(`${step.name} to be deleted`, timings.readyTimeoutMs, (now) => !now.has(step.name), signal);
@@ -78,11 +63,11 @@ export class Replacer {
     const old = step.phase === "waiting" ? stillDue(step, members) : original(step, members);
     if (step.phase === "waiting" && !old) return this.skip(step, signal);
     if (old && step.phase !== "replacing") {
-      step = await this.drain({ ...step, id: old.id, phase: "draining", successor: undefined }, old, signal);
+      step = await this.drain({ ...step, id: old.id, phase: "draining", successor: undefined }, signal);
       say(`${step.name}: replacing it`);
       // On GCE the new VM has the same name, and would inherit the Node with its cordon.
       if (group.provider === "gce") await this.deleteNode(step);
-      else await this.keepNewcomers(step, signal);
+      else await this.successors.keepNewcomers(step, signal);
       await groups.replace(group, [step.name], { signal: UNINTERRUPTED }).catch((cause: unknown) => {
         if (group.provider !== "gce") throw cause;
         throw new Error(`${step.name} has no Node until it is replaced, which a rerun does: ${messageOf(cause)}`, {
@@ -92,88 +77,64 @@ export class Replacer {
     }
     if (group.provider !== "gce") await this.deleteNode(step);
     step = await this.journal.record({ ...step, phase: "replacing" }, signal);
-    await this.journal.record({ ...(await this.untilReplaced(step, signal)), phase: "done" }, signal);
+    await this.journal.record({ ...(await this.successors.untilReplaced(step, signal)), phase: "done" }, signal);
   }
 
-  private async untilReplaced(found: Step, signal: AbortSignal): Promise<Step> {
-    const { group, timings } = this.parts;
-    let step = found;
-    const serves = async (members: Members): Promise<boolean> => {
-      // A recreated member stays listed, so something else has shrunk the group.
-      if (group.provider === "gce" && !members.has(step.name)) return true;
-      const member =
-        group.provider === "gce"
-          ? members.get(step.name)
-          : (staying(members, step.successor) ?? this.newcomers(members)[0]);
-      if (member === undefined) return false;
-      if (member.name !== step.successor) step = await this.journal.record({ ...step, successor: member.name }, signal);
-      if (member.error) throw new Error(`${member.name} cannot be created. ${describeCreationError(member.error)}`);
-      return this.scene.isServing(member) && this.scene.nodeOf(member)?.uid !== step.nodeUid;
-    };
-    await this.scene.until(`a Ready Node in place of ${step.name}`, timings.readyTimeoutMs, serves, signal);
-    return step;
-  }
-
-  /** The recorded name is used again, as its creation may be under way, unless that VM is being deleted. */
-  private successorName({ successor }: Step, members: Members): string {
-    if (successor !== undefined && members.get(successor)?.state !== "deleting") return successor;
-    const { baseInstanceName, name } = this.parts.group;
-    return newInstanceNames(baseInstanceName ?? name, 1, [...members.keys(), ...this.journal.names()]).join("");
-  }
-
-  private newcomers(members: Members): Member[] {
-    const known = this.journal.names();
-    return [...members.values()].filter(({ name, state }) => !known.has(name) && state !== "deleting");
-  }
-
-  /** Spotinst does not say which member replaces which, so one that came earlier must not pass for the successor. */
-  private async keepNewcomers(own: Step, signal: AbortSignal): Promise<void> {
-    const members = await this.scene.members(signal);
-    const expected = [...this.journal.steps.values()].some(
-      ({ name, phase, successor }) =>
-        name !== own.name && !successor && (phase === "draining" || phase === "replacing"),
-    );
-    if (expected) return;
-    await Promise.all(
-      this.newcomers(members).map(({ name, id }) => this.journal.record({ name, id, phase: "kept" }, signal)),
-    );
-  }
-
-  private async untilServing(step: Step, successor: string, signal: AbortSignal): Promise<void> {
-    const { groups, group, timings, say } = this.parts;
-    const serves = async (members: Members): Promise<boolean> => {
-      const member = members.get(successor);
-      if (member?.error) {
-        // Left in place it would go on trying, and keep the group above its size.
-        await groups.remove(group, [successor], { signal });
-        await this.journal.record({ ...step, phase: "waiting", successor: undefined }, signal);
-        throw new Error(`${successor} cannot be created. ${describeCreationError(member.error)}`);
-      }
-      const node = this.scene.nodeOf(member);
-      // It is empty, which is just what the autoscaler looks for.
-      if (node) await this.marks.add(node, ["shield"], signal);
-      return this.scene.isServing(member);
-    };
-    await this.scene.until(`${successor} to be a Ready Node`, timings.readyTimeoutMs, serves, signal);
-    say(`${step.name}: ${successor} is Ready`);
-  }
-
-  /** The write at each end fails if another run has taken over, so that this one cordons or destroys nothing more. */
-  private async drain(found: Step, member: Member, signal: AbortSignal): Promise<Step> {
+  /**
+   * Returns once the member is empty and may be destroyed. The write at each end fails if another run has taken
+   * over, so that this one cordons or destroys nothing more.
+   */
+  private async drain(found: Step, signal: AbortSignal): Promise<Step> {
     const { client, clock, timings, say } = this.parts;
-    const node = this.scene.nodeOf(member);
-    const step = await this.journal.record({ ...found, nodeUid: node?.uid ?? found.nodeUid }, signal);
-    if (node === undefined) return step;
-    say(`${node.name}: cordoning and draining`);
-    await this.marks.add(node, ["cordon", "exclude"], signal);
-    await drain(node.name, { client, clock, timeoutMs: timings.drainTimeoutMs, say }, signal);
-    await clock.sleep(timings.postDrainDelayMs, signal);
-    return this.journal.record(step, signal);
+    const confirm = (): Promise<void> => this.journal.confirm(signal);
+    let step = found;
+    await this.leaveFor(step, "drain", signal);
+    let node = await this.nodeToDrain(step, signal);
+    for (;;) {
+      step = await this.journal.record({ ...step, nodeUid: node?.uid ?? step.nodeUid }, signal);
+      if (node) {
+        say(`${node.name}: cordoning and draining`);
+        await this.marks.add(node, ["cordon", "exclude"], signal);
+        await drain(node.name, { client, clock, timeoutMs: timings.drainTimeoutMs, say, confirm }, signal);
+        await clock.sleep(timings.postDrainDelayMs, signal);
+      }
+      await this.leaveFor(step, "destroy", signal);
+      // A kubelet that has registered meanwhile may have Pods already.
+      node = this.scene.nodeOf((await this.scene.members(signal)).get(step.name));
+      if (node === undefined || node.uid === step.nodeUid) return this.journal.record(step, signal);
+    }
+  }
+
+  /** A running VM may hold Pods, so its Node is waited for, unless the roll has drained and deleted it. */
+  private async nodeToDrain({ name, nodeUid }: Step, signal: AbortSignal): Promise<NodeView | undefined> {
+    const { allowMissingNodes, timings } = this.parts;
+    let node: NodeView | undefined;
+    const isSettled = (members: Members): boolean => {
+      const member = staying(members, name);
+      node = this.scene.nodeOf(member);
+      return Boolean(node ?? nodeUid) || allowMissingNodes || !member || !isRunning(member);
+    };
+    await this.scene.until(`a Node of ${name}`, timings.readyTimeoutMs, isSettled, signal).catch((error: unknown) => {
+      throw error instanceof TimeoutError ? missingNodesError([name]) : error;
+    });
+    return node;
+  }
+
+  /** A step that gives way waits its turn again, uncordoned, and hands over any successor. */
+  private async leaveFor(step: Step, stage: Stage, signal: AbortSignal): Promise<void> {
+    const urgent = await this.turns.ask(step, stage, signal);
+    if (urgent === undefined) return;
+    const heir = step.phase === "surging" ? { ...urgent, phase: step.phase, successor: step.successor } : urgent;
+    this.parts.say(`${step.name}: ${urgent.name} is not Ready, so it goes first`);
+    await this.journal.record({ name: step.name, id: step.id, phase: "waiting" }, signal, [heir]);
+    const node = this.scene.nodeOf((await this.scene.members(signal)).get(step.name));
+    if (node) await this.marks.undo(node, signal);
+    throw new GaveWay(heir);
   }
 
   /** By the recorded UID, since after a crash the member may be gone, or its name another VM's. */
   private async deleteNode({ nodeUid }: Step): Promise<void> {
-    const node = [...this.scene.nodes.values()].find(({ uid }) => uid === nodeUid);
+    const node = [...this.parts.join.nodes.values()].find(({ uid }) => uid === nodeUid);
     if (node === undefined) return;
     const request = {
       method: "DELETE",

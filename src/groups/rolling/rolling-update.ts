@@ -1,16 +1,25 @@
-import type { V1Node } from "@kubernetes/client-node";
 import { InvalidInputError } from "../../instances/instances.ts";
-import { NodeWriter } from "../../kube/node-writer.ts";
-import { type NodeCache, projectNode } from "../../kube/nodes.ts";
-import { NEVER_ABORTED, withDeadline } from "../../runtime/abort.ts";
-import { messageOf } from "../../runtime/text.ts";
-import { Journal, MAX_STEPS, rollIdOf, type Step, TakenOverError } from "./journal.ts";
+import { withScope } from "../../runtime/abort.ts";
+import { isPending, Journal, MAX_STEPS, rollIdOf, type Step, TakenOverError } from "./journal.ts";
+import { Lanes } from "./lanes.ts";
 import { Marks } from "./marks.ts";
-import { type Pace, paceOf, resumed, type RollOptions, selectOutdated, staying, takesPart } from "./plan.ts";
-import { Replacer, type RollParts } from "./replacer.ts";
+import type { RollParts } from "./parts.ts";
+import {
+  isRunning,
+  missingNodesError,
+  newcomers,
+  type Pace,
+  paceOf,
+  resumed,
+  type RollOptions,
+  selectOutdated,
+  staying,
+  takesPart,
+} from "./plan.ts";
 import { type Members, Scene } from "./scene.ts";
 
-const UNDO_DEADLINE_MS = 60_000;
+/** The journal is polled, since the documented role may not watch it. */
+const CONFIRM_EVERY_MS = 500;
 
 export interface RollPlan {
   readonly resuming: boolean;
@@ -19,29 +28,24 @@ export interface RollPlan {
   readonly steps: readonly Step[];
 }
 
-/** Replaces a group's outdated members, a few at a time. `nodes` must be synced and watching. */
+/** Replaces a group's outdated members, a few at a time. */
 export class RollingUpdate {
   private readonly scene: Scene;
   private readonly journal: Journal;
   private readonly marks: Marks;
-  private readonly replacer: Replacer;
 
-  constructor(
-    private readonly parts: RollParts,
-    nodes: NodeCache,
-  ) {
-    const { groups, group, client, clock } = parts;
-    this.scene = new Scene(groups, group, nodes, clock);
+  constructor(private readonly parts: RollParts) {
+    const { groups, group, client, join, clock } = parts;
+    this.scene = new Scene(groups, group, join, clock);
     this.journal = new Journal(client, group);
-    this.marks = new Marks(new NodeWriter(client, nodes), rollIdOf(group));
-    this.replacer = new Replacer(parts, this.scene, this.journal, this.marks);
+    this.marks = new Marks(client, join.nodes, rollIdOf(group));
   }
 
   /** Changes nothing. The list is fixed when a roll starts, as on Spotinst each replacement makes the rest look old. */
   async plan(options: RollOptions, signal: AbortSignal): Promise<RollPlan> {
     const { group } = this.parts;
     const [resuming, members] = await Promise.all([this.journal.load(signal), this.scene.members(signal)]);
-    const all = [...members.values()].filter((member) => takesPart(group, member));
+    const all = [...members.values()].filter((member) => takesPart(member));
     if (!resuming && all.length > MAX_STEPS) {
       throw new InvalidInputError(`group ${group.name} has ${all.length} members, and a roll can track ${MAX_STEPS}`);
     }
@@ -51,8 +55,9 @@ export class RollingUpdate {
         why,
       ]),
     );
+    const [newcomer] = newcomers(members, this.journal.names());
     const listed = resuming
-      ? [...this.journal.steps.values()].map((step) => resumed(step, members))
+      ? [...this.journal.steps.values()].map((step) => resumed(step, members, newcomer))
       : all.map(({ name, id }): Step => ({ name, id, phase: outdated.has(name) ? "waiting" : "kept" }));
     // Members that are down already go first, or the group would lack them on top of the limit.
     const rank = ({ name, successor }: Step): number =>
@@ -64,6 +69,11 @@ export class RollingUpdate {
         `no member of ${group.name} is a Node of this cluster, so none would be drained. Check --kubeconfig`,
       );
     }
+    const missing = steps.filter(({ name, phase, nodeUid }) => {
+      const member = members.get(name);
+      return phase === "waiting" && !nodeUid && member && isRunning(member) && !this.scene.nodeOf(member);
+    });
+    if (missing.length > 0 && !this.parts.allowMissingNodes) throw missingNodesError(missing.map(({ name }) => name));
     const surged = steps.filter(({ phase, name }) => phase === "surging" && staying(members, name));
     const pending = steps.filter(isPending).map(({ name, phase }) => ({
       name,
@@ -80,39 +90,28 @@ export class RollingUpdate {
   async run({ steps, pace }: RollPlan, signal: AbortSignal): Promise<void> {
     await this.journal.open(steps, signal);
     try {
-      await this.prepare(steps, signal);
-      // What an earlier run left half done comes first, so that it counts against no limit twice.
-      await this.inLanes(
-        steps.filter(({ phase }) => phase === "surging"),
-        { surge: Infinity, unavailable: 0 },
-        signal,
-      );
-      await this.inLanes(
-        steps.filter(({ phase }) => phase === "draining" || phase === "replacing"),
-        { surge: 0, unavailable: Infinity },
-        signal,
-      );
-      const waiting = steps.filter(({ phase }) => phase === "waiting");
-      // Until one new member is known to work, only one is risked.
-      const canaries = waiting.splice(0, waiting.length === steps.length ? 1 : 0);
-      await this.inLanes(canaries, pace, signal);
-      await this.inLanes(waiting, pace, signal);
+      await withScope(signal, async (scope) => {
+        const stop = new AbortController();
+        const running = AbortSignal.any([scope, stop.signal]);
+        this.untilTakenOver(scope).catch((reason: unknown) => stop.abort(reason));
+        await this.prepare(steps, running);
+        await new Lanes(this.parts, this.scene, this.journal, this.marks, pace).run(running);
+      });
     } catch (error) {
       // The marks are now the other run's.
       if (error instanceof TakenOverError && !error.aborted) throw error;
-      await withDeadline(UNDO_DEADLINE_MS, NEVER_ABORTED, (deadline) => this.undoMarks(deadline)).catch(
-        (failure: unknown) =>
-          this.parts.say(`The Nodes' marks could not be undone; --abort tries again: ${messageOf(failure)}`),
-      );
+      const failure = await this.marks.tidyUp();
+      if (failure) this.parts.say(`The Nodes' marks could not be undone; --abort tries again: ${failure}`);
       throw error;
     }
-    await this.abort(signal);
+    await this.marks.undoAll(signal);
+    await this.journal.discard(signal);
   }
 
-  /** Undoes our marks and forgets the roll. VMs stay as they are. */
+  /** Forgets the roll and undoes our marks, in that order so that a live run stops evicting. VMs stay as they are. */
   async abort(signal: AbortSignal): Promise<void> {
-    await this.undoMarks(signal);
     await this.journal.discard(signal);
+    await this.marks.undoAll(signal);
   }
 
   /** Members that the fixed list missed, as when the template changed during the roll. Spotinst cannot tell. */
@@ -120,9 +119,7 @@ export class RollingUpdate {
     const { groups, group } = this.parts;
     if (group.provider !== "gce") return [];
     const members = await groups.members(await groups.get(group.id, { signal }), { signal });
-    return members
-      .filter((member) => takesPart(group, member) && member.update.state === "outdated")
-      .map(({ name }) => name);
+    return members.filter((member) => takesPart(member) && member.update.state === "outdated").map(({ name }) => name);
   }
 
   private async prepare(steps: readonly Step[], signal: AbortSignal): Promise<void> {
@@ -151,34 +148,13 @@ export class RollingUpdate {
     await Promise.all(marking);
   }
 
-  /** Each lane takes the next member when its last is done. After a failure, those under way finish and no more start. */
-  private async inLanes(steps: readonly Step[], { surge, unavailable }: Pace, signal: AbortSignal): Promise<void> {
-    const queue = [...steps];
-    const lane = async (_: unknown, index: number): Promise<void> => {
-      for (let step = queue.shift(); step; step = queue.shift()) {
-        try {
-          await (index < surge ? this.replacer.bySurge(step, signal) : this.replacer.inPlace(step, signal));
-        } catch (error) {
-          queue.length = 0;
-          throw error;
-        }
-        const all = [...this.journal.steps.values()].filter(({ phase }) => phase !== "kept");
-        this.parts.say(`${step.name}: done (${all.filter(({ phase }) => phase === "done").length} of ${all.length})`);
-      }
-    };
-    const results = await Promise.allSettled(Array.from({ length: Math.min(steps.length, surge + unavailable) }, lane));
-    const failure = results.find((result) => result.status === "rejected");
-    if (failure) throw failure.reason;
-  }
-
-  private async undoMarks(signal: AbortSignal): Promise<void> {
-    // The cache can lack a mark whose write was cut short.
-    for await (const { items } of this.parts.client.pages<V1Node>("/api/v1/nodes", {}, signal)) {
-      await Promise.all(items.map((node) => this.marks.undo(projectNode(node, undefined, 0), signal)));
+  /** Rejects once another run has taken over or aborted. An API server that does not answer proves neither. */
+  private async untilTakenOver(signal: AbortSignal): Promise<void> {
+    for (;;) {
+      await this.parts.clock.sleep(CONFIRM_EVERY_MS, signal);
+      await this.journal.confirm(signal).catch((error: unknown) => {
+        if (error instanceof TakenOverError) throw error;
+      });
     }
   }
-}
-
-function isPending({ phase }: Step): boolean {
-  return phase !== "kept" && phase !== "done";
 }

@@ -27,7 +27,8 @@ test.for([
   ["it holds control-plane Nodes", group(), [controlPlane]],
   ["a successor would lack its member's stateful disks", group({ stateful: true }), []],
   ["it is at its maximum size", group({ maxSize: 10 }), []],
-  ["it cannot create instances by name", group({ namedCreation: false }), []],
+  ["GCE would rebalance its zones", group({ rebalances: true }), []],
+  ["Spotinst does not", group({ provider: "spotinst" }), []],
 ] as const)("a surge is refused, and is not the default, where %s", ([why, subject, nodes]) => {
   expect(() => paceOf(subject, 10, nodes, { maxSurge: "1" })).toThrow(why);
   expect(paceOf(subject, 10, nodes, {})).toEqual({ surge: 0, unavailable: 1 });
@@ -72,10 +73,10 @@ test("outdated and annotated members are selected, with --force all, and never o
   expect(select(true)).toEqual(["old: it is outdated", "new: --force was given", "unsure: --force was given", asked]);
 });
 
-test("a stopped VM takes part, unless the group keeps VMs on standby", () => {
+test("a stopped VM takes part, unless it is on standby", () => {
   const stopped = member("a", "outdated", { status: "TERMINATED" });
-  expect(takesPart(group(), stopped)).toBe(true);
-  expect(takesPart(group({ standbySize: 1 }), stopped)).toBe(false);
+  expect(takesPart(stopped)).toBe(true);
+  expect(takesPart({ ...stopped, standby: true })).toBe(false);
 });
 
 test.for([

@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { NODES } from "../../../src/sandbox/kube/admin.ts";
 import { createGrantedAccount } from "../../../src/sandbox/kube/service-account.ts";
@@ -50,17 +51,13 @@ export async function useRig() {
     );
 
   function start(group: string, args: string[] = [], env = {}) {
+    return startCommand(["rolling-update", group, "--post-drain-delay=0s", "--min-ready=0s", ...args], env);
+  }
+
+  function startCommand(args: string[], env = {}) {
     const child = spawn(
       process.execPath,
-      [
-        process.env.GCE_CCM_TEST_COMMAND!,
-        "groups",
-        "rolling-update",
-        group,
-        `--kubeconfig=${kubeconfig}`,
-        "--post-drain-delay=0s",
-        ...args,
-      ],
+      [process.env.GCE_CCM_TEST_COMMAND!, "groups", ...args, `--kubeconfig=${kubeconfig}`],
       { env: { ...process.env, ...sandbox.env, ...env } },
     );
     sandbox.onClose(() => child.kill("SIGKILL"));
@@ -108,14 +105,32 @@ export async function useRig() {
     members,
     journal,
     start,
+    startCommand,
+    kubeconfig,
+    /** Makes the Nodes of the group's new VMs turn NotReady, soon after they first serve. */
+    sickenNewNodes(group: string, afterMs: number) {
+      gce.onVmChange(({ type, vm }) => {
+        if (type !== "added" || !vm.name.startsWith(`${group}-`)) return;
+        const sicken = async () => {
+          await eventually(async () => expect(await sandbox.taints(vm.name)).toEqual([]), 30_000);
+          await sleep(afterMs);
+          await sandbox.groupKubelets.get(vm.name)!.setReady("False");
+        };
+        sicken().catch(() => {});
+      });
+    },
+    ready: async (group: string) =>
+      (await nodes(group))
+        .filter(({ status }) => status.conditions.some((each) => each.type === "Ready" && each.status === "True"))
+        .map(({ metadata }) => metadata.name),
     addPod,
     addBudget,
     roll: (group: string, args?: string[], env?: object) => start(group, args, env).ended,
     marks: async (group: string) => (await nodes(group)).flatMap(marksOf),
     /** A group of initialised Nodes, all outdated. Gives their names. */
-    async outdatedGroup(name: string, size: number) {
+    async outdatedGroup(name: string, size: number, settings: object = {}) {
       for (const version of ["v1", "v2"]) gce.groups.addTemplate({ name: `${name}-${version}` });
-      gce.groups.addGroup({ name, template: `${name}-v1`, size });
+      gce.groups.addGroup({ name, template: `${name}-v1`, size, ...settings });
       await eventually(async () =>
         expect((await nodes(name)).filter(({ spec }) => spec.providerID && !spec.taints)).toHaveLength(size),
       );

@@ -1,0 +1,68 @@
+import { InvalidInputError } from "../instances/instances.ts";
+import type { NodeView } from "../kube/nodes.ts";
+import { withScope } from "../runtime/abort.ts";
+import { grouped } from "../runtime/collections.ts";
+import type { Member } from "./groups.ts";
+import type { NodeFinder } from "./nodes.ts";
+import { drain } from "./rolling/drain.ts";
+import { rollIdOf } from "./rolling/journal.ts";
+import { Marks } from "./rolling/marks.ts";
+import type { DrainTimings, RollParts } from "./rolling/parts.ts";
+import { isRunning, missingNodesError, takesPart } from "./rolling/plan.ts";
+
+/** The members that a shrinking group misses least. Among equals, the fullest zone gives one up. */
+export function chooseVictims(members: readonly Member[], nodeOf: NodeFinder, count: number): Member[] {
+  const worth = (member: Member): number => {
+    const node = nodeOf(member);
+    return [!isRunning(member), node?.unschedulable, node && node.ready !== "True", node, true].findIndex(Boolean);
+  };
+  const byNeed = (a: Member, b: Member): number =>
+    worth(a) - worth(b) || Number(b.update.state === "outdated") - Number(a.update.state === "outdated");
+  const candidates = members.filter((member) => takesPart(member)).sort(byNeed);
+  // Counting down within each zone puts a fuller zone's members ahead of an emptier one's.
+  const ranked = [...grouped(candidates.map((member) => [member.zone, member] as const)).values()].flatMap((zone) =>
+    zone.map((member, index) => ({ member, left: zone.length - index })),
+  );
+  return ranked
+    .sort((a, b) => worth(a.member) - worth(b.member) || b.left - a.left)
+    .slice(0, count)
+    .map(({ member }) => member);
+}
+
+/** Drains all of the members, and only then deletes any. After a failure their Nodes are as they were, less Pods. */
+export async function drainAndRemove(
+  parts: RollParts<DrainTimings>,
+  members: readonly Member[],
+  signal: AbortSignal,
+): Promise<void> {
+  const { groups, group, client, join, clock, timings, say } = parts;
+  const missing = members.filter((member) => isRunning(member) && !join.nodeOf(member));
+  if (missing.length > 0 && !parts.allowMissingNodes) throw missingNodesError(missing.map(({ name }) => name));
+  const nodes = members.flatMap((member): NodeView | [] => join.nodeOf(member) ?? []);
+  // An ID of its own keeps a roll of the same group from undoing these marks.
+  const marks = new Marks(client, join.nodes, `${rollIdOf(group)}-removal`);
+  try {
+    await withScope(signal, async (scope) => {
+      // All are cordoned first, so that no Pod moves to a Node that is about to go.
+      await Promise.all(nodes.map((node) => marks.add(node, ["cordon", "exclude"], scope)));
+      for (const { name } of nodes) say(`${name}: cordoning and draining`);
+      const timeoutMs = timings.drainTimeoutMs;
+      await Promise.all(nodes.map(({ name }) => drain(name, { client, clock, timeoutMs, say }, scope)));
+    });
+    await clock.sleep(timings.postDrainDelayMs, signal);
+    const { targetSize } = await groups.get(group.id, { signal });
+    if (targetSize < group.targetSize) {
+      throw new InvalidInputError(
+        `group ${group.name} shrank from ${group.targetSize} to ${targetSize} during the drain, so nothing was deleted. Check its size, and run the command again`,
+      );
+    }
+    await groups.remove(
+      group,
+      members.map(({ name }) => name),
+    );
+  } catch (error) {
+    const failure = await marks.tidyUp();
+    if (failure) say(`The Nodes could not be uncordoned: ${failure}`);
+    throw error;
+  }
+}

@@ -1,0 +1,84 @@
+import type { Cloud } from "../gce/cloud.ts";
+import { isProjectNumber, providerIdOf } from "../gce/names.ts";
+import { claimsOf } from "../instances/fleet.ts";
+import { Inventory } from "../instances/inventory.ts";
+import { Matcher } from "../instances/matcher.ts";
+import { type Ownership, ownershipOf } from "../instances/ownership.ts";
+import type { NodeCache, NodeView } from "../kube/nodes.ts";
+import { NEVER_ABORTED } from "../runtime/abort.ts";
+import type { Expiring } from "../runtime/expiring.ts";
+import type { Runtime } from "../runtime/runtime.ts";
+import { messageOf } from "../runtime/text.ts";
+import type { Member } from "./groups.ts";
+import { nodeFinder, type NodeFinder } from "./nodes.ts";
+
+const RETRY_LOOKUP_MS = 30_000;
+
+/**
+ * Finds members' Nodes by the controllers' rule: a providerID names the VM, with its project by id or by number,
+ * and a Node without one is matched by its name and addresses.
+ */
+export class NodeJoin {
+  /** By Node UID. */
+  private readonly lookups = new Map<string, { done: Promise<void>; retryAt: number; providerId?: string }>();
+  private located: { cloud: Cloud; matcher: Matcher } | undefined;
+  private finder: NodeFinder | undefined;
+
+  constructor(
+    readonly nodes: NodeCache,
+    /** Located only if a Node needs a lookup, since Spotinst's groups on AWS have no project. */
+    private readonly cloud: Expiring<Cloud>,
+    private readonly runtime: Runtime,
+  ) {
+    nodes.changes.add(() => (this.finder = undefined));
+  }
+
+  /** As of the last `identify`, for a Node that needs a lookup. */
+  nodeOf(member: Pick<Member, "providerID">): NodeView | undefined {
+    this.finder ??= nodeFinder(this.nodes.values(), (node) => this.vmOf(node));
+    return this.finder(member);
+  }
+
+  /** Looks up the Nodes that do not plainly name their VM. One that cannot be looked up joins no member. */
+  async identify(signal: AbortSignal = NEVER_ABORTED): Promise<void> {
+    const now = this.runtime.clock.now();
+    const lookups = [...this.nodes.values()].flatMap((node) => {
+      if (this.vmOf(node) !== undefined) return [];
+      const last = this.lookups.get(node.uid);
+      if (last && now < last.retryAt) return last.done;
+      const done = this.lookUp(node, signal).catch((error: unknown) =>
+        this.runtime.log.warn({ node: node.name, error: messageOf(error) }, "The Node's VM could not be looked up"),
+      );
+      this.lookups.set(node.uid, { done, retryAt: now + RETRY_LOOKUP_MS });
+      return done;
+    });
+    await Promise.all(lookups);
+  }
+
+  private async lookUp(node: NodeView, signal: AbortSignal): Promise<void> {
+    const cloud = await this.cloud.get(signal);
+    this.located ??= { cloud, matcher: new Matcher(cloud, new Inventory(cloud, () => false, this.runtime)) };
+    const ownership = this.ownershipOf(node);
+    if (ownership.kind === "unresolvedProject") await cloud.projectIds.resolve(ownership.project, signal);
+    if (ownership.kind === "unidentified") {
+      const match = await this.located.matcher.match(claimsOf(node), signal);
+      const lookup = this.lookups.get(node.uid);
+      if (lookup && match.kind === "matched") lookup.providerId = providerIdOf(match.found.vm);
+    }
+    this.finder = undefined;
+  }
+
+  private vmOf(node: NodeView): string | undefined {
+    const ownership = this.ownershipOf(node);
+    if (ownership.kind === "ours") return providerIdOf(ownership.ref);
+    if (ownership.kind === "unidentified") return this.lookups.get(node.uid)?.providerId;
+    return ownership.kind === "unresolvedProject" ? undefined : node.providerId;
+  }
+
+  /** A Node that the controllers leave alone, by its label or its project, has Pods to drain all the same. */
+  private ownershipOf({ providerId }: NodeView): Ownership {
+    const idOf = (project: string): string | undefined =>
+      isProjectNumber(project) ? this.located?.cloud.projectIds.known(project) : project;
+    return ownershipOf({ providerId, labels: {} }, { project: "", multiProject: true, idOf });
+  }
+}

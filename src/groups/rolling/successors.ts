@@ -1,0 +1,135 @@
+import { Semaphore } from "../../runtime/wait-line.ts";
+import { describeCreationError } from "../creation-errors.ts";
+import { newInstanceNames } from "../gce/names.ts";
+import type { Member } from "../groups.ts";
+import type { Journal, Step } from "./journal.ts";
+import type { Marks } from "./marks.ts";
+import type { RollParts } from "./parts.ts";
+import { newcomers, staying } from "./plan.ts";
+import type { Members, Scene } from "./scene.ts";
+
+/** Makes, recognises and waits for the members that take the old ones' places. */
+export class Successors {
+  /** A resize does not say which member it made, so only one is under way at a time. */
+  private readonly resizes = new Semaphore(1);
+
+  constructor(
+    private readonly parts: RollParts,
+    private readonly scene: Scene,
+    private readonly journal: Journal,
+    private readonly marks: Marks,
+  ) {}
+
+  /** Adds a successor beside the member, unless it has one, and waits until that serves. */
+  async surge(found: Step, signal: AbortSignal): Promise<Step> {
+    const { groups, group, say } = this.parts;
+    const members = await this.scene.members(signal);
+    const step = staying(members, found.successor)
+      ? await this.journal.record({ ...found, phase: "surging" }, signal)
+      : await (group.namedCreation
+          ? this.createByName(found, members, signal)
+          : this.resizes.run(signal, () => this.createByResize(found, signal)));
+    const { name, successor = "" } = step;
+    const serves = async (now: Members): Promise<boolean> => {
+      const member = now.get(successor);
+      if (member?.error) {
+        // Left in place it would go on trying, and keep the group above its size.
+        await groups.remove(group, [successor], { signal });
+        await this.journal.record({ ...step, phase: "waiting", successor: undefined }, signal);
+        throw cannotBeCreated(member);
+      }
+      const node = this.scene.nodeOf(member);
+      // It is empty, which is just what the autoscaler looks for.
+      if (node) await this.marks.add(node, ["shield"], signal);
+      return this.scene.isServing(member);
+    };
+    await this.untilSteady(`${successor} to be a Ready Node`, serves, signal);
+    say(`${name}: ${successor} is Ready`);
+    return step;
+  }
+
+  /** Waits until the member that the cloud makes in place of the old one serves. */
+  async untilReplaced(found: Step, signal: AbortSignal): Promise<Step> {
+    const keepsName = this.parts.group.provider === "gce";
+    let step = found;
+    const serves = async (members: Members): Promise<boolean> => {
+      // A recreated member stays listed, so something else has shrunk the group.
+      if (keepsName && !members.has(step.name)) return true;
+      const member = keepsName
+        ? members.get(step.name)
+        : (staying(members, step.successor) ?? this.newcomers(members)[0]);
+      if (member === undefined) return false;
+      if (member.name !== step.successor) step = await this.journal.record({ ...step, successor: member.name }, signal);
+      if (member.error) throw cannotBeCreated(member);
+      return this.scene.isServing(member) && this.scene.nodeOf(member)?.uid !== step.nodeUid;
+    };
+    await this.untilSteady(`a Ready Node in place of ${step.name}`, serves, signal);
+    return step;
+  }
+
+  /** Where the cloud chooses the name, a member that came earlier must not pass for the successor. */
+  async keepNewcomers(own: Step, signal: AbortSignal): Promise<void> {
+    const members = await this.scene.members(signal);
+    const expected = [...this.journal.steps.values()].some(
+      ({ name, phase, successor }) =>
+        name !== own.name && !successor && (phase === "draining" || phase === "replacing"),
+    );
+    if (expected && this.parts.group.provider !== "gce") return;
+    await Promise.all(
+      this.newcomers(members).map(({ name, id }) => this.journal.record({ name, id, phase: "kept" }, signal)),
+    );
+  }
+
+  private async createByName(found: Step, members: Members, signal: AbortSignal): Promise<Step> {
+    const { groups, group, say } = this.parts;
+    // The recorded name is used again, as its creation may be under way, unless that VM is being deleted.
+    const [successor = ""] =
+      found.successor !== undefined && !members.has(found.successor)
+        ? [found.successor]
+        : newInstanceNames(group.baseInstanceName ?? group.name, 1, [...members.keys(), ...this.journal.names()]);
+    const step = await this.journal.record({ ...found, phase: "surging", successor }, signal);
+    say(`${step.name}: creating its successor ${successor}`);
+    try {
+      await groups.createInstances(await groups.get(group.id, { signal }), [successor], { signal });
+    } catch (error) {
+      // An earlier run's request may have got there first.
+      if (!staying(await this.scene.members(signal), successor)) throw error;
+    }
+    return step;
+  }
+
+  private async createByResize(found: Step, signal: AbortSignal): Promise<Step> {
+    const { groups, group, timings, say } = this.parts;
+    await this.keepNewcomers(found, signal);
+    const step = await this.journal.record({ ...found, phase: "surging", successor: undefined }, signal);
+    say(`${step.name}: growing the group by its successor`);
+    await groups.grow(group, 1, { signal });
+    let successor: string | undefined;
+    const isListed = (members: Members): boolean => (successor = this.newcomers(members)[0]?.name) !== undefined;
+    await this.scene.until(`a successor of ${step.name} to be listed`, timings.readyTimeoutMs, isListed, signal);
+    return this.journal.record({ ...step, successor }, signal);
+  }
+
+  private newcomers(members: Members): Member[] {
+    return newcomers(members, this.journal.names());
+  }
+
+  /** A Node that fails soon after it joins must not be taken for proof that the template works. */
+  private untilSteady(
+    what: string,
+    serves: (members: Members) => Promise<boolean>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const { clock, timings } = this.parts;
+    let since = Infinity;
+    const isSteady = async (members: Members): Promise<boolean> => {
+      since = (await serves(members)) ? Math.min(since, clock.now()) : Infinity;
+      return clock.now() - since >= timings.minReadyMs;
+    };
+    return this.scene.until(what, timings.readyTimeoutMs + timings.minReadyMs, isSteady, signal);
+  }
+}
+
+function cannotBeCreated({ name, error }: Member): Error {
+  return new Error(`${name} cannot be created. ${error && describeCreationError(error)}`);
+}
