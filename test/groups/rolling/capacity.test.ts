@@ -127,7 +127,7 @@ test.concurrent.for([
   const old = await rig.outdatedGroup(name, 1, settings);
   let sent = false;
   const match = (call: any) => call.method.endsWith(`.${verb}`) && call.name === name && (sent = true);
-  gce.inject({ match, fault: { kind: "slowOperation", ms: 4000 } });
+  gce.inject({ match, fault: { kind: "slowOperation", ms: 8000 } });
   const first = rig.start(name, ["--yes"]);
   await eventually(() => expect(sent).toBe(true), 30_000);
   await first.stop("SIGKILL");
