@@ -22,8 +22,9 @@ metadata:
   labels: {{- merge (include "gce-ccm.labels" . | fromYaml) .Values.metrics.labels | toYaml | nindent 4 }}
 spec:
   jobLabel: app.kubernetes.io/name
+  # Selects the manager and the autoscaler server, which both call their secure port "https".
   selector:
-    matchLabels: {{- include "gce-ccm.managerLabels" . | nindent 6 }}
+    matchLabels: {{- include "gce-ccm.labels" . | nindent 6 }}
   podMetricsEndpoints:
     - port: https
       scheme: https
