@@ -2,10 +2,12 @@ import type { GceCatalog, InstanceTemplate } from "../groups/gce/catalog-types.t
 import type { Group, Member } from "../groups/groups.ts";
 import { parseResourcePath } from "../gce/names.ts";
 import { abortable, withDeadline } from "../runtime/abort.ts";
-import { type AutoscalingOptions, optionsWith } from "./options.ts";
+import { type AutoscalingOptions, losesStartupTime, optionsWith } from "./options.ts";
 import { encodeNode } from "./protocol.ts";
 import { instanceIdOf, type NodeGroup, type Registry } from "./registry.ts";
-import type { GrpcNode, Scaler } from "./scaler.ts";
+import type { GrpcNode } from "./removals.ts";
+import type { Scaler } from "./scaler.ts";
+import type { Startups } from "./startups.ts";
 import { templateNode } from "./template/node.ts";
 import { pairsOf, Variables } from "./template/variables.ts";
 
@@ -35,6 +37,7 @@ export type Method = (request: Request, signal: AbortSignal) => object | void | 
 export interface MethodParts {
   readonly registry: Registry;
   readonly scaler: Scaler;
+  readonly startups: Startups;
   readonly catalog: GceCatalog;
   readonly kubeProxyCpus: number;
 }
@@ -43,6 +46,7 @@ export interface MethodParts {
 export function cloudProviderMethods({
   registry,
   scaler,
+  startups,
   catalog,
   kubeProxyCpus,
 }: MethodParts): Record<string, Method> {
@@ -53,6 +57,7 @@ export function cloudProviderMethods({
   };
 
   async function refresh(): Promise<void> {
+    startups.beginLoop();
     await registry.refresh();
     // The autoscaler asks for options one group after another; this has them cached by then.
     for (const { view } of registry.all) if (!(view instanceof Error)) templateOf(view)?.catch(() => {});
@@ -62,7 +67,7 @@ export function cloudProviderMethods({
     Refresh: (_, signal) =>
       withDeadline(REFRESH_WAIT_MS, signal, (deadline) => abortable(refresh(), deadline)).catch(() => {}),
     Cleanup: () => {},
-    NodeGroups: () => ({ nodeGroups: registry.all.map(nodeGroupMessage) }),
+    NodeGroups: () => ({ nodeGroups: registry.offered.map(nodeGroupMessage) }),
     async NodeGroupForNode({ node }) {
       const group = node?.providerID ? await registry.groupOf(node.providerID) : undefined;
       return { nodeGroup: group ? nodeGroupMessage(group) : {} };
@@ -72,7 +77,7 @@ export function cloudProviderMethods({
     GPULabel: () => ({ label: GPU_LABEL }),
     GetAvailableGPUTypes: () => ({ gpuTypes: Object.fromEntries(GPU_TYPES.map((type) => [type, {}])) }),
     NodeGroupTargetSize: ({ id }) => ({ targetSize: registry.viewOf(id).targetSize }),
-    NodeGroupIncreaseSize: ({ id, delta }, signal) => scaler.increase(id, delta, signal),
+    NodeGroupIncreaseSize: ({ id, delta }, signal) => startups.scaleUp(id, () => scaler.increase(id, delta, signal)),
     NodeGroupDecreaseTargetSize: ({ id, delta }, signal) => scaler.decrease(id, delta, signal),
     NodeGroupDeleteNodes: ({ id, nodes }, signal) => scaler.deleteNodes(id, nodes, signal),
     async NodeGroupNodes({ id }) {
@@ -93,6 +98,8 @@ export function cloudProviderMethods({
       return { nodeInfo: bytes, nodeBytes: bytes };
     },
     async NodeGroupGetOptions({ id, defaults }) {
+      // With a start-up time of zero, booting Nodes would count as broken and the group be scaled up again.
+      if (defaults && losesStartupTime(defaults) && startups.isStarting(id)) return {};
       const template = await templateOf(registry.viewOf(id));
       const overrides = pairsOf(template && Variables.of(template).get("autoscaling_options"));
       return { nodeGroupAutoscalingOptions: defaults && optionsWith(defaults, overrides) };

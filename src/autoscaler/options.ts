@@ -22,6 +22,14 @@ export type AutoscalingOptions = Partial<
 >;
 
 /**
+ * Whether any answer would set this client's maximum Node start-up time to zero. The protocol has no
+ * field for that option, which came in 1.35, the release that also dropped the old form of durations.
+ */
+export function losesStartupTime(defaults: AutoscalingOptions): boolean {
+  return DURATIONS.every(([, oldField]) => !defaults[oldField]);
+}
+
+/**
  * Undefined without a valid override, because any answer replaces all of the autoscaler's defaults,
  * even those that the protocol cannot carry. Every duration is given in both forms: an old client
  * crashes on a missing one.

@@ -1,7 +1,7 @@
 import type { Cloud } from "../gce/cloud.ts";
 import { parseResourcePath, regionOf } from "../gce/names.ts";
 import { type Group, GroupNotFoundError, type InstanceGroups, type Member } from "../groups/groups.ts";
-import { Membership } from "../groups/membership.ts";
+import { Membership, type MemberSource } from "../groups/membership.ts";
 import { reportBug } from "../runtime/bugs.ts";
 import { waitAtMost } from "../runtime/clock.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
@@ -31,6 +31,7 @@ export class Registry {
   private entries = new Map<string, NodeGroup>();
   private refreshing: Promise<void> | undefined;
   private reported = new Set<string>();
+  private leftOut = new Set<string>();
 
   constructor(
     private readonly groups: InstanceGroups,
@@ -38,7 +39,17 @@ export class Registry {
     private readonly settings: Pick<AutoscalerSettings, "named" | "discovered" | "regional">,
     private readonly runtime: Runtime,
   ) {
-    this.membership = new Membership(groups, runtime.clock, PATIENCE_MS);
+    const source: MemberSource = {
+      members: async (group) => withoutStandby(await groups.members(group)),
+      membersOfAll: async (all) =>
+        new Map(
+          [...(await groups.membersOfAll(all))].map(([id, members]) => [
+            id,
+            members instanceof Error ? members : withoutStandby(members),
+          ]),
+        ),
+    };
+    this.membership = new Membership(source, runtime.clock, PATIENCE_MS);
     for (const [id, limits] of settings.named) {
       this.entries.set(id, {
         id,
@@ -51,6 +62,11 @@ export class Registry {
 
   get all(): NodeGroup[] {
     return [...this.entries.values()];
+  }
+
+  /** The groups that the autoscaler is told of. One that fails its calls would abort the loop for all of them. */
+  get offered(): NodeGroup[] {
+    return this.all.filter((entry) => this.faultOf(entry) === undefined);
   }
 
   require(id: string): NodeGroup {
@@ -71,14 +87,13 @@ export class Registry {
     return this.membership.membersOf(this.viewOf(id).id);
   }
 
+  /** A failed lookup counts as no group: the autoscaler then leaves the Node alone, and asks again in its next loop. */
   async groupOf(instanceId: string): Promise<NodeGroup | undefined> {
-    const [, , , place] = instanceId.split("/");
-    for (const entry of this.entries.values()) {
-      const { view } = entry;
-      if (view instanceof Error || view.kind !== "regional" || view.location !== place) continue;
-      if ((await this.membersOf(entry.id)).some((member) => instanceIdOf(view, member) === instanceId)) return entry;
-    }
-    return this.entries.get((await this.membership.groupOf(instanceId))?.id ?? "");
+    const entry = await this.findGroup(instanceId).catch((error: unknown) => {
+      reportBug(this.runtime, error, {});
+      this.runtime.log.debug({ instanceId, error: messageOf(error) }, "A Node's group cannot be found now");
+    });
+    return entry && this.faultOf(entry) === undefined ? entry : undefined;
   }
 
   /** Takes in a group that was just read or written. */
@@ -99,6 +114,21 @@ export class Registry {
     return this.refreshing;
   }
 
+  private async findGroup(instanceId: string): Promise<NodeGroup | undefined> {
+    const [, , , place] = instanceId.split("/");
+    for (const entry of this.entries.values()) {
+      const { view } = entry;
+      if (view instanceof Error || view.kind !== "regional" || view.location !== place || this.faultOf(entry)) continue;
+      if ((await this.membersOf(entry.id)).some((member) => instanceIdOf(view, member) === instanceId)) return entry;
+    }
+    return this.entries.get((await this.membership.groupOf(instanceId))?.id ?? "");
+  }
+
+  /** Why there is nothing, not even an old view, to answer calls about the group from. */
+  private faultOf({ id, view }: NodeGroup): Error | undefined {
+    return view instanceof Error ? view : this.membership.faultOf(id);
+  }
+
   private async reload(): Promise<void> {
     const startedAt = this.runtime.clock.now();
     const { groups, failures } = await this.groups.list();
@@ -110,7 +140,7 @@ export class Registry {
     const gets = unlisted.map(async (id) => {
       const view = await this.groups.get(id).catch((error: unknown) => error as Error);
       reportBug(this.runtime, view, { group: id });
-      if (view instanceof Error) problems.push(view.message);
+      if (view instanceof Error && !(view instanceof GroupNotFoundError)) problems.push(view.message);
       // Taken in here, since the refresh may have gone on without it.
       if (!(view instanceof Error) || view instanceof GroupNotFoundError) takeView(this.require(id), view, startedAt);
     });
@@ -145,6 +175,7 @@ export class Registry {
     ]);
     this.membership.track(readable);
     await this.membership.load(Infinity);
+    this.reportLeftOut();
     this.ready ||= failures.length === 0 || readable.length > 0;
     void this.membership.load(MEMBERS_VALID_MS);
   }
@@ -169,6 +200,26 @@ export class Registry {
     }
     this.reported = new Set(problems);
   }
+
+  private reportLeftOut(): void {
+    const before = this.leftOut;
+    this.leftOut = new Set();
+    for (const entry of this.entries.values()) {
+      const fault = this.faultOf(entry);
+      if (fault === undefined) continue;
+      this.leftOut.add(entry.id);
+      if (before.has(entry.id)) continue;
+      this.runtime.log.warn(
+        { group: entry.id, error: fault.message },
+        "A group cannot be read, and is left out of autoscaling until it can",
+      );
+    }
+  }
+}
+
+/** The autoscaler would take a standby VM for one that failed to register, and delete it. */
+export function withoutStandby(members: readonly Member[]): Member[] {
+  return members.filter(({ standby }) => !standby);
 }
 
 /** A read from before our own write would bring the old size back. */

@@ -3,24 +3,31 @@ import { InvalidInputError } from "../instances/instances.ts";
 import type { Changes } from "../runtime/changes.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { Semaphore } from "../runtime/wait-line.ts";
-import { instanceIdOf, type NodeGroup, type Registry } from "./registry.ts";
+import { type NodeGroup, type Registry, withoutStandby } from "./registry.ts";
+import { checkMinimum, type GrpcNode, Removals } from "./removals.ts";
 
-const PLACEHOLDER_ANNOTATION = "k8s.io/cluster-autoscaler/fake-node-reason";
-const MAX_REMEMBERED_REMOVALS = 20_000;
+/** A call of NodeGroupDeleteNodes that has not been answered. */
+interface RemovalRequest {
+  readonly nodes: readonly GrpcNode[];
+  readonly signal: AbortSignal;
+  resolve(): void;
+  reject(error: unknown): void;
+}
 
-export interface GrpcNode {
-  readonly providerID: string;
-  readonly annotations: Readonly<Record<string, string>>;
+interface Line {
+  readonly turn: Semaphore;
+  /** The first of these to get its turn serves them all. */
+  readonly removals: Set<RemovalRequest>;
 }
 
 /**
- * Changes groups' sizes, one write per group at a time, each checked against the cloud and not the
- * cache. The signal only ends a wait for the turn: a write that has started is finished.
+ * Changes groups' sizes, one write per group at a time, each checked against the settled group and not
+ * the cache. The signal only ends a wait for the turn or for earlier operations: a write that has
+ * started is finished.
  */
 export class Scaler {
-  private readonly turns = new WeakMap<NodeGroup, Semaphore>();
-  /** The removals that we sent, by group and instance ID, with the member once the cloud has confirmed it. */
-  private readonly removals = new Map<string, Member | undefined>();
+  private readonly lines = new WeakMap<NodeGroup, Line>();
+  private readonly removals: Removals;
   private readonly running = new Set<Promise<void>>();
 
   constructor(
@@ -28,7 +35,9 @@ export class Scaler {
     private readonly registry: Registry,
     private readonly changes: Changes,
     private readonly clock: Clock,
-  ) {}
+  ) {
+    this.removals = new Removals(groups.gce);
+  }
 
   /** Resolves when the changes under way have ended, also those whose caller has left. */
   async idle(): Promise<void> {
@@ -36,8 +45,9 @@ export class Scaler {
   }
 
   increase(id: string, delta: number, signal: AbortSignal): Promise<void> {
-    return this.inTurn(id, signal, async (group, { maxSize }) => {
+    return this.inTurn(id, signal, async ({ maxSize }) => {
       if (delta <= 0) throw new InvalidInputError("the increase must be positive");
+      const group = await this.settle(id, signal);
       const size = group.targetSize + delta;
       if (size > maxSize) {
         throw new InvalidInputError(`${group.name} would have ${size} members, above its maximum of ${maxSize}`);
@@ -47,10 +57,11 @@ export class Scaler {
   }
 
   decrease(id: string, delta: number, signal: AbortSignal): Promise<void> {
-    return this.inTurn(id, signal, async (group) => {
+    return this.inTurn(id, signal, async () => {
       if (delta >= 0) throw new InvalidInputError("the decrease must be negative");
+      const group = await this.settle(id, signal);
       const size = group.targetSize + delta;
-      const members = (await this.groups.members(group)).filter(({ state }) => state !== "deleting").length;
+      const members = (await this.membersOf(group)).filter(({ state }) => state !== "deleting").length;
       if (size < members) {
         throw new InvalidInputError(`${group.name} has ${members} members, so a size of ${size} would delete some`);
       }
@@ -58,60 +69,76 @@ export class Scaler {
     });
   }
 
+  /** The autoscaler sends one call for each Node that it has drained, so those that wait share a write. */
   deleteNodes(id: string, nodes: readonly GrpcNode[], signal: AbortSignal): Promise<void> {
-    return this.inTurn(id, signal, async (group, { minSize }) => {
-      const members = new Map(
-        (await this.groups.members(group)).map((member) => [instanceIdOf(group, member), member]),
-      );
-      const leaving = new Map<string, Member>();
-      let anyReal = false;
-      for (const { providerID, annotations } of nodes) {
-        const member = members.get(providerID);
-        const placeholder = PLACEHOLDER_ANNOTATION in annotations;
-        if (this.wasRemoved(group, providerID, member) || member?.state === "deleting") continue;
-        if (member === undefined) {
-          throw new InvalidInputError(
-            `${JSON.stringify(providerID.slice(0, 300))} is not a member of ${group.name}. Nothing was deleted`,
-          );
-        }
-        leaving.set(providerID, member);
-        anyReal ||= !placeholder;
-      }
-      if (leaving.size === 0) return;
-      const size = Math.max(0, group.targetSize - leaving.size);
-      // A member that never became a Node adds no capacity, so the minimum does not protect it.
-      if (anyReal && size < minSize) {
-        throw new InvalidInputError(
-          `${group.name} would have ${size} members, below its minimum of ${minSize}. Nothing was deleted`,
-        );
-      }
-      const names = [...leaving.values()].map(({ name }) => name);
-      await this.write(group, size, "Removing members", { members: names }, async () => {
-        if (this.removals.size > MAX_REMEMBERED_REMOVALS) this.removals.clear();
-        for (const instanceId of leaving.keys()) this.removals.set(`${id} ${instanceId}`, undefined);
-        await this.groups.remove(group, names);
-        for (const [instanceId, member] of leaving) this.removals.set(`${id} ${instanceId}`, member);
+    return new Promise((resolve, reject) => {
+      const { removals } = this.lineOf(this.registry.require(id));
+      const request = { nodes, signal, resolve, reject };
+      removals.add(request);
+      this.inTurn(id, signal, async ({ minSize }) => {
+        if (!removals.has(request)) return;
+        const group = await this.settle(id, signal);
+        const members = await this.membersOf(group);
+        const requests = [...removals];
+        removals.clear();
+        await this.removeTogether(group, members, minSize, requests);
+      }).catch((error: unknown) => {
+        removals.delete(request);
+        reject(error);
       });
     });
   }
 
-  private wasRemoved(group: Group, instanceId: string, listed: Member | undefined): boolean {
-    const key = `${group.id} ${instanceId}`;
-    if (listed === undefined) return this.removals.has(key);
-    // A cloud may list a removed member for a while yet. But GCE reuses names, and only a VM has an id.
-    const removed = this.removals.get(key);
-    return removed !== undefined && removed.id === listed.id && (group.provider !== "gce" || listed.id !== undefined);
+  /** Answers every request. Each is accepted or refused by itself, in the order of arrival. */
+  private async removeTogether(
+    group: Group,
+    members: readonly Member[],
+    minSize: number,
+    requests: readonly RemovalRequest[],
+  ): Promise<void> {
+    const lookups = requests.map(async (request) => ({
+      request,
+      victims: await this.removals.victimsAmong(group, members, request.nodes).catch(request.reject),
+    }));
+    const leaving = new Set<Member>();
+    const accepted: RemovalRequest[] = [];
+    for (const { request, victims } of await Promise.all(lookups)) {
+      if (!victims) continue;
+      try {
+        // Once it has given up, the autoscaler lets Pods back onto the Node.
+        request.signal.throwIfAborted();
+        checkMinimum(group, minSize, leaving, victims);
+        for (const member of victims.members) leaving.add(member);
+        accepted.push(request);
+      } catch (error) {
+        request.reject(error);
+      }
+    }
+    try {
+      if (leaving.size > 0) await this.remove(group, [...leaving]);
+      for (const request of accepted) request.resolve();
+    } catch (error) {
+      for (const request of accepted) request.reject(error);
+    }
   }
 
-  private async inTurn(
-    id: string,
-    signal: AbortSignal,
-    change: (group: Group, entry: NodeGroup) => Promise<void>,
-  ): Promise<void> {
+  private remove(group: Group, members: readonly Member[]): Promise<void> {
+    const names = members.map(({ name }) => name);
+    const size = Math.max(0, group.targetSize - names.length);
+    return this.write(group, size, "Removing members", { members: names }, () =>
+      this.removals.record(group, members, () => this.groups.remove(group, names, { skipAbsent: true })),
+    );
+  }
+
+  private lineOf(entry: NodeGroup): Line {
+    const line = this.lines.get(entry) ?? { turn: new Semaphore(1), removals: new Set() };
+    this.lines.set(entry, line);
+    return line;
+  }
+
+  private async inTurn(id: string, signal: AbortSignal, change: (entry: NodeGroup) => Promise<void>): Promise<void> {
     const entry = this.registry.require(id);
-    const turn = this.turns.get(entry) ?? new Semaphore(1);
-    this.turns.set(entry, turn);
-    const done = turn.run(signal, async () => change(await this.read(id), entry));
+    const done = this.lineOf(entry).turn.run(signal, () => change(entry));
     this.running.add(done);
     await done.finally(() => this.running.delete(done));
   }
@@ -140,6 +167,20 @@ export class Scaler {
       await this.read(group.id).catch(() => undefined);
       throw error;
     }
+  }
+
+  /** An operation may outlive the call or the process that began it, and the limits must hold for the size that it leaves. */
+  private async settle(id: string, signal: AbortSignal): Promise<Group> {
+    // Settling may take an empty write, which a dry run must not send.
+    if (this.changes.dryRun) return this.read(id);
+    const { view } = this.registry.require(id);
+    const group = await this.groups.settle(view instanceof Error ? await this.read(id) : view, { signal });
+    this.registry.update(group, this.clock.now());
+    return group;
+  }
+
+  private async membersOf(group: Group): Promise<Member[]> {
+    return withoutStandby(await this.groups.members(group));
   }
 
   private async read(id: string): Promise<Group> {

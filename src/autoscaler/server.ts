@@ -17,8 +17,10 @@ import { listen } from "./listener.ts";
 import { cloudProviderMethods, type Method, type Request, UnimplementedError } from "./methods.ts";
 import { CLOUD_PROVIDER } from "./protocol.ts";
 import { Registry } from "./registry.ts";
+import { requestCounter } from "./request-count.ts";
 import { Scaler } from "./scaler.ts";
 import type { AutoscalerSettings } from "./settings.ts";
+import { Startups } from "./startups.ts";
 
 const SECONDS_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
 /** Inside Kubernetes' default grace period. */
@@ -42,6 +44,7 @@ export async function runAutoscaler(
     log,
     metrics: securePort?.metrics,
     guardWrite: flags.dryRun ? refuseWrite : undefined,
+    onComputeCall: securePort && requestCounter(securePort.metrics),
   });
   const { groups, gce } = await connectGroups(
     { config, compute: computeOf(settings, runtime), runtime },
@@ -53,14 +56,14 @@ export async function runAutoscaler(
   runtime.metrics.gauge(
     {
       name: "gce_ccm_autoscaler_groups",
-      help: "Groups offered to the autoscaler, by whether they could be read.",
+      help: "Groups of this server. Only those that can be read are offered to the autoscaler.",
       labelNames: ["readable"],
     },
     () => {
-      const broken = registry.all.filter(({ view }) => view instanceof Error).length;
+      const offered = registry.offered.length;
       return [
-        [registry.all.length - broken, { readable: "true" }],
-        [broken, { readable: "false" }],
+        [offered, { readable: "true" }],
+        [registry.all.length - offered, { readable: "false" }],
       ];
     },
   );
@@ -69,6 +72,7 @@ export async function runAutoscaler(
   const methods = cloudProviderMethods({
     registry,
     scaler,
+    startups: new Startups(runtime.clock),
     catalog: groups.gce,
     kubeProxyCpus: autoscaler.kubeProxyCpus,
   });
@@ -111,6 +115,11 @@ function handlerOf(name: string, method: Method, runtime: Runtime): handleUnaryC
     },
     SECONDS_BUCKETS,
   );
+  const count = metrics.counter({
+    name: "gce_ccm_autoscaler_requests_total",
+    help: "Calls from the autoscaler that were answered.",
+    labelNames: ["method", "code"],
+  });
   return async (call, respond) => {
     const startedAt = clock.now();
     const cancelled = new AbortController();
@@ -128,7 +137,9 @@ function handlerOf(name: string, method: Method, runtime: Runtime): handleUnaryC
       respond({ code, details: messageOf(error) });
     }
     answered = true;
-    observe((clock.now() - startedAt) / 1000, { method: name, code: status[code] });
+    const labels = { method: name, code: status[code] };
+    count(labels);
+    observe((clock.now() - startedAt) / 1000, labels);
   };
 }
 

@@ -36,6 +36,7 @@ export class CallMeter {
     const labels = { request: `${collection}_${action}`.toLowerCase(), region, zone, version: "v1" };
     const tookMs = this.runtime.clock.now() - sentAt;
     this.observe(tookMs / 1000, labels);
+    this.runtime.onComputeCall?.(collection, action);
     if (error && error.kind !== "notFound") this.countError(labels);
     this.runtime.log.trace({ method, path, tookMs: Math.round(tookMs), error: error?.kind }, "Compute call");
   }

@@ -5,6 +5,8 @@ import { type Group, GroupNotFoundError, type InstanceGroups, type Member } from
 /** A group is not listed again for a stranger's sake more often than this. */
 const RELIST_AFTER_MS = 5000;
 
+export type MemberSource = Pick<InstanceGroups, "members" | "membersOfAll">;
+
 interface Entry {
   group: Group;
   members: readonly Member[] | undefined;
@@ -24,7 +26,7 @@ export class Membership {
   private readonly index = new Map<string, Set<string>>();
 
   constructor(
-    private readonly source: Pick<InstanceGroups, "members" | "membersOfAll">,
+    private readonly source: MemberSource,
     private readonly clock: Clock,
     /** After this long, a load no longer holds up those who can do with the members from before it. */
     private readonly patienceMs = Infinity,
@@ -43,7 +45,8 @@ export class Membership {
         changedAt: -Infinity,
         loading: undefined,
       };
-      if (!group.stable || !entry.group.stable || group.targetSize !== entry.group.targetSize) {
+      const resized = group.targetSize !== entry.group.targetSize || group.standbySize !== entry.group.standbySize;
+      if (!group.stable || !entry.group.stable || resized) {
         entry.changedAt = this.clock.now();
       }
       this.entries.set(group.id, Object.assign(entry, { group }));
@@ -74,11 +77,18 @@ export class Membership {
     await waitAtMost(this.clock, this.patienceMs, Promise.all(due.map((entry) => entry.loading?.done)));
   }
 
+  /** Why every load of the group's members so far has failed. */
+  faultOf(groupId: string): Error | undefined {
+    const entry = this.entries.get(groupId);
+    return entry?.members === undefined ? entry?.error : undefined;
+  }
+
   /** The last members that were loaded. It throws only for a group that has never been. */
   async membersOf(groupId: string, signal: AbortSignal = NEVER_ABORTED): Promise<readonly Member[]> {
     const entry = this.entries.get(groupId);
     if (entry === undefined) return [];
     await abortable(this.refresh(entry, Infinity), signal);
+    while (entry.members === undefined && entry.loading) await abortable(entry.loading.done, signal);
     if (entry.members === undefined) throw entry.error;
     return entry.members;
   }
@@ -106,7 +116,7 @@ export class Membership {
     // A shared load is as slow as its slowest group.
     const heldUp = entry.loading?.shared && this.patienceLeftMs(entry) <= 0;
     if (heldUp || !this.isLoading(entry)) this.begin(entry, this.source.members(entry.group), false);
-    await waitAtMost(this.clock, entry.members ? this.patienceLeftMs(entry) : Infinity, entry.loading?.done);
+    await waitAtMost(this.clock, this.patienceLeftMs(entry), entry.loading?.done);
     if (entry.loading?.shared && this.patienceLeftMs(entry) <= 0) await this.refresh(entry, maxAgeMs);
   }
 
@@ -155,7 +165,8 @@ function hasChanged({ loadedAt, changedAt }: Entry): boolean {
   return loadedAt <= changedAt;
 }
 
-function mayHold({ provider, id, zones, baseInstanceName = "" }: Group, providerId: string): boolean {
+/** Whether the instance has the place and name that a member of this group would. */
+export function mayHold({ provider, id, zones, baseInstanceName = "" }: Group, providerId: string): boolean {
   const [scheme, , project, zone = "", name = ""] = providerId.split("/");
   if (provider !== "gce") return scheme === "gce:" || scheme === "aws:";
   return (

@@ -20,6 +20,8 @@ export interface Runtime {
   readonly metrics: Metrics;
   /** Throws when this process may not write. Clients call it just before a write is sent. */
   readonly guardWrite: () => void;
+  /** Told of each Compute call that was sent, such as `instanceGroupManagers` and `resize`. */
+  readonly onComputeCall?: ((collection: string, action: string) => void) | undefined;
 }
 
 function ignore(): void {}
@@ -32,5 +34,6 @@ export function createRuntime(parts: Partial<Runtime> = {}): Runtime {
     log: parts.log ?? { trace: ignore, debug: ignore, info: ignore, warn: ignore, error: ignore },
     metrics: parts.metrics ?? noMetrics,
     guardWrite: parts.guardWrite ?? ignore,
+    onComputeCall: parts.onComputeCall,
   };
 }

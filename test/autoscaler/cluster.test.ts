@@ -81,5 +81,7 @@ test("it is ready once the groups have been listed, and shows metrics only to th
   const { body } = await read("/metrics", { authorization: `Bearer ${reader.token}` });
   expect(body).toContain('gce_ccm_autoscaler_groups{readable="true"} 1');
   expect(body).toContain('gce_ccm_autoscaler_request_duration_seconds_count{method="GPULabel",code="OK"} 1');
+  expect(body).toContain('gce_ccm_autoscaler_requests_total{method="GPULabel",code="OK"} 1');
+  expect(body).toMatch(/^cluster_autoscaler_gce_request_count{resource="instance_group_managers",verb="list"} [1-9]/m);
   expect(await child.stop("SIGTERM")).toEqual({ code: 0, signal: null });
 });

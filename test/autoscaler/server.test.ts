@@ -105,7 +105,7 @@ describe.concurrent("the autoscaler's server", () => {
     add("pot", 0, { zone: far });
     add("port", 0, REGIONAL.place);
     await call("Refresh");
-    const lasting = [POOL, idOf("z"), idOf("port", REGIONAL.scope), ...flags.map(() => idOf("pot", `zones/${far}`))];
+    const lasting = [POOL, idOf("port", REGIONAL.scope), ...flags.map(() => idOf("pot", `zones/${far}`))];
     expect(await groupIds()).toEqual([...lasting, idOf("pond")].sort());
     expect((await call("NodeGroups")).nodeGroups).toContainEqual(expect.objectContaining({ id: POOL, maxSize: 9 }));
     await expect(target(idOf("z"))).rejects.toThrow(/NotFound.*does not exist/);
@@ -114,6 +114,68 @@ describe.concurrent("the autoscaler's server", () => {
     expect(deletion).toMatchObject({ code: 0, stderr: "" });
     await call("Refresh");
     expect(await groupIds()).toEqual(lasting.sort());
+  });
+
+  test("leaves out groups that cannot be read, whose Nodes then have no group, until they can", async (context) => {
+    const { expect } = context;
+    let mend = () => {};
+    const { call, gce, add, logs, groupIds, groupOf } = await start(
+      context,
+      [DISCOVER, `--nodes=0:3:${idOf("late")}`],
+      {
+        prepare: (cloud) => {
+          // A group with a standby pool cannot be read from a list of VMs instead.
+          cloud.groups.addGroup({ name: "pond", template: "v1", size: 1, targetStoppedSize: 1 });
+          mend = cloud.inject({ match: (each) => each.name === "pond", fault: fail(403) });
+        },
+      },
+    );
+    const inPond = gce
+      .listVms()
+      .find(({ name, status }) => name.startsWith("pond") && status === "RUNNING")!.providerId;
+    await call("Refresh");
+    expect([await groupIds(), await groupOf(inPond)]).toEqual([[POOL], ""]);
+    const leftOut = logs.filter(({ msg }) => msg.includes("is left out")).map(({ group }) => group);
+    expect(leftOut.sort()).toEqual([idOf("late"), idOf("pond")]);
+    mend();
+    add("late", 0);
+    await eventually(async () => {
+      await call("Refresh");
+      expect(await groupIds()).toEqual([idOf("late"), idOf("pond"), POOL]);
+    });
+    expect(await groupOf(inPond)).toBe(idOf("pond"));
+  });
+
+  test("does not take standby VMs for members", async (context) => {
+    const { expect } = context;
+    const place = { zone: ZONE, targetStoppedSize: 1, targetSuspendedSize: 1 };
+    const { call, gce, nodes, target, groupOf } = await start(context, [DISCOVER], { place });
+    const vms = gce.groups.members("pool").map(({ name }) => gce.getVm(name)!);
+    const idsOf = (running: boolean) =>
+      vms
+        .filter(({ status }) => (status === "RUNNING") === running)
+        .map(({ providerId }) => ({ providerID: providerId }));
+    expect([await target(), await nodes()]).toEqual([3, idsOf(true)]);
+    expect(await groupOf(idsOf(false)[0].providerID)).toBe("");
+    await expect(call("NodeGroupDeleteNodes", { id: POOL, nodes: idsOf(false) })).rejects.toThrow("is not a member");
+    expect(gce.countCalls({ write: true })).toBe(0);
+  });
+
+  test("withholds options while they would zero the start-up time of booting Nodes", async (context) => {
+    const { expect } = context;
+    const items = [{ key: "gce-ccm-autoscaling-options", value: "scaledownutilizationthreshold=0.25" }];
+    const { call } = await start(context, [DISCOVER], {
+      prepare: ({ groups }) => groups.addTemplate({ name: "v1", properties: { metadata: { items } } }),
+    });
+    const threshold = async (defaults) =>
+      (await call("NodeGroupGetOptions", { id: POOL, defaults })).nodeGroupAutoscalingOptions
+        ?.scaleDownUtilizationThreshold;
+    const from135 = { MaxNodeProvisionDuration: { seconds: 900 } };
+    const upTo134 = { ...from135, MaxNodeProvisionTime: { duration: 900e9 } };
+    await call("NodeGroupIncreaseSize", { id: POOL, delta: 1 });
+    expect(await threshold(from135)).toBe(0.25);
+    await call("Refresh");
+    expect([await threshold(from135), await threshold(upTo134)]).toEqual([undefined, 0.25]);
   });
 
   test("names every bad flag, and refuses plaintext off loopback before it binds", async ({ expect }) => {

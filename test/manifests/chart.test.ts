@@ -3,6 +3,7 @@ import { beforeAll, expect, test } from "vitest";
 import { GENERATED, renderChart } from "../../scripts/manifests.ts";
 import { CONTROLLER_ALIASES } from "../../src/config/controllers.ts";
 import { loadSettings } from "../../src/config/settings.ts";
+import { TaintKey } from "../../src/kube/well-known.ts";
 import { computeNeedsOf, kubeNeedsOf } from "../../src/manager/permissions.ts";
 import { VERSION } from "../../src/runtime/version.ts";
 import {
@@ -212,6 +213,25 @@ test("the autoscaler server runs alone, as hardened as the manager, and may only
     "create authorization.k8s.io/subjectaccessreviews */*",
     "get /configmaps kube-system/extension-apiserver-authentication",
   ]);
+});
+
+test("the autoscaler's documented command line names each taint of ours that it does not know", () => {
+  const page = readFileSync(new URL("../../docs/autoscaler.md", import.meta.url), "utf8");
+  const { uninitialized, shutdown, toBeDeleted, deletionCandidate } = TaintKey;
+  const known: string[] = [uninitialized, shutdown, toBeDeleted, deletionCandidate];
+  for (const key of Object.values(TaintKey)) if (!known.includes(key)) expect(page).toContain(`--status-taint=${key}`);
+  expect(page).toContain("--balancing-ignore-label=topology.gke.io/zone");
+});
+
+test("the PodMonitor finds the metrics port of the manager and of the autoscaler server", async () => {
+  const objects = await render(AUTOSCALER, GROUP, "metrics.podMonitor=true");
+  const { selector, podMetricsEndpoints } = objects.find(({ kind }) => kind === "PodMonitor").spec;
+  const pods = objects.flatMap(({ spec }) => spec?.template ?? []);
+  expect(pods).toHaveLength(2);
+  for (const { metadata, spec } of pods) {
+    expect(metadata.labels).toMatchObject(selector.matchLabels);
+    expect(spec.containers[0].ports.map(({ name }) => name)).toContain(podMetricsEndpoints[0].port);
+  }
 });
 
 test("the autoscaler server follows dryRun, and takes Spotinst's credentials from a Secret", async () => {
