@@ -21,6 +21,10 @@ export interface GroupsConnection {
   readonly groups: InstanceGroups;
   /** For what only GCE can do, such as declaring groups. */
   readonly gce: GceGroups;
+  /** Whether `groups` has GCE among its providers. */
+  readonly usesGce: boolean;
+  /** The `location` of every Spotinst group. Undefined when Spotinst is not among the providers. */
+  readonly spotinstLocation: string | undefined;
 }
 
 /** GCE, and Spotinst too when there are credentials for it. Nothing is contacted yet. */
@@ -42,6 +46,7 @@ export async function connectGroups(
   const gce = new GceGroups(cloud, compute, runtime, options.operationTimeoutMs);
   const providers: GroupProvider[] = options.provider === "spotinst" ? [] : [gce];
 
+  const flavour = options.spotinstFlavour ?? "gcp";
   const credentials = options.provider === "gce" ? undefined : await loadSpotinstCredentials(env);
   if (credentials) {
     const endpoint = parseSecureUrl(env.GCE_CCM_SPOTINST_ENDPOINT || SPOTINST_ENDPOINT);
@@ -50,11 +55,16 @@ export async function connectGroups(
     }
     const project = async (signal: AbortSignal): Promise<string> => (await cloud.get(signal)).project;
     const client = new SpotinstClient(endpoint.href, credentials, runtime);
-    providers.push(new SpotinstGroups(client, options.spotinstFlavour ?? "gcp", project, runtime.log));
+    providers.push(new SpotinstGroups(client, flavour, project, runtime.log));
   } else if (options.provider === "spotinst") {
     throw new ConfigError([
       "There are no Spotinst credentials. Set SPOTINST_TOKEN and SPOTINST_ACCOUNT, or write ~/.spotinst/credentials.",
     ]);
   }
-  return { groups: new AllGroups(providers, gce.catalog, runtime.clock), gce };
+  return {
+    groups: new AllGroups(providers, gce.catalog, runtime.clock),
+    gce,
+    usesGce: providers.includes(gce),
+    spotinstLocation: credentials && flavour,
+  };
 }

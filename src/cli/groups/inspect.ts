@@ -4,6 +4,7 @@ import { describeCreationError } from "../../groups/creation-errors.ts";
 import type { Group, GroupDump, Member } from "../../groups/groups.ts";
 import type { Step } from "../../groups/rolling/journal.ts";
 import type { KubeClient } from "../../kube/client.ts";
+import { listGroups } from "../../library/list-groups.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import { grouped } from "../../runtime/collections.ts";
 import { messageOf, printable } from "../../runtime/text.ts";
@@ -32,7 +33,11 @@ async function list(flags: GroupsFlags & { location?: string; name?: string }): 
   const session = await openSession(flags);
   const { groups } = session;
   const reading = async (): Promise<[readonly Group[], Map<string, Member[] | Error>, string[]]> => {
-    const listing = await groups.list({ location: flags.location, namePattern: flags.name, cluster: flags.cluster });
+    const listing = await listGroups(session, {
+      location: flags.location,
+      namePattern: flags.name,
+      cluster: flags.cluster,
+    });
     return [listing.groups, await groups.membersOfAll(listing.groups), [...listing.failures]];
   };
   const [[all, members, failures], nodes] = await Promise.all([reading(), readNodes(flags, session)]);

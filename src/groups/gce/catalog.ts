@@ -33,7 +33,7 @@ export class Catalog implements GceCatalog {
 
   async machineType(zone: string, name: string, options?: CatalogOptions): Promise<MachineType> {
     const custom = customMachineType(zone, name);
-    if (custom) return custom;
+    if (custom && isResourceName(zone)) return custom;
     const { project, signal } = await this.place(options, zone, name);
     return this.cached(`${project}/${zone}/${name}`, signal, async () => {
       const [type] = await this.clients.call("MachineTypesClient", NEVER_ABORTED, (client) =>

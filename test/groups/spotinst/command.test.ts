@@ -14,6 +14,10 @@ describe.concurrent.each(FLAVOURS)("gce-ccm groups on %s, with no GCE to answer"
     t.expect(list).toMatchObject({ code: 0, stderr: "" });
     t.expect(list.stdout).toMatch(/nodes.prod.example.com +elastigroup +\w+ +3 +3 +1 +NeedsUpdate/);
     t.expect(list.stdout).toMatch(/small +launchSpec +\w+ +2 +2 +0 +Ready/);
+    t.expect(await cli(["list", "--location", flavour, "--name", "none"])).toMatchObject({ code: 0, stderr: "" });
+    t.expect((await cli(["list", "--location", "mars"])).stderr).toMatch(
+      new RegExp(`no zone or region "mars".* ${flavour}`),
+    );
     t.expect((await cli(["describe", "nodes", "--cluster", "prod.example.com"])).stdout).toContain("yes: it is older");
   });
 
