@@ -15,6 +15,8 @@ export const PAGE_BY_PAGE = { autoPaginate: false };
 
 interface CallContext {
   readonly signal: AbortSignal;
+  /** The request's body. It bypasses the client, which drops empty lists, and then a body with nothing left in it. */
+  readonly body?: object | undefined;
   /** The last reply as Compute sent it, before the client filled in defaults. */
   reply?: unknown;
 }
@@ -43,9 +45,10 @@ export class GeneratedClients {
     name: Name,
     signal: AbortSignal,
     use: (client: Client<Name>) => Promise<unknown>,
+    body?: object,
   ): Promise<T> {
     const client = await this.client(name);
-    const context: CallContext = { signal };
+    const context: CallContext = { signal, body };
     await this.context.run(context, () => use(client));
     return context.reply as T;
   }
@@ -63,15 +66,16 @@ export class GeneratedClients {
     });
   }
 
-  /** Sends a write about the resource at `path`, and waits until its operation has succeeded. */
+  /** Sends a write about the resource at `path`, and waits until its operation has succeeded. `body` goes out as it is. */
   async write<Name extends ClientName>(
     name: Name,
     path: string,
     signal: AbortSignal,
     send: (client: Client<Name>, requestId: string) => Promise<unknown>,
+    body?: object,
   ): Promise<void> {
     try {
-      const operation = await this.raw<Name, Operation>(name, signal, (client) => send(client, randomUUID()));
+      const operation = await this.raw<Name, Operation>(name, signal, (client) => send(client, randomUUID()), body);
       await this.compute.wait(operation, path, signal, this.operationTimeoutMs);
     } catch (error) {
       throw error instanceof ComputeError ? withAdvice(error) : error;
@@ -91,14 +95,13 @@ export class GeneratedClients {
   /** The client's host is dropped for our endpoint. Our errors have no `code`, so google-gax never retries them. */
   private async fetch(
     address: string,
-    init: { method: ComputeCall["method"]; body?: string },
+    init: { method: ComputeCall["method"] },
   ): Promise<Pick<Response, "ok" | "status" | "arrayBuffer">> {
     const context = this.context.getStore();
     if (context === undefined) throw new ComputeError("invalid", "a generated client was used outside `call`");
     const url = new URL(address);
     const path = pathOfUrl(url.pathname).replaceAll("%3A", ":");
-    const body: unknown = init.body ? JSON.parse(init.body) || undefined : undefined;
-    const call = { method: init.method, path, query: Object.fromEntries(url.searchParams), body };
+    const call = { method: init.method, path, query: Object.fromEntries(url.searchParams), body: context.body };
     const reply = await this.compute.transport.send(call, context.signal);
     context.reply = reply.body;
     return {

@@ -16,28 +16,6 @@ const CLIENTS = {
   zones: "InstanceGroupManagersClient",
   regions: "RegionInstanceGroupManagersClient" as "InstanceGroupManagersClient",
 } as const;
-const BODY_FIELDS: Readonly<Record<BodyMethod, Record<GroupRef["scope"], string>>> = {
-  createInstances: {
-    zones: "instanceGroupManagersCreateInstancesRequestResource",
-    regions: "regionInstanceGroupManagersCreateInstancesRequestResource",
-  },
-  deleteInstances: {
-    zones: "instanceGroupManagersDeleteInstancesRequestResource",
-    regions: "regionInstanceGroupManagersDeleteInstancesRequestResource",
-  },
-  recreateInstances: {
-    zones: "instanceGroupManagersRecreateInstancesRequestResource",
-    regions: "regionInstanceGroupManagersRecreateRequestResource",
-  },
-  setInstanceTemplate: {
-    zones: "instanceGroupManagersSetInstanceTemplateRequestResource",
-    regions: "regionInstanceGroupManagersSetTemplateRequestResource",
-  },
-  setTargetPools: {
-    zones: "instanceGroupManagersSetTargetPoolsRequestResource",
-    regions: "regionInstanceGroupManagersSetTargetPoolsRequestResource",
-  },
-};
 
 /** Instance group managers of both scopes. Each write waits for its operation. */
 export class Managers {
@@ -62,15 +40,17 @@ export class Managers {
 
   insert(ref: GroupRef, manager: Manager, signal: AbortSignal): Promise<void> {
     const { instanceGroupManager: name, ...place } = target(ref);
-    return this.clients.write(CLIENTS[ref.scope], managerPath(ref), signal, (client, requestId) =>
-      client.insert({ ...place, requestId, instanceGroupManagerResource: { ...manager, name } }),
+    return this.clients.write(
+      CLIENTS[ref.scope],
+      managerPath(ref),
+      signal,
+      (client, requestId) => client.insert({ ...place, requestId }),
+      { ...manager, name },
     );
   }
 
   patch(ref: GroupRef, changes: Manager, signal: AbortSignal): Promise<void> {
-    return this.write(ref, signal, (client, request) =>
-      client.patch({ ...request, instanceGroupManagerResource: changes }),
-    );
+    return this.write(ref, signal, (client, request) => client.patch(request), changes);
   }
 
   resize(ref: GroupRef, size: number, signal: AbortSignal): Promise<void> {
@@ -82,20 +62,23 @@ export class Managers {
   }
 
   post(ref: GroupRef, method: BodyMethod, body: object, signal: AbortSignal): Promise<void> {
-    return this.write(ref, signal, (client, request) =>
-      client[method as "setTargetPools"]({ ...request, [BODY_FIELDS[method][ref.scope]]: body }),
-    );
+    return this.write(ref, signal, (client, request) => client[method as "setTargetPools"](request), body);
   }
 
   private write(
     ref: GroupRef,
     signal: AbortSignal,
     send: (client: ManagersClient, request: object) => Promise<unknown>,
+    body?: object,
   ): Promise<void> {
     return orGone(
       ref,
-      this.clients.write(CLIENTS[ref.scope], managerPath(ref), signal, (client, requestId) =>
-        send(client, { ...target(ref), requestId }),
+      this.clients.write(
+        CLIENTS[ref.scope],
+        managerPath(ref),
+        signal,
+        (client, requestId) => send(client, { ...target(ref), requestId }),
+        body,
       ),
     );
   }
