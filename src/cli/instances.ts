@@ -1,6 +1,6 @@
-import { readFile } from "node:fs/promises";
 import { Command } from "commander";
 import { type Instances, InvalidInputError, type NodeAddress, type NodeIdentity } from "../instances/instances.ts";
+import { readInput } from "../runtime/input.ts";
 import { type CloudOptions, connectOptionsOf, outputOption, wholeNumber, withCloudOptions } from "./options.ts";
 import { print, printJson, table } from "./output.ts";
 
@@ -71,7 +71,7 @@ export function instancesCommand(): Command {
     .action((names: string[], options: Options) => answer(options, (instances) => batch(instances, names)));
   subcommand("add-ssh-key", "Add an SSH key to the project's metadata, for every VM of the project")
     .argument("<user>", "the login name")
-    .argument("<file>", "the public key's file")
+    .argument("<file>", "the public key's file, or - for standard input")
     .option("--yes", "make the change")
     .action((user: string, file: string, options: Options) =>
       answer(options, (instances) => addKey(instances, user, file, options)),
@@ -126,7 +126,7 @@ async function batch(instances: Instances, names: readonly string[]): Promise<An
 }
 
 async function addKey(instances: Instances, user: string, file: string, { yes }: Options): Promise<Answer> {
-  const key = await readFile(file, "utf8");
+  const key = (await readInput(file)).bytes.toString();
   if (!yes) {
     throw new InvalidInputError(
       `this lets the key's holder log in as ${user} on every VM of the project, not only the cluster's. Nothing was changed; pass --yes to go ahead`,

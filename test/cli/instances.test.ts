@@ -70,6 +70,8 @@ test("an SSH key is added only with --yes, and a private one is never shown", as
   expect(refused.stderr).not.toContain("hush");
   expect(gce.countCalls({ write: true })).toBe(0);
   expect((await run("add-ssh-key", "ops", file, "--yes")).stdout).toBe("The key was added.\n");
+  const piped = await runCli(["instances", "add-ssh-key", "ops", "-", "--yes"], { env: gce.env, input: KEY });
+  expect(piped.stdout).toBe("The key was already there.\n");
   expect(gce.project.getMetadata()).toEqual({ "ssh-keys": `ops:${KEY} ops@ops` });
 });
 

@@ -1,13 +1,11 @@
 import { isUtf8 } from "node:buffer";
-import { createReadStream } from "node:fs";
-import { buffer } from "node:stream/consumers";
 import { ConfigError } from "../../config/errors.ts";
 import { isResourceName, parseResourcePath, regionOf } from "../../gce/names.ts";
+import { readInput } from "../../runtime/input.ts";
 import { MAX_SIZE } from "../checks.ts";
 import { type Declaration, duplicateFaults, regionOfGroup, type UpdatePolicy } from "./declaration.ts";
 import { type Field, type Fields, YamlReader } from "./yaml-reader.ts";
 
-const MAX_BYTES = 2 ** 20;
 const MAX_GROUPS = 1000;
 const MAX_LIST = 100;
 const MAX_DESCRIPTION_LENGTH = 2048;
@@ -35,14 +33,11 @@ const LINK =
 
 type Place = Pick<Declaration, "scope" | "location" | "zones">;
 
+/** `-` is standard input. */
 export async function readDeclarations(path: string): Promise<Declaration[]> {
-  const refusal = (problem: string): ConfigError => new ConfigError([`${path}: ${problem}`]);
-  const bytes = await buffer(createReadStream(path, { end: MAX_BYTES })).catch(({ code }: NodeJS.ErrnoException) => {
-    throw refusal(`It cannot be read (${code}). Check the path and its permissions.`);
-  });
-  if (bytes.length > MAX_BYTES) throw refusal("It is larger than 1 MiB. Split it.");
-  if (!isUtf8(bytes) || bytes.includes(0)) throw refusal("It is not UTF-8 text. Save it as UTF-8.");
-  return parseDeclarations(new TextDecoder().decode(bytes), path);
+  const { name, bytes } = await readInput(path);
+  if (!isUtf8(bytes) || bytes.includes(0)) throw new ConfigError([`${name}: It is not UTF-8 text. Save it as UTF-8.`]);
+  return parseDeclarations(new TextDecoder().decode(bytes), name);
 }
 
 /** Throws a ConfigError with every fault. */
