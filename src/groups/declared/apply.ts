@@ -5,7 +5,7 @@ import { backoffMs, type Clock } from "../../runtime/clock.ts";
 import type { Manager } from "../gce/managers.ts";
 import { linkOf } from "../../gce/names.ts";
 import type { GceGroups } from "../gce/provider.ts";
-import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup } from "./declaration.ts";
+import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup, zoneCountOf } from "./declaration.ts";
 import { type PlannedGroup, readManager } from "./observe.ts";
 import { type Change, planGroup } from "./plan.ts";
 
@@ -39,12 +39,14 @@ export async function applyPlan(
 
 function newManager(wanted: WantedGroup): Manager {
   const { project, zones, description, targetPools } = wanted;
+  // One VM for each zone is the least that Compute accepts. Where it chooses the zones, that is its default.
+  const fixed = zoneCountOf(wanted);
   return {
     baseInstanceName: baseNameOf(wanted),
     instanceTemplate: linkOf(wanted.template),
     targetSize: wanted.size,
     listManagedInstancesResults: wanted.paging ?? DEFAULTS.paging,
-    updatePolicy: initialPolicyOf(wanted),
+    updatePolicy: { ...initialPolicyOf(wanted), ...(fixed && { maxUnavailable: { fixed } }) },
     ...(description && { description }),
     ...(targetPools && { targetPools: targetPools.map(linkOf) }),
     ...(zones && {
@@ -70,8 +72,8 @@ function updateWrites(
   const patch =
     Object.keys(body).length > 0 &&
     (async (): Promise<void> => {
-      const { fingerprint = null } = await managers.get(wanted, signal);
-      await managers.patch(wanted, { ...body, fingerprint }, signal);
+      const { fingerprint } = await managers.get(wanted, signal);
+      await managers.patch(wanted, { ...body, ...(fingerprint && { fingerprint }) }, signal);
     });
   const pools =
     changed.has("targetPools") &&

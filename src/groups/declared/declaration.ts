@@ -55,6 +55,11 @@ export function initialPolicyOf({ scope, updatePolicy = {} }: Declaration): Reco
   };
 }
 
+/** Undefined for a regional group whose zones GCE chooses. */
+export function zoneCountOf({ scope, zones }: Declaration): number | undefined {
+  return scope === "zones" ? 1 : zones?.length;
+}
+
 export function duplicateFaults(groups: readonly Declaration[]): string[] {
   const firsts = new Map<string, string>();
   return groups.flatMap((group) => {

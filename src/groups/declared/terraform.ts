@@ -1,13 +1,17 @@
 import { linkOf } from "../../gce/names.ts";
 import { grouped } from "../../runtime/collections.ts";
 import { managerPath } from "../gce/names.ts";
-import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup } from "./declaration.ts";
+import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup, zoneCountOf } from "./declaration.ts";
 import { hclBlock, hclList, hclString } from "./hcl.ts";
 
 const TYPES = {
   zones: "google_compute_instance_group_manager",
   regions: "google_compute_region_instance_group_manager",
 } as const;
+/** GCE spreads a regional group that names no zones over three. */
+const DEFAULT_ZONE_COUNT = 3;
+/** The file cannot declare these, so an adopted group keeps its own. */
+const UPDATE_LIMITS = ["max_unavailable_fixed", "max_unavailable_percent", "max_surge_percent"];
 
 /** Resources for the `hashicorp/google` provider, 5.11 or later. */
 export function terraformOf(groups: readonly WantedGroup[], imports: boolean): string {
@@ -44,11 +48,20 @@ function resource(group: WantedGroup, label: string, imported: boolean): string 
       list_managed_instances_results: hclString(group.paging ?? DEFAULTS.paging),
     },
     hclBlock("version", { instance_template: hclString(linkOf(group.template)) }),
-    hclBlock("update_policy", Object.fromEntries(policy)),
-    hclBlock("lifecycle", {
-      ignore_changes: `[${["target_size", ...(imported ? undeclared(group) : [])].join(", ")}]`,
+    hclBlock("update_policy", {
+      ...Object.fromEntries(policy),
+      // The provider sends 0 for a limit that is left out. Compute refuses a policy whose surge and
+      // unavailable are both 0, and any other limit below the number of zones.
+      max_unavailable_fixed: String(zoneCountOf(group) ?? DEFAULT_ZONE_COUNT),
     }),
+    hclBlock("lifecycle", { ignore_changes: `[${ignored(group, imported).join(", ")}]` }),
   );
+}
+
+function ignored(group: WantedGroup, imported: boolean): string[] {
+  // The provider destroys a regional group, with its VMs, to add, change or remove a description.
+  const destructive = group.scope === "regions" ? ["description"] : [];
+  return [...new Set(["target_size", ...(imported ? undeclared(group) : []), ...destructive])];
 }
 
 /** An adopted group keeps these. Forcing the default base name on it would make Terraform replace it. */
@@ -60,6 +73,7 @@ function undeclared(group: WantedGroup): string[] {
     ["target_pools", group.targetPools],
     ["list_managed_instances_results", group.paging],
     ...Object.keys(initialPolicyOf(group)).map((key) => [`update_policy[0].${snakeCase(key)}`, policy[key]]),
+    ...UPDATE_LIMITS.map((limit) => [`update_policy[0].${limit}`, undefined]),
   ].flatMap(([attribute, value]) => (value === undefined ? String(attribute) : []));
 }
 

@@ -60,8 +60,9 @@ test("the HCL has a version block in place of the obsolete attribute, and needs 
   }
 
   update_policy {
-    type           = "OPPORTUNISTIC"
-    minimal_action = "REPLACE"
+    type                  = "OPPORTUNISTIC"
+    minimal_action        = "REPLACE"
+    max_unavailable_fixed = 1
   }
 
   lifecycle {
@@ -87,6 +88,32 @@ test("namesakes get their own labels, and an imported group keeps what is not de
   expect(hcl).toMatch(/distribution_policy_zones += \["us-east1-b"\]/);
   expect(hcl).toContain('instance_redistribution_type = "NONE"');
   expect(hcl).toContain("ignore_changes = [target_size, base_instance_name, description, list_managed");
+});
+
+test("Compute accepts each update policy as the provider sends it, with 0 for a limit that is left out", async () => {
+  const regional = { region: gce.region, template: "t", size: 0 };
+  const groups = [ZONAL, { ...regional, name: "chosen" }, { ...regional, name: "two", zones: gce.zones.slice(0, 2) }];
+  const resources = (await terraform(groups)).split(/^(?=resource)/m);
+  gce.groups.addTemplate({ name: "t" });
+  const policies = groups.map(({ zones, ...group }: any, index) => {
+    const limit = (name) => ({ fixed: Number(new RegExp(`${name} += (\\d+)`).exec(resources[index]!)?.[1] ?? 0) });
+    return gce.groups.addGroup({
+      ...group,
+      distributionPolicy: zones && { zones: zones.map((zone) => ({ zone })) },
+      updatePolicy: { maxSurge: limit("max_surge_fixed"), maxUnavailable: limit("max_unavailable_fixed") },
+    }).updatePolicy;
+  });
+  expect(policies).toMatchObject([1, 3, 2].map((fixed) => ({ maxUnavailable: { fixed } })));
+});
+
+test("a regional group's description is ignored, since the provider would replace the group for it", async () => {
+  const groups = [REGIONAL, { ...REGIONAL, name: "described", description: "new" }, { ...ZONAL, description: "new" }];
+  for (const args of [[], ["--import"]]) {
+    const lists = [...(await terraform(groups, ...args)).matchAll(/ignore_changes = (.*)/g)];
+    expect(lists.map(([, list]) => list!.match(/description/g)?.length ?? 0)).toEqual([1, 1, 0]);
+    // An adopted group may have more zones than the file says, or limits of its own.
+    for (const [, list] of lists) expect(list!.includes("max_unavailable_fixed")).toBe(args.length > 0);
+  }
 });
 
 test("a description stays text", async () => {
