@@ -1,4 +1,5 @@
 import { CONTROLLER_ALIASES, type ControllerName } from "../src/config/controllers.ts";
+import { GROUP_ROLES } from "../src/groups/gce/permissions.ts";
 import { type ComputeNeed, computeNeedsOf } from "../src/manager/permissions.ts";
 
 /** A custom role, as `gcloud iam roles create --file` reads it. */
@@ -9,26 +10,7 @@ export interface IamRole {
   readonly includedPermissions: readonly string[];
 }
 
-type VerbsByResource = Readonly<Record<string, readonly string[]>>;
-
 export const CONTROLLERS = Object.keys(CONTROLLER_ALIASES) as ControllerName[];
-
-/** Creating a group is left out, as it takes the right to create any VM, and so is deleting one. */
-const INSTANCE_GROUPS: VerbsByResource = {
-  diskTypes: ["list"],
-  // `update` covers resizing, and creating or deleting a group's VMs.
-  instanceGroupManagers: ["get", "list", "update"],
-  instanceGroups: ["list"],
-  instanceTemplates: ["get"],
-  instances: ["get", "list"],
-  machineTypes: ["get", "list"],
-  regions: ["get"],
-  reservations: ["list"],
-  zones: ["list"],
-  // `list` finds the operations that another process has left in flight.
-  regionOperations: ["get", "list"],
-  zoneOperations: ["get", "list"],
-};
 
 const READS = computeNeedsOf([]).map(({ permission }) => permission);
 
@@ -48,7 +30,12 @@ export const IAM_ROLES: Readonly<Record<string, IamRole>> = {
   "instance-groups": role(
     "instance groups",
     "Reads and resizes managed instance groups.",
-    permissionsOf(INSTANCE_GROUPS),
+    GROUP_ROLES["instance-groups"],
+  ),
+  "instance-groups-admin": role(
+    "instance groups admin",
+    "Creates, changes and deletes managed instance groups, and so can create any VM.",
+    GROUP_ROLES["instance-groups-admin"],
   ),
 };
 
@@ -59,8 +46,4 @@ function role(title: string, description: string, permissions: readonly string[]
 
 function neededIn(project: ComputeNeed["project"]): string[] {
   return computeNeedsOf(CONTROLLERS).flatMap((need) => (need.project === project ? need.permission : []));
-}
-
-function permissionsOf(table: VerbsByResource): string[] {
-  return Object.entries(table).flatMap(([resource, verbs]) => verbs.map((verb) => `compute.${resource}.${verb}`));
 }

@@ -1,6 +1,7 @@
-import { Command } from "commander";
+import { Command, Option } from "commander";
 import { ConfigError } from "../config/errors.ts";
 import { blocked, type Diagnosis, fault, ok, warning } from "../doctor/diagnosis.ts";
+import { GROUP_ROLES, type GroupRole } from "../groups/gce/permissions.ts";
 import { InvalidInputError } from "../instances/instances.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { printable } from "../runtime/text.ts";
@@ -10,6 +11,12 @@ import { print, printJson } from "./output.ts";
 
 const CONFIG_FIX = "Change the flag or key as the message says; docs/configuration.md lists them.";
 
+interface DoctorFlags {
+  readonly as?: string;
+  readonly iamRole?: GroupRole;
+  readonly output: string;
+}
+
 export function doctorCommand(): Command {
   return withManagerFlags(new Command("doctor"))
     .summary("Check the configuration, credentials, permissions and Nodes")
@@ -17,16 +24,25 @@ export function doctorCommand(): Command {
       "Check what the controller manager needs, and give each finding's fix. It changes nothing.\nIt exits with 1 on a fault, and otherwise with 0.",
     )
     .option("--as <user>", "check this user's RBAC, such as system:serviceaccount:kube-system:NAME")
+    .addOption(
+      new Option("--iam-role <name>", "also check the permissions of this shipped role for groups").choices(
+        Object.keys(GROUP_ROLES),
+      ),
+    )
     .addOption(outputOption("json"))
-    .action(async ({ as, output }: { as?: string; output: string }, command: Command) => {
+    .action(async ({ as, iamRole, output }: DoctorFlags, command: Command) => {
       if (as === "" || as?.startsWith("-")) throw new InvalidInputError("--as needs a user's name");
-      const diagnoses = await diagnose(command, as);
+      const diagnoses = await diagnose(command, as, iamRole);
       if (diagnoses.some(({ status }) => status === "fault")) process.exitCode = 1;
       return output === "json" ? printJson(diagnoses) : print(report(diagnoses));
     });
 }
 
-async function diagnose(command: Command, as: string | undefined): Promise<Diagnosis[]> {
+async function diagnose(
+  command: Command,
+  as: string | undefined,
+  groupRole: GroupRole | undefined,
+): Promise<Diagnosis[]> {
   const whole = await managerFlagsOf(command).catch(configError);
   const cloudConfigured = !(whole instanceof ConfigError);
   // When only gce.conf is at fault, the flags still say what is needed of Kubernetes.
@@ -41,7 +57,7 @@ async function diagnose(command: Command, as: string | undefined): Promise<Diagn
   const { settings, log } = usable;
   return [
     ...configuration,
-    ...(await examine({ settings, cloudConfigured, as, env: process.env, log }, NEVER_ABORTED)),
+    ...(await examine({ settings, cloudConfigured, as, groupRole, env: process.env, log }, NEVER_ABORTED)),
   ];
 }
 

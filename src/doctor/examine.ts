@@ -4,12 +4,13 @@ import type { Cloud } from "../gce/cloud.ts";
 import { Compute } from "../gce/compute.ts";
 import { createTokenSource } from "../gce/tokens.ts";
 import { ComputeTransport } from "../gce/transport.ts";
+import type { GroupRole } from "../groups/gce/permissions.ts";
 import { refuseWrite } from "../manager/connect.ts";
 import { computeNeedsOf, kubeNeedsOf } from "../manager/permissions.ts";
 import { createRuntime, type Logger, type Runtime } from "../runtime/runtime.ts";
 import { checkCompute, checkMetadata, checkToken } from "./cloud.ts";
 import { blocked, type Diagnosis, type Outcome } from "./diagnosis.ts";
-import { checkIam } from "./iam.ts";
+import { checkIam, needsOfRole } from "./iam.ts";
 import { type Caller, checkKubernetes } from "./kubernetes.ts";
 import { checkOrphans } from "./load-balancers.ts";
 import { checkNetwork } from "./network.ts";
@@ -23,6 +24,8 @@ export interface Examination {
   readonly cloudConfigured: boolean;
   /** Whose RBAC to check in place of the caller's. */
   readonly as: string | undefined;
+  /** A role to check beside the controllers' permissions. */
+  readonly groupRole: GroupRole | undefined;
   readonly env: Environment;
   readonly log: Logger;
 }
@@ -43,11 +46,11 @@ export async function examine(examination: Examination, signal: AbortSignal): Pr
 }
 
 async function examineCloud(
-  { settings: { flags, gce, controllers }, cloudConfigured, env }: Examination,
+  { settings: { flags, gce, controllers }, cloudConfigured, groupRole, env }: Examination,
   runtime: Runtime,
   signal: AbortSignal,
 ): Promise<Outcome<Cloud>> {
-  const needs = computeNeedsOf(controllers);
+  const needs = [...computeNeedsOf(controllers), ...(groupRole ? needsOfRole(groupRole) : [])];
   const needsNetwork = needs.some(({ project }) => project === "network");
   const dependents = needsNetwork ? blocked("network", "iam") : blocked("iam");
   if (!cloudConfigured) return { diagnoses: [...blocked("metadata", "compute"), ...dependents] };

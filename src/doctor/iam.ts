@@ -1,5 +1,6 @@
 import type { Cloud } from "../gce/cloud.ts";
 import type { ComputeTransport } from "../gce/transport.ts";
+import { GROUP_ROLES, type GroupRole } from "../groups/gce/permissions.ts";
 import type { ComputeNeed } from "../manager/permissions.ts";
 import { messageOf } from "../runtime/text.ts";
 import { blocked, type Diagnosis, distinct, lacking, ok, unchecked, warning } from "./diagnosis.ts";
@@ -12,6 +13,14 @@ interface Need {
   readonly permission: string;
   readonly project: string;
   readonly optional: string | undefined;
+}
+
+/** Under a Shared VPC, a template's subnetwork belongs to the host project. */
+export function needsOfRole(role: GroupRole): ComputeNeed[] {
+  return GROUP_ROLES[role].map((permission) => ({
+    permission,
+    project: permission.startsWith("compute.subnetworks.") ? "network" : "cluster",
+  }));
 }
 
 /** Each permission, in the project where it is needed. Without `resourceManager`, by real reads alone. */

@@ -23,6 +23,7 @@ const PROBES: Readonly<Record<string, Probe>> = {
   ...readsOf("global", "firewalls"),
   ...readsOf("global", "httpHealthChecks"),
   ...readsOf("global", "healthChecks"),
+  ...readsOf("global", "instanceTemplates"),
   ...readsOf("global", "operations", "globalOperations"),
   ...readsOf("regions", "addresses"),
   ...readsOf("regions", "forwardingRules"),
@@ -32,6 +33,10 @@ const PROBES: Readonly<Record<string, Probe>> = {
   ...readsOf("regions", "operations", "regionOperations"),
   ...readsOf("zones", "instances"),
   ...readsOf("zones", "instanceGroups"),
+  ...readsOf("zones", "instanceGroupManagers"),
+  ...readsOf("zones", "machineTypes"),
+  ...readsOf("zones", "diskTypes"),
+  ...readsOf("zones", "reservations"),
   ...readsOf("zones", "operations", "zoneOperations"),
 };
 

@@ -109,7 +109,7 @@ describe.concurrent("the autoscaler's server", () => {
     expect(await groupIds()).toEqual([...lasting, idOf("pond")].sort());
     expect((await call("NodeGroups")).nodeGroups).toContainEqual(expect.objectContaining({ id: POOL, maxSize: 9 }));
     await expect(target(idOf("z"))).rejects.toThrow(/NotFound.*does not exist/);
-    gce.project.setPermissions([...permissionsOf("instance-groups"), "compute.instanceGroupManagers.delete"]);
+    gce.project.setPermissions(permissionsOf("instance-groups-admin"));
     const deletion = await runCli(["groups", "delete", idOf("pond"), "--yes"], { env: { ...gce.env, ...ALONE } });
     expect(deletion).toMatchObject({ code: 0, stderr: "" });
     await call("Refresh");

@@ -11,6 +11,7 @@ import { createRuntime } from "../../src/runtime/runtime.ts";
 import { NODES } from "../../src/sandbox/kube/admin.ts";
 import { createServiceAccount } from "../../src/sandbox/kube/service-account.ts";
 import { useSandbox } from "../support/sandbox.ts";
+import { permissionsOf, SHIPPED_PERMISSIONS } from "../support/shipped.ts";
 
 const OVERRIDE = "CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER";
 const DISABLED = { kind: "error", status: 403, reason: "accessNotConfigured", message: "It is disabled." } as const;
@@ -101,6 +102,32 @@ test.each([
   expect(lines).toContain("ok iam: compute.instances.list is granted in rig-project");
   expect(lines).toContainEqual(expect.stringMatching(/^fault nodes: Nodes whose VM could not be read: 1/));
   expect(lines.some((line) => line.includes("It is disabled."))).toBe(disabled);
+  expect(gce.rejected).toEqual([]);
+});
+
+test.each(["instance-groups", "instance-groups-admin"])(
+  "--iam-role checks all of the shipped role %s",
+  async (role) => {
+    const lacked = permissionsOf(role).filter((permission) => !SHIPPED_PERMISSIONS.includes(permission));
+    const { code, problems } = await doctor(["--iam-role", role]);
+    expect(code).toBe(1);
+    expect(problems.map(({ message }) => message!.split(" ")[0]).toSorted()).toEqual(lacked);
+
+    onTestFinished(() => gce.project.setPermissions(SHIPPED_PERMISSIONS));
+    gce.project.setPermissions([...SHIPPED_PERMISSIONS, ...lacked]);
+    expect(await doctor([`--iam-role=${role}`])).toMatchObject({ code: 0, problems: [] });
+  },
+);
+
+test("without Cloud Resource Manager, real reads test the groups' role", async () => {
+  onTestFinished(gce.resourceManager.inject({ fault: DISABLED }));
+  const { lines } = await doctor(["--iam-role=instance-groups"]);
+  for (const permission of permissionsOf("instance-groups").filter((each) => /\.(get|list)$/.test(each))) {
+    const held = SHIPPED_PERMISSIONS.includes(permission);
+    expect(lines).toContain(
+      `${held ? "ok" : "fault"} iam: ${permission} is ${held ? "granted" : "missing"} in rig-project`,
+    );
+  }
   expect(gce.rejected).toEqual([]);
 });
 

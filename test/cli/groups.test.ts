@@ -74,7 +74,7 @@ describe.concurrent.each(SCOPES)("a $kind group", ({ kind, place, location }) =>
     await eventually(() => expect(names()).toEqual([]));
 
     expect(await run("delete", "pool", "--yes")).toMatchObject(failing(/compute.instanceGroupManagers.delete/));
-    gce.project.setPermissions([...ROLE, "compute.instanceGroupManagers.delete"]);
+    gce.project.setPermissions(permissionsOf("instance-groups-admin"));
     expect((await run("delete", "pool", "--yes")).code).toBe(0);
     expect(await run("describe", "pool")).toMatchObject(failing(/there is no group "pool"/));
   });
@@ -126,6 +126,22 @@ describe.concurrent("gce-ccm groups", () => {
       expect(await run(...args, "--yes")).toMatchObject(failing(message));
     }
     expect(writes()).toBe(0);
+  });
+
+  test("a location that does not exist is an error, and one without groups is not", async (context) => {
+    const { expect } = context;
+    const { run } = await start(context);
+    for (const [args, message] of [
+      [["list", "--location", "mars"], /there is no zone or region "mars"/],
+      [["list", "--location", "us-centrall-a"], /Did you mean us-central1-a/],
+      [["list", "--location", "gcp"], /there is no zone or region "gcp"/],
+      [["machine-types", "--zone", "mars"], /mars.*Unknown zone/],
+      [["disk-types", "--zone", "us-central1"], /us-central1.*Unknown zone/],
+      [["zones", "--region", "mars"], /mars.*Unknown region/],
+    ] as const) {
+      expect(await run(...args)).toMatchObject({ ...failing(message), stdout: "" });
+    }
+    expect(await run("list", "--location", "europe-west1", "-o", "json")).toMatchObject({ code: 0, stdout: "[]\n" });
   });
 
   test("a failed operation gives its cause and advice, and a time-out an unknown outcome", async (context) => {

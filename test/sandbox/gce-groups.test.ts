@@ -165,3 +165,46 @@ test("each part of a batch is answered as a call of its own", async () => {
   });
   expect(await reply.text()).toMatch(/<response-web>\s+HTTP\/1.1 200.*"size": 3.*<response-other>\s+HTTP\/1.1 404/s);
 });
+
+test.each([
+  [ZONE, 0, 0, "400 invalid"],
+  [ZONE, 0, 1, "ok"],
+  [REGION, 0, 0, "400 invalid"],
+  [REGION, 0, 2, "400 invalid"],
+  [REGION, 1, 3, "400 invalid"],
+  [REGION, 3, 0, "ok"],
+])("in %s, a surge of %i with %i unavailable is %s", async (scope, surge, unavailable, outcome) => {
+  const { path, write } = await withGroup(scope);
+  const updatePolicy = { maxSurge: { fixed: surge }, maxUnavailable: { fixed: unavailable } };
+  const other = { name: "other", instanceTemplate: template("v1"), targetSize: 0, updatePolicy };
+  expect(await write(`${scope}/instanceGroupManagers`, other)).toBe(outcome);
+  expect(await write(path, { updatePolicy }, {}, "PATCH")).toBe(outcome);
+});
+
+test("a write that takes a body is refused without one", async () => {
+  const { get, path } = await withGroup(ZONE);
+  expect(failure(await get(`${path}/setTargetPools`, {}, { method: "POST" }))).toBe("400 required");
+  expect(failure(await get(path, {}, { method: "PATCH" }))).toBe("400 required");
+  expect(await get(`${path}/resize`, { size: "1" }, { method: "POST" })).toMatchObject({ kind: "compute#operation" });
+});
+
+test("a template takes the rights to create its VMs, and a deletion that to delete the instance group", async () => {
+  const { gce, path, write } = await withGroup(ZONE);
+  const instanceTemplate = template("v2");
+  for (const permission of [
+    "instances.create",
+    "instances.setMetadata",
+    "disks.create",
+    "images.useReadOnly",
+    "subnetworks.use",
+  ]) {
+    const allow = gce.project.deny(`compute.${permission}`);
+    expect(await write(`${ZONE}/instanceGroupManagers`, { name: "b", instanceTemplate, targetSize: 0 })).toBe(
+      "403 forbidden",
+    );
+    expect(await write(`${path}/setInstanceTemplate`, { instanceTemplate })).toBe("403 forbidden");
+    allow();
+  }
+  gce.project.deny("compute.instanceGroups.delete");
+  expect(await write(path, {}, {}, "DELETE")).toBe("403 forbidden");
+});

@@ -23,15 +23,20 @@ const GROUPS_AT_ONCE = 10;
 interface DeclareFlags extends GroupsFlags {
   readonly file: string;
   readonly resize?: boolean;
+  readonly detailedExitcode?: boolean;
   readonly import?: boolean;
 }
 
 export function addDeclareCommands(parent: Command): void {
   const declaring = (name: string, description: string): Command =>
-    groupsSubcommand(parent, name, description).requiredOption("-f, --file <file>", "the YAML file of groups");
+    groupsSubcommand(parent, name, description).requiredOption(
+      "-f, --file <file>",
+      "the YAML file of groups, or - for standard input",
+    );
   const resize = ["--resize", "also set the size of groups that exist"] as const;
   declaring("plan", "Show how managed instance groups differ from a file")
     .option(...resize)
+    .option("--detailed-exitcode", "exit with 2 if apply would change something")
     .addOption(outputOption("json", "yaml"))
     .action(plan);
   declaring("apply", "Create and update the groups of a file; what can destroy a VM needs --yes")
@@ -49,6 +54,7 @@ async function plan(flags: DeclareFlags): Promise<void> {
   await show(flags, diffData(plans), () => diffText(plans));
   const problems = problemsOf(plans);
   if (problems.length > 0) throw new ConfigError(problems);
+  if (flags.detailedExitcode && plans.some(isDue)) process.exitCode = 2;
 }
 
 async function apply(flags: DeclareFlags): Promise<void> {
@@ -63,8 +69,7 @@ async function apply(flags: DeclareFlags): Promise<void> {
 
   const timeoutMs = groupsOptionsOf(flags).operationTimeoutMs;
   const context = { gce: session.gce, clock: session.runtime.clock, timeoutMs, signal: NEVER_ABORTED };
-  const due = plans.filter(({ action }) => action === "create" || action === "update");
-  for (const batch of chunked(due, GROUPS_AT_ONCE)) {
+  for (const batch of chunked(plans.filter(isDue), GROUPS_AT_ONCE)) {
     await Promise.all(
       batch.map((each) =>
         applyPlan(context, each).then(
@@ -106,6 +111,10 @@ async function readGroups(
 
 async function projectOf({ gce }: Session): Promise<string> {
   return (await gce.cloud.get(NEVER_ABORTED)).project;
+}
+
+function isDue({ action }: PlannedGroup): boolean {
+  return action === "create" || action === "update";
 }
 
 function problemsOf(plans: readonly PlannedGroup[]): string[] {

@@ -69,7 +69,7 @@ async function groupsByName(gce: GceGroups, project: string, signal: AbortSignal
 
 async function refusalOf(
   gce: GceGroups,
-  { template }: WantedGroup,
+  { project, location, zones, template }: WantedGroup,
   { action, changes }: Plan,
   signal: AbortSignal,
 ): Promise<string | undefined> {
@@ -77,6 +77,11 @@ async function refusalOf(
     return changes[0]?.field === "location"
       ? `A group of this name is in ${changes[0].from}, and cannot move. Use another name, delete that group, or declare both.`
       : `Its ${changes[0]?.field} cannot change. Restore the value, use another name, or delete the group first.`;
+  }
+  if (action === "create" && zones) {
+    const known = await gce.catalog.zones(location, { project, signal });
+    const unknown = zones.find((zone) => !known.includes(zone));
+    if (unknown) return `${location} has no zone ${unknown}. Choose among ${known.join(", ")}.`;
   }
   if (!changes.some(({ field }) => field === "template")) return undefined;
   try {

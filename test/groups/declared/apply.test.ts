@@ -5,9 +5,10 @@ import { parse, stringify } from "yaml";
 import { startGceSimulator } from "../../../src/sandbox/gce/simulator.ts";
 import { runCli, startBrokenCli } from "../../support/cli.ts";
 import { useScratchFolders } from "../../support/scratch.ts";
+import { permissionsOf } from "../../support/shipped.ts";
 
 const newFolder = useScratchFolders();
-const gce = await startGceSimulator();
+const gce = await startGceSimulator({ project: { permissions: permissionsOf("instance-groups-admin") } });
 afterAll(async () => {
   await gce.close();
   expect(gce.rejected).toEqual([]);
@@ -41,6 +42,8 @@ test.concurrent(
       listManagedInstancesResults: "PAGINATED",
       updatePolicy: { type: "OPPORTUNISTIC", instanceRedistributionType: "NONE" },
     });
+    const sent = (name) => JSON.parse(gce.calls.find(writeTo(name))!.body).updatePolicy.maxUnavailable;
+    expect([sent("empty"), sent("wide")]).toEqual([{ fixed: 1 }, { fixed: 2 }]);
     expect(gce.groups.members("wide")).toHaveLength(2);
     expect(await run("apply", groups)).toMatchObject({ ...OK, stdout: expect.stringContaining("Plan: 2 unchanged.") });
     expect([writes("empty"), writes("wide")]).toEqual([["insert"], ["insert"]]);
@@ -106,6 +109,54 @@ test.concurrent("a missing template, a new base name or a move refuses the whole
   const { code, stderr } = await run("apply", groups, "--yes");
   expect(stderr).toMatch(/g.yaml:6: Group lost: .*does not exist.*\n.*baseInstanceName cannot change.*\n.*cannot move/);
   expect([code, groups.flatMap(({ name }) => writes(name))]).toEqual([1, []]);
+});
+
+test.concurrent("an empty list of target pools removes them all, in both scopes", async () => {
+  const targetPools = [`regions/${gce.region}/targetPools/lb`];
+  const groups = [group("unpooled"), group("unpooled-wide", { zone: undefined, region: gce.region })];
+  for (const each of groups) gce.groups.addGroup({ ...each, targetPools });
+  expect(
+    await run(
+      "apply",
+      groups.map((each) => ({ ...each, targetPools: [] })),
+    ),
+  ).toMatchObject(OK);
+  for (const { name } of groups) {
+    expect(gce.groups.get(name)!.targetPools).toBeUndefined();
+    expect(JSON.parse(gce.calls.find(writeTo(name))!.body)).toEqual({ targetPools: [] });
+  }
+});
+
+test.concurrent("with --detailed-exitcode, plan exits 0 for nothing, 2 for changes and 1 for a problem", async () => {
+  gce.groups.addGroup(group("settled"));
+  const code = async (groups, ...args) => (await run("plan", groups, ...args)).code;
+  expect(await code([group("settled", { size: 7 })], "--detailed-exitcode")).toBe(0);
+  expect(await code([group("settled"), group("pending")], "--detailed-exitcode")).toBe(2);
+  expect(await code([group("pending"), group("faulty", { template: "none" })], "--detailed-exitcode")).toBe(1);
+  expect(await code([group("pending")])).toBe(0);
+});
+
+test.concurrent("-f - reads standard input, under the rules for a file", async () => {
+  const piped = (command, input) => runCli(["groups", command, "-f", "-"], { env: gce.env, input });
+  const input = `\ufeff${stringify({ groups: [group("fed")] })}`;
+  for (const command of ["plan", "terraform", "apply"]) {
+    expect(await piped(command, input)).toMatchObject({ ...OK, stdout: expect.stringContaining("fed") });
+  }
+  expect(writes("fed")).toEqual(["insert"]);
+  expect(await piped("plan", "")).toMatchObject(failure("standard input:1: The file must be a mapping"));
+  expect(await piped("plan", "#".repeat(2 ** 21))).toMatchObject(failure("standard input: It is larger than 1 MiB"));
+});
+
+test.concurrent("a place that does not exist fails the plan", async () => {
+  const { code, stderr } = await run("plan", [
+    group("no-zone", { zone: "us-central1-z" }),
+    group("no-region", { zone: undefined, region: "mars-north1" }),
+    group("no-zones", { zone: undefined, region: gce.region, zones: [gce.zones[0], "us-central1-z"] }),
+  ]);
+  expect(stderr).toMatch(
+    /no-zone: .*Unknown zone.*\n.*no-region: .*Unknown region.*\n.*no-zones: .*no zone us-central1-z/,
+  );
+  expect(code).toBe(1);
 });
 
 test.concurrent("resourceNotReady is retried", async () => {

@@ -91,6 +91,11 @@ function subjectPath(call: ComputeCall): string {
   return call.name ? decodeURIComponent(call.path.replace("/compute/v1/", "")) : `projects/${call.project}`;
 }
 
+export function requireBody(route: Route, { body }: ComputeCall): void {
+  if (route.kind !== "write" || route.verb === "DELETE" || route.bodiless || body !== "") return;
+  throw statusError(400, "required", "Required field 'resource' not specified");
+}
+
 export function parseBody(text: string): Record<string, unknown> {
   try {
     const body: unknown = JSON.parse(text || "{}");

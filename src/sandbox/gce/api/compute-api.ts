@@ -8,7 +8,7 @@ import { Traffic, type TrafficControl } from "../http/traffic.ts";
 import { type Project, regionOf } from "../state/project.ts";
 import type { Projects } from "../state/projects.ts";
 import type { Tokens } from "../state/tokens.ts";
-import { admit, checkParameters, type ComputeCall, parseBody, withUsualText } from "./admission.ts";
+import { admit, checkParameters, type ComputeCall, parseBody, requireBody, withUsualText } from "./admission.ts";
 import { checkMask, type Mask, parseMask, renderMasked } from "./field-mask.ts";
 import { type Latency, NO_LATENCY } from "./latency.ts";
 import { listFields, Lists } from "./lists.ts";
@@ -93,6 +93,7 @@ export class ComputeApi {
     try {
       checkParameters(route, query);
       const project = admit(route, call, this.#projects.find(call.project), fault);
+      requireBody(route, call);
       const mask = requestedMask(route, query);
       if (call.region) this.quotas.charge(project, call.region, call.write ? "writesPerRegion" : "readsPerRegion");
       else this.quotas.charge(project, undefined, call.write ? "globalWrites" : "globalReads");

@@ -76,6 +76,8 @@ export interface Write {
 
 export interface WriteRoute extends RouteBase {
   kind: "write";
+  /** Its arguments are all in the URL. Every other write but a DELETE is refused without a body. */
+  bodiless?: boolean;
   /** An ApiError thrown here is the HTTP reply, and no operation starts. */
   handle(request: ApiRequest): Write;
 }

@@ -7,6 +7,7 @@ import type { ManagedGroup } from "../state/managed-group.ts";
 import type { Member } from "../state/member.ts";
 import { parseReference } from "../state/references.ts";
 import { lastSegment, NAME_PATTERN } from "../state/resource.ts";
+import { groupWritePermissions } from "./group-permissions.ts";
 import { methodName, type StoredType } from "./stored.ts";
 import { onlyFields } from "./writable.ts";
 
@@ -26,7 +27,7 @@ export function groupWriteRoutes(type: StoredType, groups: Groups): WriteRoute[]
       method: methodName(type, name),
       verb,
       path: `${type.scope}/instanceGroupManagers/{name}${verb === "POST" ? `/${name}` : ""}`,
-      permissions: [`compute.instanceGroupManagers.${verb === "DELETE" ? "delete" : "update"}`],
+      permissions: groupWritePermissions(name),
       handle(request) {
         const group = groups.require(request);
         const { config } = group;
@@ -45,7 +46,7 @@ export function groupWriteRoutes(type: StoredType, groups: Groups): WriteRoute[]
   return [
     route("patch", patch, "PATCH"),
     route("delete", (group) => () => groups.delete(group), "DELETE"),
-    { ...route("resize", resize), parameters: ["size"] },
+    { ...route("resize", resize), parameters: ["size"], bodiless: true },
     route("createInstances", createInstances),
     route("deleteInstances", onMembers("delete", ["skipInstancesOnValidationError"])),
     route("recreateInstances", onMembers("recreate")),

@@ -2,6 +2,7 @@ import type { ApiRequest, ListRoute, Route } from "../api/route.ts";
 import { groupConfig } from "../state/group-config.ts";
 import type { GroupConfig } from "../state/group.ts";
 import type { Groups } from "../state/groups.ts";
+import { TEMPLATE_USE } from "./group-permissions.ts";
 import { groupWriteRoutes, SETTABLE_FIELDS } from "./group-writes.ts";
 import { aggregatedRoute, methodName, readRoutes, type StoredType } from "./stored.ts";
 import { insertRoute, onlyFields } from "./writable.ts";
@@ -37,6 +38,7 @@ export function groupRoutes(groups: Groups): Route[] {
     ...types.map((type) => aggregatedRoute(type, ["regions", "zones"])),
     ...inBothScopes(MANAGERS).flatMap((type) => [
       insertRoute(type, {
+        permissions: TEMPLATE_USE,
         quota: "INSTANCE_GROUPS",
         build,
         store: (request, config) => void groups.add(request, config as GroupConfig),

@@ -35,7 +35,6 @@ export function groupConfig(
     throw invalidField("resource.distributionPolicy", "", "Only a regional group has one.");
   }
   const distributionPolicy = regional ? distribution(place, settings.distributionPolicy) : undefined;
-  const perZone = { fixed: distributionPolicy?.zones?.length ?? 1 };
   return {
     ...settings,
     ...templates(place, settings),
@@ -49,15 +48,7 @@ export function groupConfig(
     }),
     listManagedInstancesResults,
     distributionPolicy,
-    updatePolicy: {
-      type: "OPPORTUNISTIC",
-      minimalAction: "REPLACE",
-      replacementMethod: "SUBSTITUTE",
-      maxSurge: perZone,
-      maxUnavailable: perZone,
-      ...(regional && { instanceRedistributionType: "PROACTIVE" }),
-      ...settings.updatePolicy,
-    },
+    updatePolicy: updatePolicy(settings.updatePolicy, distributionPolicy?.zones?.length),
     fingerprint: newFingerprint(),
   };
 }
@@ -66,6 +57,36 @@ export function checkedSize(scope: string, field: string, size: unknown): number
   const largest = scope.startsWith("regions/") ? LARGEST.regional : LARGEST.zonal;
   if (/^\d+$/.test(String(size)) && Number(size) <= largest) return Number(size);
   throw invalidField(field, String(size), `Must be an integer from 0 to ${largest}.`);
+}
+
+/** `zoneCount` is undefined for a zonal group. */
+function updatePolicy(
+  given: ManagerSettings["updatePolicy"],
+  zoneCount: number | undefined,
+): ManagerSettings["updatePolicy"] {
+  const perZone = { fixed: zoneCount ?? 1 };
+  const policy = {
+    type: "OPPORTUNISTIC",
+    minimalAction: "REPLACE",
+    replacementMethod: "SUBSTITUTE",
+    maxSurge: perZone,
+    maxUnavailable: perZone,
+    ...(zoneCount !== undefined && { instanceRedistributionType: "PROACTIVE" }),
+    ...given,
+  };
+  const limits: Record<string, { fixed?: number; percent?: number } | null> = {
+    maxSurge: policy.maxSurge,
+    maxUnavailable: policy.maxUnavailable,
+  };
+  if (Object.values(limits).every((limit) => !limit?.fixed && !limit?.percent)) {
+    throw invalidField("resource.updatePolicy", "", "maxSurge and maxUnavailable cannot both be 0.");
+  }
+  for (const [name, limit] of Object.entries(limits)) {
+    if (!limit?.fixed || limit.fixed >= perZone.fixed) continue;
+    const why = `Fixed updatePolicy.${name} for regional managed instance group has to be either 0 or at least equal to the number of zones.`;
+    throw invalidField(`resource.updatePolicy.${name}.fixed`, String(limit.fixed), why);
+  }
+  return policy;
 }
 
 function templates(
