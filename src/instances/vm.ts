@@ -109,7 +109,11 @@ function projectVm(project: string, zone: string, reply: unknown): Vm | undefine
 function startOf(vm: ApiInstance): Pick<Vm, "startedAtEpochMs" | "wasSuspended"> {
   const timeOf = (timestamp: string | null | undefined): number => Date.parse(timestamp ?? "") || 0;
   return {
-    startedAtEpochMs: Math.max(timeOf(vm.creationTimestamp), timeOf(vm.lastStartTimestamp)) || undefined,
+    // No kubelet has run on a VM that has never started, however late the last sign of life reached us.
+    startedAtEpochMs:
+      !vm.lastStartTimestamp && UNBOOTED.has(vm.status ?? "")
+        ? undefined
+        : Math.max(timeOf(vm.creationTimestamp), timeOf(vm.lastStartTimestamp)) || undefined,
     wasSuspended:
       timeOf(vm.lastSuspendedTimestamp) > 0 && timeOf(vm.lastSuspendedTimestamp) >= timeOf(vm.lastStopTimestamp),
   };

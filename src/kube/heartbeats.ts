@@ -33,6 +33,11 @@ export interface Kubelet {
   /** "unknown" until it renews or is overdue, and while we cannot watch. */
   readonly state: "alive" | "silent" | "unknown";
   readonly basis: "lease" | "condition";
+  /**
+   * Whether the Node has gone without a Lease for longer than a kubelet takes to make one. A kubelet often makes its
+   * first only 10 seconds after it registers, so one that dies young leaves no Lease to fall silent.
+   */
+  readonly leaseMissing?: boolean;
   /** Since the last sign of life, or since we began to look. */
   readonly quietForMs: number;
   /** The last renewal that we saw, on our clock. */
@@ -43,12 +48,18 @@ export interface Kubelet {
   readonly lastSignAtEpochMs?: number | undefined;
 }
 
+/** Weaker than silence: enough to look at the VM, and to delete a Node only if that VM is provably another. */
+export function isUnheard({ state, leaseMissing }: Kubelet): boolean {
+  return state === "silent" || leaseMissing === true;
+}
+
 /** Tells which kubelets have gone silent, on our own clock, from their Leases. */
 export class Heartbeats implements Worker {
-  /** A Node's kubelet fell silent, or is no longer known to be. */
+  /** A Node's kubelet became unheard or silent, or is no longer known to be. */
   readonly changes = new Listeners<[nodeName: string]>();
   private readonly leases: WatchCache<V1Lease, LeaseView>;
-  private silentNames = new Set<string>();
+  /** The state of each kubelet that is unheard. */
+  private unheard = new Map<string, Kubelet["state"]>();
   private scannedAt = Infinity;
   private stalledAt = -Infinity;
 
@@ -75,8 +86,8 @@ export class Heartbeats implements Worker {
   }
 
   /** As of the last scan. */
-  get silentNodes(): ReadonlySet<string> {
-    return this.silentNames;
+  get unheardNodes(): Pick<ReadonlySet<string>, "has"> {
+    return this.unheard;
   }
 
   kubeletOf(node: NodeView): Kubelet {
@@ -88,7 +99,8 @@ export class Heartbeats implements Worker {
       const quietForMs = Math.max(0, now - Math.max(node.readySince, watchedSince));
       // Live kubelets write Ready=False too; only Unknown says that one has stopped reporting.
       const state = watchedSince > now ? "unknown" : node.ready === "Unknown" ? "silent" : "alive";
-      return { state, basis: "condition", quietForMs, renewedAt: undefined };
+      const leaseMissing = health.state === "current" && quietForMs > overdueAfterMs(DEFAULT_LEASE_SECONDS);
+      return { state, basis: "condition", leaseMissing, quietForMs, renewedAt: undefined };
     }
     const renewedAt = lease.renewed ? lease.changedAt : undefined;
     const quietForMs = Math.max(0, now - Math.max(node.seenAt, lease.changedAt, watchedSince));
@@ -108,7 +120,7 @@ export class Heartbeats implements Worker {
   }
 
   /** Asks the API server itself, since our watch may be behind or dead. */
-  async confirmSilent(node: NodeView, signal: AbortSignal): Promise<boolean> {
+  async confirmSilent(node: NodeView, signal: AbortSignal, unheardWillDo = false): Promise<boolean> {
     const { renewedAt } = this.kubeletOf(node);
     try {
       // A list needs no permission beyond the watch's own.
@@ -124,7 +136,7 @@ export class Heartbeats implements Worker {
     }
     // A slow read can outlast a renewal and the start of another silence.
     const kubelet = this.kubeletOf(node);
-    return kubelet.state === "silent" && kubelet.renewedAt === renewedAt;
+    return (unheardWillDo ? isUnheard(kubelet) : kubelet.state === "silent") && kubelet.renewedAt === renewedAt;
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -144,28 +156,32 @@ export class Heartbeats implements Worker {
     const now = this.runtime.clock.now();
     if (now - this.scannedAt > STALL_MS) this.stalledAt = now;
     this.scannedAt = now;
-    const before = this.silentNames;
-    this.silentNames = new Set();
+    const before = this.unheard;
+    this.unheard = new Map();
     for (const node of this.nodes.values()) {
-      const silent = this.kubeletOf(node).state === "silent";
-      if (silent) this.silentNames.add(node.name);
-      if (silent !== before.has(node.name)) this.changes.notify(node.name);
+      const kubelet = this.kubeletOf(node);
+      if (isUnheard(kubelet)) this.unheard.set(node.name, kubelet.state);
+      if (this.unheard.get(node.name) !== before.get(node.name)) this.changes.notify(node.name);
     }
     return SCAN_PERIOD_MS;
   }
 }
 
+/** A kubelet renews every quarter of the duration, plus up to 4% of jitter. */
+function overdueAfterMs(leaseSeconds: number): number {
+  const durationMs = leaseSeconds * 1000;
+  return durationMs / 4 + Math.max(1000, durationMs / 20);
+}
+
 function projectLease(lease: V1Lease, previous: LeaseView | undefined, now: number, caughtUp: boolean): LeaseView {
   const renewTime = String(lease.spec?.renewTime);
-  const durationMs = (lease.spec?.leaseDurationSeconds || DEFAULT_LEASE_SECONDS) * 1000;
   const unchanged = previous?.renewTime === renewTime;
   return {
     uid: previous?.uid ?? lease.metadata?.uid ?? "",
     resourceVersion: lease.metadata?.resourceVersion ?? "",
     renewTime,
     renewTimeEpochMs: Date.parse(renewTime) || 0,
-    // A kubelet renews every quarter of the duration, plus up to 4% of jitter.
-    overdueAfterMs: durationMs / 4 + Math.max(1000, durationMs / 20),
+    overdueAfterMs: overdueAfterMs(lease.spec?.leaseDurationSeconds || DEFAULT_LEASE_SECONDS),
     changedAt: unchanged ? previous.changedAt : now,
     renewed: unchanged ? previous.renewed : previous !== undefined,
     witnessedAt: previous && !unchanged && caughtUp ? now : previous?.witnessedAt,

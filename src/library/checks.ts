@@ -1,4 +1,4 @@
-import { quoted } from "../config/messages.ts";
+import { nearestName, quoted } from "../config/messages.ts";
 import { InvalidInputError } from "../instances/instances.ts";
 
 /** Throws unless the value has the right type. `name` is what the error calls it. */
@@ -45,15 +45,20 @@ export function objectWith(fields: Checks, expected: string = "an object"): Chec
   };
 }
 
-/** Options, each of which may be left out. Other keys are refused, as a misspelt one would silently have no effect. */
-export function optionsOf(fields: Checks): Check {
+/**
+ * Options, each of which may be left out. A misspelt key is refused, as it would silently have no effect.
+ * Other keys pass, since TypeScript lets a caller hand over an object that has more, unless `closed` is set.
+ */
+export function optionsOf(fields: Checks, closed: boolean = false): Check {
   const known = Object.keys(fields);
   const checkFields = objectWith(
     Object.fromEntries(Object.entries(fields).map(([key, check]) => [key, optional(check)])),
   );
   return optional((value, name) => {
     checkFields(value, name);
-    const unknown = Object.keys(value as object).find((key) => !known.includes(key));
+    const unknown = Object.keys(value as object).find(
+      (key) => !known.includes(key) && (closed || nearestName(key, known)),
+    );
     if (unknown === undefined) return;
     throw new InvalidInputError(`${name} has the unknown key ${quoted(unknown)}. The keys are: ${known.join(", ")}`);
   });

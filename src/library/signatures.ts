@@ -88,10 +88,11 @@ const group = objectWith(
   },
   "a group from get() or list()",
 );
-const filter = optionsOf({ location: string, namePattern: string, cluster: string } satisfies Record<
-  keyof GroupFilter,
-  Check
->);
+// A filter that ignored a key would select more groups than the caller meant.
+const filter = optionsOf(
+  { location: string, namePattern: string, cluster: string } satisfies Record<keyof GroupFilter, Check>,
+  true,
+);
 
 export const INSTANCE_GROUPS: Signatures<InstanceGroups> = {
   list: { filter, options },

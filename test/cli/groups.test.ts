@@ -191,7 +191,8 @@ describe.concurrent("gce-ccm groups", () => {
     expect((await run("describe", "joined")).stdout).toMatch(
       new RegExp(`${name} .*${name} \\(Ready, cordoned\\) +yes: its Node has the annotation`),
     );
-    expect((await run("list")).stdout).toMatch(/RUNNING +NODES .*\njoined .* 2 +2 +1 +1 +NeedsUpdate/);
+    // The other Node has no providerID, and is matched by its name.
+    expect((await run("list")).stdout).toMatch(/RUNNING +NODES .*\njoined .* 2 +2 +2 +1 +NeedsUpdate/);
     expect(await run("list", "--kubeconfig", join(HOME, "missing"))).toMatchObject(failing(/missing/));
   });
 });

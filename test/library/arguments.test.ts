@@ -129,3 +129,8 @@ test("good arguments pass, also a group that went through JSON and a node with o
   expect(await groups.gce.zones()).toContain(ZONE);
   expect(await instances.instanceExists({ providerID: PROVIDER_ID }, undefined)).toBe(true);
 });
+
+test("an options object may hold keys of the caller's own", async () => {
+  const { groups, group } = await start();
+  expect(await groups.members(group, { requestedBy: "nightly" })).toHaveLength(2);
+});

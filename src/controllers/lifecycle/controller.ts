@@ -92,7 +92,7 @@ export class LifecycleController implements Worker {
     const undecided = (node: NodeView): boolean => {
       const reading = fleet.readingOf(node);
       if (reading === undefined || !hingesOnKubelet(node, reading, this.policy)) return false;
-      return this.heartbeats.kubeletOf(node).state !== "alive" && !this.heartbeats.silentNodes.has(node.name);
+      return this.heartbeats.kubeletOf(node).state !== "alive" && !this.heartbeats.unheardNodes.has(node.name);
     };
     return { busy: this.queue.busy || [...fleet.nodes.values()].some(undecided), failures: this.queue.failures };
   }
@@ -109,7 +109,7 @@ export class LifecycleController implements Worker {
   private monitor(): number {
     const { fleet, runtime } = this.parts;
     for (const node of fleet.nodes.values()) {
-      if (!this.heartbeats.silentNodes.has(node.name) && !node.taints.some(isOurTaint)) continue;
+      if (!this.heartbeats.unheardNodes.has(node.name) && !node.taints.some(isOurTaint)) continue;
       const memory = this.memoryOf(node);
       const reading = fleet.readingOf(node);
       // A reading from before the silence, which is all that an outage leaves, settles nothing.

@@ -53,7 +53,8 @@ export class NodeDeleter {
   deleteIfProven(prove: () => Promise<Proof | undefined>, signal: AbortSignal): Promise<Outcome> {
     return this.slots.run(signal, async () => {
       const proof = await prove();
-      if (proof === undefined || !(await this.heartbeats.confirmSilent(proof.node, signal))) return "done";
+      if (proof === undefined) return "done";
+      if (!(await this.heartbeats.confirmSilent(proof.node, signal, proof.reason === "vmReplaced"))) return "done";
       return proof.stillHolds?.() === false ? "done" : this.delete(proof, signal);
     });
   }

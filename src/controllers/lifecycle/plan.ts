@@ -1,7 +1,7 @@
 import { hasKubeletRunOn, isSuccessor } from "../../instances/signs-of-life.ts";
 import { isStopped } from "../../instances/vm.ts";
 import type { Reading } from "../../instances/zone-reader.ts";
-import type { Kubelet } from "../../kube/heartbeats.ts";
+import { isUnheard, type Kubelet } from "../../kube/heartbeats.ts";
 import { hasTaint, type NodeView, type Taint } from "../../kube/nodes.ts";
 import { Annotation, TaintKey } from "../../kube/well-known.ts";
 
@@ -65,7 +65,7 @@ export function judge(
   }
 
   const { vm } = reading;
-  if (silent && isSuccessor(node, vm) && !vm.wasSuspended && !hasKubeletRunOn(vm, node, kubelet)) {
+  if (isUnheard(kubelet) && isSuccessor(node, vm) && !vm.wasSuspended && !hasKubeletRunOn(vm, node, kubelet)) {
     return {
       action: "delete",
       reason: "vmReplaced",

@@ -61,6 +61,20 @@ test.concurrent("a Node is deleted before its VM's replacement boots, which then
   expect(await uidOf(vm.name)).not.toBe(uid);
 });
 
+test.concurrent(
+  "a VM that is recreated before its kubelet made a Lease loses its Node, and one that lives keeps it",
+  async () => {
+    const [young, live] = await Promise.all(
+      ["young", "live"].map((name) => settled(name, { lease: false, followVm: false })),
+    );
+    gce.recreateVm(live.vm, { ageMs: 60_000 });
+    gce.recreateVm(young.vm);
+    await deleted("young");
+    await controlIsDeleted();
+    expect(await uidOf("live")).toBe(live.uid);
+  },
+);
+
 test.concurrent("a VM that runs long before its kubelet joins afresh, with its own labels and no cordon", async () => {
   const { vm, kubelet, uid } = await settled("spot", { followVm: false, labels: { old: "1" } });
   await sandbox.admin.merge("/api/v1/nodes/spot", { spec: { unschedulable: true } });
