@@ -1,6 +1,7 @@
 import { CONTROLLER_ALIASES, type ControllerName } from "../src/config/controllers.ts";
+import type { ComputeNeed } from "../src/controllers/needs.ts";
+import { computeNeedsOf } from "../src/manager/permissions.ts";
 import { GROUP_ROLES } from "../src/groups/gce/permissions.ts";
-import { type ComputeNeed, computeNeedsOf } from "../src/manager/permissions.ts";
 
 /** A custom role, as `gcloud iam roles create --file` reads it. */
 export interface IamRole {

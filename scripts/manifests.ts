@@ -4,7 +4,8 @@ import { isDeepStrictEqual, promisify } from "node:util";
 import { stringify } from "yaml";
 import { DEFAULT_FLAGS } from "../src/config/command-line.ts";
 import { CONTROLLER_ALIASES, type ControllerName } from "../src/config/controllers.ts";
-import { type KubeNeed, kubeNeedsOf } from "../src/manager/permissions.ts";
+import type { KubeNeed } from "../src/controllers/needs.ts";
+import { kubeNeedsOf } from "../src/manager/permissions.ts";
 import { condaProgram } from "../src/sandbox/programs/conda.ts";
 import { CONTROLLERS, IAM_ROLES } from "./iam-roles.ts";
 

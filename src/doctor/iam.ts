@@ -1,7 +1,7 @@
 import type { Cloud } from "../gce/cloud.ts";
 import type { ComputeTransport } from "../gce/transport.ts";
+import type { ComputeNeed } from "../controllers/needs.ts";
 import { GROUP_ROLES, type GroupRole } from "../groups/gce/permissions.ts";
-import type { ComputeNeed } from "../manager/permissions.ts";
 import { messageOf } from "../runtime/text.ts";
 import { blocked, type Diagnosis, distinct, lacking, ok, unchecked, warning } from "./diagnosis.ts";
 import { probe } from "./probes.ts";

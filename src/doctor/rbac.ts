@@ -1,5 +1,5 @@
 import type { V1SubjectAccessReview } from "@kubernetes/client-node";
-import type { KubeNeed } from "../manager/permissions.ts";
+import type { KubeNeed } from "../controllers/needs.ts";
 import { messageOf } from "../runtime/text.ts";
 import { type Diagnosis, distinct, fault, lacking, ok, unchecked } from "./diagnosis.ts";
 import { type Caller, review } from "./kubernetes.ts";

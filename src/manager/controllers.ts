@@ -1,13 +1,5 @@
-import type { ControllerName, Settings } from "../config/settings.ts";
-import type { ControllerParts } from "../controllers/controller.ts";
-import { LifecycleController } from "../controllers/lifecycle/controller.ts";
-import { LoadBalancerController } from "../controllers/load-balancers/controller.ts";
-import { createServiceCache } from "../controllers/load-balancers/services.ts";
-import { NodeController } from "../controllers/node/controller.ts";
-import { aliasPolicyOf } from "../controllers/pod-cidrs/aliases.ts";
-import { CloudAllocator } from "../controllers/pod-cidrs/cloud-allocator.ts";
-import { RangeAllocator } from "../controllers/pod-cidrs/range-allocator.ts";
-import { RouteController } from "../controllers/routes/controller.ts";
+import type { Settings } from "../config/settings.ts";
+import type { ControllerDefinition, RequiredCache, StartParts } from "../controllers/definition.ts";
 import type { Cloud } from "../gce/cloud.ts";
 import { Fleet } from "../instances/fleet.ts";
 import { Sweeper } from "../instances/sweeper.ts";
@@ -15,15 +7,14 @@ import type { KubeClient } from "../kube/client.ts";
 import { isKubeError } from "../kube/errors.ts";
 import { EventRecorder } from "../kube/events.ts";
 import { Heartbeats } from "../kube/heartbeats.ts";
-import { createNodeCache, type NodeCache } from "../kube/nodes.ts";
+import { createNodeCache } from "../kube/nodes.ts";
 import { serviceAccountClient } from "../kube/service-accounts.ts";
 import { Changes } from "../runtime/changes.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Progress, Worker } from "../runtime/worker.ts";
 import type { Readiness } from "../serving/secure-port.ts";
-import { PROVIDER_ACCOUNT, SERVICE_ACCOUNTS } from "./identities.ts";
+import { definitionsOf } from "./definitions.ts";
 import type { Handicap } from "./leadership.ts";
-import { lifecyclePolicyOf, nodePolicyOf, routePolicyOf } from "./policies.ts";
 
 const WARM_UP_MS = 1000;
 
@@ -32,7 +23,7 @@ export class ControllerSet implements Progress {
   readonly changes: Changes;
   private synced = false;
   /** What the controllers cannot work without, by kind. Kubelets' Leases are not among them. */
-  private readonly caches = new Map<string, Pick<NodeCache, "health" | "fault" | "synced">>();
+  private readonly caches = new Map<string, RequiredCache>();
   private readonly fleet: Fleet;
   private readonly heartbeats: Heartbeats;
   private readonly workers: Worker[];
@@ -52,7 +43,7 @@ export class ControllerSet implements Progress {
     this.workers = [
       this.fleet,
       new Sweeper(this.fleet, flags.nodeStatusUpdateFrequencyMs, runtime),
-      ...[...controllers].flatMap((name) => this.workersOf(name)),
+      ...definitionsOf(controllers).flatMap((definition) => definition.start(this.partsFor(definition))),
     ];
     runtime.metrics.gauge(
       {
@@ -92,7 +83,8 @@ export class ControllerSet implements Progress {
     const { nodes, cloud } = this.fleet;
     const { clock, log } = this.runtime;
     // Fetched now, so that the first Node waits for neither the zones nor a token. Failures surface there.
-    const warm = Promise.allSettled([cloud.zones.get(signal), this.caches.get("Services")?.synced(signal)]);
+    const synced = [...this.caches.values()].map((cache) => cache.synced(signal));
+    const warm = Promise.allSettled([cloud.zones.get(signal), ...synced]);
     const afterSync = async (): Promise<void> => {
       await nodes.synced(signal);
       const running = Promise.all(this.workers.map((worker) => worker.run(signal)));
@@ -104,47 +96,24 @@ export class ControllerSet implements Progress {
     await Promise.all([nodes.run(signal), afterSync()]);
   }
 
-  private workersOf(name: ControllerName): Worker[] {
-    const { settings, client, heartbeats, runtime } = this;
-    switch (name) {
-      case "cloud-node-controller": {
-        // Leases are watched only for the lifecycle controller, but the node controller then uses them too.
-        const leases = settings.controllers.has("cloud-node-lifecycle-controller") ? heartbeats : undefined;
-        return [new NodeController(this.partsFor(name), nodePolicyOf(settings), leases)];
-      }
-      case "cloud-node-lifecycle-controller":
-        return [heartbeats, new LifecycleController(this.partsFor(name), heartbeats, lifecyclePolicyOf(settings))];
-      case "node-ipam-controller": {
-        const { podNetwork, gce, controllers } = settings;
-        const parts = this.partsFor(name, "cidrAllocator");
-        if (podNetwork.allocator === "RangeAllocator") return [new RangeAllocator(parts, podNetwork)];
-        const aliases = aliasPolicyOf(podNetwork, gce.secondaryRangeName);
-        return [new CloudAllocator(parts, aliases, !controllers.has("node-route-controller"))];
-      }
-      case "node-route-controller":
-        return [new RouteController(this.partsFor(name, "route_controller"), routePolicyOf(settings))];
-      case "service-lb-controller": {
-        const { once, loadBalancerSyncPeriodMs } = settings.flags;
-        const parts = this.partsFor(name, "service-controller");
-        const services = createServiceCache(client, runtime);
-        this.caches.set("Services", services);
-        return [
-          new LoadBalancerController(
-            parts,
-            services,
-            this.clientOf(PROVIDER_ACCOUNT),
-            once ? Infinity : loadBalancerSyncPeriodMs,
-          ),
-        ];
-      }
-    }
-  }
-
-  private partsFor(name: ControllerName, eventSource: string = name): ControllerParts {
-    const { fleet, changes, runtime } = this;
-    const client = this.clientOf(SERVICE_ACCOUNTS[name]);
-    const events = new EventRecorder(changes.dryRun ? undefined : client, eventSource, runtime);
-    return { fleet, client, events, changes, runtime };
+  private partsFor({ name, account, eventSource = name }: ControllerDefinition): StartParts {
+    const { settings, fleet, heartbeats, changes, runtime } = this;
+    const client = this.clientOf(account);
+    return {
+      settings,
+      fleet,
+      heartbeats,
+      client,
+      events: new EventRecorder(changes.dryRun ? undefined : client, eventSource, runtime),
+      changes,
+      runtime,
+      clientOf: (other) => this.clientOf(other),
+      require: (kind, create) => {
+        const cache = create(this.client, runtime);
+        this.caches.set(kind, cache);
+        return cache;
+      },
+    };
   }
 
   /** Watches stay on the main identity, as does a dry run, since asking for a token is a write. */

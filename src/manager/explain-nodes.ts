@@ -1,8 +1,4 @@
 import type { Settings } from "../config/settings.ts";
-import { engagesBrake } from "../controllers/lifecycle/brake.ts";
-import { explainLifecycle } from "../controllers/lifecycle/explain.ts";
-import { hingesOnKubelet } from "../controllers/lifecycle/plan.ts";
-import { explainNode } from "../controllers/node/explain.ts";
 import { type Observation, observeNode } from "../controllers/node/observe.ts";
 import { lookupFailed } from "../controllers/node/refusals.ts";
 import type { Finding } from "../controllers/controller.ts";
@@ -13,8 +9,7 @@ import { createNodeCache, type NodeView } from "../kube/nodes.ts";
 import { Annotation } from "../kube/well-known.ts";
 import { withScope } from "../runtime/abort.ts";
 import type { Connection } from "./connect.ts";
-import { needsAllNodes, podNetworkExplainers } from "./explain-pod-network.ts";
-import { lifecyclePolicyOf, nodePolicyOf } from "./policies.ts";
+import { definitionsOf } from "./definitions.ts";
 
 /** Longer than the 12 seconds in which a kubelet with the usual Lease renews it or counts as silent. */
 const KUBELET_WAIT_MS = 20_000;
@@ -44,10 +39,11 @@ export function explainNodes(
 ): Promise<NodeExplanation[]> {
   const { clock } = runtime;
   const query = { fieldSelector: name && `metadata.name=${name}` };
-  const nodes = createNodeCache(client, runtime, needsAllNodes(settings) ? undefined : query);
+  const definitions = definitionsOf(settings.controllers);
+  const needsAllNodes = definitions.some(({ comparesNodes }) => comparesNodes);
+  const nodes = createNodeCache(client, runtime, needsAllNodes ? undefined : query);
   const fleet = new Fleet(cloud, nodes, settings.flags.enableMultiProject, runtime);
   const heartbeats = new Heartbeats(client, nodes, runtime, query);
-  const policy = lifecyclePolicyOf(settings);
 
   return withScope(signal, async (scope) => {
     await nodes.list(scope);
@@ -65,15 +61,12 @@ export function explainNodes(
       }));
     const chosen = [...nodes.values()].filter((node) => node.name === (name ?? node.name));
     const observed = await Promise.all(chosen.map(async (node) => ({ node, observation: await observe(node) })));
-    const podNetwork = await podNetworkExplainers(settings, fleet, scope);
-    const gone = chosen.filter((node) => fleet.readingOf(node)?.kind === "gone");
-    const manyGone = engagesBrake(gone.length, chosen.length);
+    const snapshot = { settings, fleet, nodes: chosen };
+    const inspectors = await Promise.all(definitions.flatMap(({ inspect }) => inspect?.(snapshot, scope) ?? []));
 
     const explain = async (node: NodeView, observation: Observation): Promise<NodeExplanation> => {
       const ownership = fleet.ownershipOf(node);
-      const reading = fleet.readingOf(node);
-      const lifecycle = settings.controllers.has("cloud-node-lifecycle-controller");
-      if (lifecycle && reading && hingesOnKubelet(node, reading, policy)) {
+      if (inspectors.some((inspector) => inspector.waitsForKubelet?.(node))) {
         await until(() => heartbeats.kubeletOf(node).state !== "unknown");
       }
       const kubelet = heartbeats.kubeletOf(node);
@@ -92,13 +85,7 @@ export function explainNodes(
         vmId: vm?.id,
         recordedVmId: node.annotations[Annotation.instanceId],
         podCidrs: node.podCidrs,
-        findings: [
-          ...(settings.controllers.has("cloud-node-controller")
-            ? [explainNode(node, observation, nodePolicyOf(settings), kubelet)]
-            : []),
-          ...(lifecycle ? [explainLifecycle(node, ownership, reading, kubelet, policy, manyGone)] : []),
-          ...podNetwork.map((explainer) => explainer(node, vm)),
-        ],
+        findings: inspectors.map((inspector) => inspector.findingOf({ node, observation, vm, kubelet })),
       };
     };
     return Promise.all(observed.map(({ node, observation }) => explain(node, observation)));

@@ -8,7 +8,7 @@ import { Annotation, TaintKey } from "../../kube/well-known.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { Progress, Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
-import { type AliasPolicy, podCidrsOfVm } from "./aliases.ts";
+import { type AliasPolicy, podCidrsOfVm } from "../../instances/alias-ranges.ts";
 import { assignPodCidrs, REMIND_MS } from "./assign.ts";
 import { Twins } from "./twins.ts";
 

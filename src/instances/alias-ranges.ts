@@ -1,7 +1,7 @@
-import { type IpFamily, parseCidr } from "../../config/cidr.ts";
-import type { PodNetwork } from "../../config/pod-network.ts";
-import { podIpv6RangeOf, withPrefixLength } from "../../instances/addresses.ts";
-import type { Vm } from "../../instances/vm.ts";
+import { type IpFamily, parseCidr } from "../config/cidr.ts";
+import type { PodNetwork } from "../config/pod-network.ts";
+import { podIpv6RangeOf, withPrefixLength } from "./addresses.ts";
+import type { Vm } from "./vm.ts";
 
 export interface AliasPolicy {
   readonly families: readonly IpFamily[];
