@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Annotation, Label } from "../src/kube/well-known.ts";
-import type { Vm } from "../src/sandbox/gce/simulator.ts";
-import { NODES } from "../src/sandbox/kube/admin.ts";
-import { nodeManifest, type NodeOptions } from "../src/sandbox/kube/node-manifest.ts";
-import { type Sandbox, type SandboxOptions, startSandbox } from "../src/sandbox/sandbox.ts";
+import type { Vm } from "../sandbox/gce/simulator.ts";
+import { NODES } from "../sandbox/kube/admin.ts";
+import { nodeManifest, type NodeOptions } from "../sandbox/kube/node-manifest.ts";
+import { type Sandbox, type SandboxOptions, startSandbox } from "../sandbox/sandbox.ts";
 
 export type { Vm };
 

@@ -1,6 +1,6 @@
-import type { Kubelet } from "../src/sandbox/kube/kubelet.ts";
-import { spawnManager } from "../src/sandbox/manager.ts";
-import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import type { Kubelet } from "../sandbox/kube/kubelet.ts";
+import { spawnManager } from "../sandbox/manager.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import { addVms, IMAGES, inParallel, LATENCY, quiet, settled, type Vm } from "./fleet.ts";
 import { watchRouted } from "./node-watch.ts";
 import { createService, poolsHold, whenServed } from "./services.ts";

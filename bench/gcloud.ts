@@ -1,6 +1,6 @@
 import { accessSync, constants } from "node:fs";
 import { delimiter, join } from "node:path";
-import type { GceSimulator } from "../src/sandbox/gce/simulator.ts";
+import type { GceSimulator } from "../sandbox/gce/simulator.ts";
 
 export function hasGcloud(): boolean {
   return (process.env.PATH ?? "").split(delimiter).some((folder) => {

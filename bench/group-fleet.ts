@@ -1,6 +1,6 @@
-import { writeCloudConfig } from "../src/sandbox/cloud-config.ts";
-import { type GceSimulator, startGceSimulator } from "../src/sandbox/gce/simulator.ts";
-import { temporaryFolder } from "../src/sandbox/temporary-folder.ts";
+import { writeCloudConfig } from "../sandbox/cloud-config.ts";
+import { type GceSimulator, startGceSimulator } from "../sandbox/gce/simulator.ts";
+import { temporaryFolder } from "../sandbox/temporary-folder.ts";
 import { LATENCY, VM_BYTES } from "./fleet.ts";
 
 const GROUP_SIZE = 25;

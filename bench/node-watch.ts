@@ -2,8 +2,8 @@ import type { V1Node } from "@kubernetes/client-node";
 import { type ObjectView, WatchCache } from "../src/kube/watch-cache.ts";
 import { Annotation, TaintKey } from "../src/kube/well-known.ts";
 import { createRuntime } from "../src/runtime/runtime.ts";
-import { NODES } from "../src/sandbox/kube/admin.ts";
-import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import { NODES } from "../sandbox/kube/admin.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 
 interface Named {
   readonly name: string;

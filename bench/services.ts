@@ -3,8 +3,8 @@ import { loadBalancerName } from "../src/controllers/load-balancers/names.ts";
 import { ServiceAnnotation } from "../src/controllers/load-balancers/annotations.ts";
 import { createServiceCache } from "../src/controllers/load-balancers/services.ts";
 import { createRuntime } from "../src/runtime/runtime.ts";
-import type { Resource } from "../src/sandbox/gce/state/resource.ts";
-import type { Sandbox, SandboxOptions } from "../src/sandbox/sandbox.ts";
+import type { Resource } from "../sandbox/gce/state/resource.ts";
+import type { Sandbox, SandboxOptions } from "../sandbox/sandbox.ts";
 import type { Vm } from "./fleet.ts";
 
 type MemberList = Resource & { instances?: readonly string[] };

@@ -1,10 +1,10 @@
 import { readFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Label } from "../src/kube/well-known.ts";
-import type { Child } from "../src/sandbox/child.ts";
-import { NODES } from "../src/sandbox/kube/admin.ts";
-import { NODE_CONTROLLER_FLAGS, spawnManager } from "../src/sandbox/manager.ts";
-import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import type { Child } from "../sandbox/child.ts";
+import { NODES } from "../sandbox/kube/admin.ts";
+import { NODE_CONTROLLER_FLAGS, spawnManager } from "../sandbox/manager.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import { addVms, register, type Vm } from "./fleet.ts";
 import { isInitialised } from "./node-watch.ts";
 

@@ -6,7 +6,7 @@ import { DEFAULT_FLAGS } from "../src/config/command-line.ts";
 import { CONTROLLER_ALIASES, type ControllerName } from "../src/config/controllers.ts";
 import type { KubeNeed } from "../src/controllers/needs.ts";
 import { kubeNeedsOf } from "../src/manager/permissions.ts";
-import { condaProgram } from "../src/sandbox/programs/conda.ts";
+import { condaProgram } from "../sandbox/programs/conda.ts";
 import { CONTROLLERS, IAM_ROLES } from "./iam-roles.ts";
 
 export const MANIFESTS = join(import.meta.dirname, "../manifests");

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import type { V1Node } from "@kubernetes/client-node";
 import { setTimeout as sleep } from "node:timers/promises";
-import { newResource, type Resource } from "../src/sandbox/gce/state/resource.ts";
-import { NODES } from "../src/sandbox/kube/admin.ts";
-import type { Kubelet } from "../src/sandbox/kube/kubelet.ts";
-import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import { newResource, type Resource } from "../sandbox/gce/state/resource.ts";
+import { NODES } from "../sandbox/kube/admin.ts";
+import type { Kubelet } from "../sandbox/kube/kubelet.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import { persist } from "./machines.ts";
 import { CLUSTER_NAME } from "./replicas.ts";
 

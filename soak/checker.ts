@@ -1,8 +1,8 @@
 import type { V1Node, V1ObjectMeta, V1Service } from "@kubernetes/client-node";
 import { WatchCache } from "../src/kube/watch-cache.ts";
 import { createRuntime } from "../src/runtime/runtime.ts";
-import { NODES } from "../src/sandbox/kube/admin.ts";
-import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import { NODES } from "../sandbox/kube/admin.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Machines } from "./machines.ts";
 import { SERVICES } from "./services.ts";
 

@@ -1,8 +1,8 @@
 import type { V1Node, V1Service } from "@kubernetes/client-node";
-import type { Vm } from "../src/sandbox/gce/simulator.ts";
-import type { Resource } from "../src/sandbox/gce/state/resource.ts";
-import { NODES } from "../src/sandbox/kube/admin.ts";
-import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import type { Vm } from "../sandbox/gce/simulator.ts";
+import type { Resource } from "../sandbox/gce/state/resource.ts";
+import { NODES } from "../sandbox/kube/admin.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Bystanders } from "./bystanders.ts";
 import { type Machines, NODE_TAG } from "./machines.ts";
 import { SERVICES } from "./services.ts";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ComputeFault } from "../src/sandbox/gce/simulator.ts";
-import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import type { ComputeFault } from "../sandbox/gce/simulator.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Dice } from "./dice.ts";
 
 /** Has some of the cloud's calls meet one fault for a while. */

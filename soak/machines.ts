@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Vm } from "../src/sandbox/gce/simulator.ts";
-import { Kubelet } from "../src/sandbox/kube/kubelet.ts";
-import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import type { Vm } from "../sandbox/gce/simulator.ts";
+import { Kubelet } from "../sandbox/kube/kubelet.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Dice } from "./dice.ts";
 
 export const NODE_TAG = "soak";

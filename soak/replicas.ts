@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Child } from "../src/sandbox/child.ts";
-import { spawnManager } from "../src/sandbox/manager.ts";
-import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import type { Child } from "../sandbox/child.ts";
+import { spawnManager } from "../sandbox/manager.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import { persist } from "./machines.ts";
 
 export const CLUSTER_NAME = "blue";

@@ -1,6 +1,6 @@
 import type { V1Service } from "@kubernetes/client-node";
 import { isKubeError } from "../src/kube/errors.ts";
-import type { Sandbox } from "../src/sandbox/sandbox.ts";
+import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Dice } from "./dice.ts";
 import { persist } from "./machines.ts";
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { NEVER_ABORTED, withScope } from "../src/runtime/abort.ts";
-import { type Sandbox, startSandbox } from "../src/sandbox/sandbox.ts";
+import { type Sandbox, startSandbox } from "../sandbox/sandbox.ts";
 import { Bystanders } from "./bystanders.ts";
 import { Checker } from "./checker.ts";
 import { gapsOf } from "./convergence.ts";

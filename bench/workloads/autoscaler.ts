@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { Child } from "../../src/sandbox/child.ts";
-import { freePort } from "../../src/sandbox/free-port.ts";
+import { Child } from "../../sandbox/child.ts";
+import { freePort } from "../../sandbox/free-port.ts";
 import { AutoscalerClient } from "../autoscaler-client.ts";
 import { median, percentile, type Values } from "../figures.ts";
 import { type GroupFleet, withGroups } from "../group-fleet.ts";

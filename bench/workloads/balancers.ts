@@ -1,5 +1,5 @@
-import { NODES } from "../../src/sandbox/kube/admin.ts";
-import { nodeManifest } from "../../src/sandbox/kube/node-manifest.ts";
+import { NODES } from "../../sandbox/kube/admin.ts";
+import { nodeManifest } from "../../sandbox/kube/node-manifest.ts";
 import { addVms, inParallel, inSandbox, quiet, settled } from "../fleet.ts";
 import { createService, poolsHold, whenServed, WITH_NODE_TAGS } from "../services.ts";
 import { startSubject } from "../subject.ts";

@@ -1,5 +1,5 @@
-import { NODES } from "../../src/sandbox/kube/admin.ts";
-import type { Sandbox } from "../../src/sandbox/sandbox.ts";
+import { NODES } from "../../sandbox/kube/admin.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { addVms, inParallel, inSandbox, register, settled, type Vm } from "../fleet.ts";
 import { watchInitialised } from "../node-watch.ts";
 import { startSubject } from "../subject.ts";

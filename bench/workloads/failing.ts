@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Service } from "@kubernetes/client-node";
-import { NODES } from "../../src/sandbox/kube/admin.ts";
-import { nodeManifest } from "../../src/sandbox/kube/node-manifest.ts";
-import type { Sandbox } from "../../src/sandbox/sandbox.ts";
+import { NODES } from "../../sandbox/kube/admin.ts";
+import { nodeManifest } from "../../sandbox/kube/node-manifest.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { addVm, addVms, inParallel, inSandbox, quiet, register, settled } from "../fleet.ts";
 import { type NodeWatch, watchInitialised } from "../node-watch.ts";
 import { createService, whenServed, WITH_NODE_TAGS } from "../services.ts";

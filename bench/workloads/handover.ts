@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Lease } from "@kubernetes/client-node";
-import type { Child } from "../../src/sandbox/child.ts";
-import { spawnManager } from "../../src/sandbox/manager.ts";
+import type { Child } from "../../sandbox/child.ts";
+import { spawnManager } from "../../sandbox/manager.ts";
 import { addVms, inSandbox, register } from "../fleet.ts";
 import { watchInitialised } from "../node-watch.ts";
 import { LEADER_LEASE, startSubject } from "../subject.ts";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Node } from "@kubernetes/client-node";
-import { NODES } from "../../src/sandbox/kube/admin.ts";
-import { Kubelet } from "../../src/sandbox/kube/kubelet.ts";
+import { NODES } from "../../sandbox/kube/admin.ts";
+import { Kubelet } from "../../sandbox/kube/kubelet.ts";
 import { addVm, aliasRangeOf, IMAGES, inSandbox, quiet, type Vm } from "../fleet.ts";
 import { buildFullCluster, rateLimitErrors } from "../full-cluster.ts";
 import { watchDeleted, watchInitialisedAs } from "../node-watch.ts";

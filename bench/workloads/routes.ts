@@ -1,4 +1,4 @@
-import type { Resource } from "../../src/sandbox/gce/state/resource.ts";
+import type { Resource } from "../../sandbox/gce/state/resource.ts";
 import { addVms, inParallel, inSandbox, register } from "../fleet.ts";
 import { watchRouted } from "../node-watch.ts";
 import { POD_NETWORK_FLAGS, startSubject } from "../subject.ts";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Lease } from "@kubernetes/client-node";
-import type { Sandbox } from "../../src/sandbox/sandbox.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { median } from "../figures.ts";
 import { addVms, inSandbox, RENEWAL_PERIOD_MS } from "../fleet.ts";
 import { buildFullCluster, rateLimitErrors } from "../full-cluster.ts";

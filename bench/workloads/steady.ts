@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Kubelet } from "../../src/sandbox/kube/kubelet.ts";
+import type { Kubelet } from "../../sandbox/kube/kubelet.ts";
 import { addVms, IMAGES, inParallel, inSandbox, RENEWAL_PERIOD_MS, settled } from "../fleet.ts";
 import { watchDeleted } from "../node-watch.ts";
 import { startSubject } from "../subject.ts";

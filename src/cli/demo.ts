@@ -6,7 +6,7 @@ export function demoCommand(): Command {
     .description("Run the controller manager on a local API server and a simulated Compute Engine")
     .option("--keep", "stay up afterwards, and print what to export for kubectl and subcommands")
     .action(async ({ keep = false }: { keep?: boolean }) => {
-      const { runDemo } = await import("../sandbox/demo/demo.ts");
+      const { runDemo } = await import("../../sandbox/demo/demo.ts");
       await runDemo({
         keep,
         command: [process.execPath, ...process.argv.slice(1, 2)],

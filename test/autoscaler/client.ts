@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
-import { Child } from "../../src/sandbox/child.ts";
-import { condaProgram } from "../../src/sandbox/programs/conda.ts";
+import { Child } from "../../sandbox/child.ts";
+import { condaProgram } from "../../sandbox/programs/conda.ts";
 
 const grpcurl = await condaProgram("grpcurl", "grpcurl");
 const SERVICE = "clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider";

@@ -1,7 +1,7 @@
 import { get } from "node:https";
 import { expect, onTestFinished, test } from "vitest";
-import { freePort } from "../../src/sandbox/free-port.ts";
-import { createServiceAccount } from "../../src/sandbox/kube/service-account.ts";
+import { freePort } from "../../sandbox/free-port.ts";
+import { createServiceAccount } from "../../sandbox/kube/service-account.ts";
 import { fail } from "../gce/rig.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";

@@ -2,7 +2,7 @@ import { Client, credentials } from "@grpc/grpc-js";
 import protobuf from "protobufjs";
 import { Agent, request } from "undici";
 import { expect, test } from "vitest";
-import { Child } from "../../src/sandbox/child.ts";
+import { Child } from "../../sandbox/child.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";
 import { permissionsOf, SHIPPED_PERMISSIONS } from "../support/shipped.ts";

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { mkdirSync, readdirSync } from "node:fs";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { Child } from "../../src/sandbox/child.ts";
+import { Child } from "../../sandbox/child.ts";
 import { runCli } from "../support/cli.ts";
 import { eventually } from "../support/eventually.ts";
 import { processesNaming } from "../support/processes.ts";

@@ -8,8 +8,8 @@ import { resourceManagerEndpoint } from "../../src/doctor/resource-manager.ts";
 import { createCompute, locateCloud } from "../../src/gce/cloud.ts";
 import { NEVER_ABORTED } from "../../src/runtime/abort.ts";
 import { createRuntime } from "../../src/runtime/runtime.ts";
-import { NODES } from "../../src/sandbox/kube/admin.ts";
-import { createServiceAccount } from "../../src/sandbox/kube/service-account.ts";
+import { NODES } from "../../sandbox/kube/admin.ts";
+import { createServiceAccount } from "../../sandbox/kube/service-account.ts";
 import { useSandbox } from "../support/sandbox.ts";
 import { permissionsOf, SHIPPED_PERMISSIONS } from "../support/shipped.ts";
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { TaintKey } from "../../src/kube/well-known.ts";
-import { NODES } from "../../src/sandbox/kube/admin.ts";
-import { createServiceAccount } from "../../src/sandbox/kube/service-account.ts";
+import { NODES } from "../../sandbox/kube/admin.ts";
+import { createServiceAccount } from "../../sandbox/kube/service-account.ts";
 import { QUICK, scenes } from "../controllers/lifecycle/scenes.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { describe, expect as globalExpect, test } from "vitest";
 import { parse } from "yaml";
-import { startGceSimulator } from "../../src/sandbox/gce/simulator.ts";
+import { startGceSimulator } from "../../sandbox/gce/simulator.ts";
 import { fail } from "../gce/rig.ts";
 import { calling, SCOPES, ZONE } from "../groups/gce/rig.ts";
 import { runCli } from "../support/cli.ts";

@@ -1,5 +1,5 @@
 import { afterAll, expect, test } from "vitest";
-import { startGceSimulator } from "../../src/sandbox/gce/simulator.ts";
+import { startGceSimulator } from "../../sandbox/gce/simulator.ts";
 import { fileWith, KEY } from "../gce/rig.ts";
 import { runCli } from "../support/cli.ts";
 

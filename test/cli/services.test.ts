@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { computeNeedsOf } from "../../src/manager/permissions.ts";
-import { createServiceAccount } from "../../src/sandbox/kube/service-account.ts";
+import { createServiceAccount } from "../../sandbox/kube/service-account.ts";
 import { BALANCING, CLUSTER_ID, INTERNAL, scenes } from "../controllers/load-balancers/scenes.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";

@@ -10,7 +10,7 @@ import { createCompute, locateCloud } from "../../src/gce/cloud.ts";
 import type { CallLimits } from "../../src/gce/transport.ts";
 import { type Clock, systemClock } from "../../src/runtime/clock.ts";
 import { createRuntime } from "../../src/runtime/runtime.ts";
-import { type GceSimulatorOptions, startGceSimulator } from "../../src/sandbox/gce/simulator.ts";
+import { type GceSimulatorOptions, startGceSimulator } from "../../sandbox/gce/simulator.ts";
 import { useScratchFolders } from "../support/scratch.ts";
 
 export const { signal } = new AbortController();

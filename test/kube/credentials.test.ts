@@ -9,8 +9,8 @@ import { loadKubeCredentials } from "../../src/kube/credentials.ts";
 import { NEVER_ABORTED } from "../../src/runtime/abort.ts";
 import { systemClock } from "../../src/runtime/clock.ts";
 import { createRuntime } from "../../src/runtime/runtime.ts";
-import { clientCertificate } from "../../src/sandbox/kube/certificates.ts";
-import { createServiceAccount } from "../../src/sandbox/kube/service-account.ts";
+import { clientCertificate } from "../../sandbox/kube/certificates.ts";
+import { createServiceAccount } from "../../sandbox/kube/service-account.ts";
 import { useSandbox } from "../support/sandbox.ts";
 import { useScratchFolders } from "../support/scratch.ts";
 

@@ -3,7 +3,7 @@ import { KubeClient } from "../../src/kube/client.ts";
 import { loadKubeCredentials } from "../../src/kube/credentials.ts";
 import { WatchCache } from "../../src/kube/watch-cache.ts";
 import { createRuntime } from "../../src/runtime/runtime.ts";
-import { createServiceAccount } from "../../src/sandbox/kube/service-account.ts";
+import { createServiceAccount } from "../../sandbox/kube/service-account.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";
 

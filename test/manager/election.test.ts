@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { TaintKey } from "../../src/kube/well-known.ts";
-import { Child } from "../../src/sandbox/child.ts";
-import { freePort } from "../../src/sandbox/free-port.ts";
-import { NODES } from "../../src/sandbox/kube/admin.ts";
+import { Child } from "../../sandbox/child.ts";
+import { freePort } from "../../sandbox/free-port.ts";
+import { NODES } from "../../sandbox/kube/admin.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";
 

@@ -3,7 +3,7 @@ import { cpSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
-import { startGceSimulator } from "../../src/sandbox/gce/simulator.ts";
+import { startGceSimulator } from "../../sandbox/gce/simulator.ts";
 import { useScratchFolders } from "../support/scratch.ts";
 
 const ROOT = join(import.meta.dirname, "../..");

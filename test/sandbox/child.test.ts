@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { expect, test } from "vitest";
-import { Child } from "../../src/sandbox/child.ts";
+import { Child } from "../../sandbox/child.ts";
 import { processesNaming } from "../support/processes.ts";
 
 const source = (file) => JSON.stringify(new URL(`../../src/sandbox/${file}`, import.meta.url));

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { newResource } from "../../src/sandbox/gce/state/resource.ts";
+import { newResource } from "../../sandbox/gce/state/resource.ts";
 import {
   ADDRESSES,
   FIREWALLS,

@@ -1,5 +1,5 @@
 import { onTestFinished } from "vitest";
-import { type GceSimulatorOptions, startGceSimulator } from "../../src/sandbox/gce/simulator.ts";
+import { type GceSimulatorOptions, startGceSimulator } from "../../sandbox/gce/simulator.ts";
 
 export const ZONE = "zones/us-central1-a";
 export const INSTANCES = `${ZONE}/instances`;

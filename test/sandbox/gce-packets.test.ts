@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import type { Packet, Project } from "../../src/sandbox/gce/simulator.ts";
-import { newResource } from "../../src/sandbox/gce/state/resource.ts";
+import type { Packet, Project } from "../../sandbox/gce/simulator.ts";
+import { newResource } from "../../sandbox/gce/state/resource.ts";
 import { FIREWALLS, firewall, internalRule, REGION, RULES, startBuilder, SUBNET } from "./gce-balancer-fixture.ts";
 
 const IP = "35.3.0.1";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseMask, renderMasked } from "../../src/sandbox/gce/api/field-mask.ts";
+import { parseMask, renderMasked } from "../../sandbox/gce/api/field-mask.ts";
 import { failure, INSTANCES, names, start } from "./gce-fixture.ts";
 
 test("a VM has the API's shape, an id that a number cannot hold, and its own addresses", async () => {

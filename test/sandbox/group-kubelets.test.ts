@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { NODES } from "../../src/sandbox/kube/admin.ts";
+import { NODES } from "../../sandbox/kube/admin.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";
 

@@ -2,7 +2,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { bundle } from "../../scripts/bundle.ts";
-import { kubernetesBin } from "../../src/sandbox/programs/kubernetes.ts";
+import { kubernetesBin } from "../../sandbox/programs/kubernetes.ts";
 
 /**
  * Builds the command for this run alone, so that a test never sees a stale or half-written one,

@@ -1,11 +1,11 @@
 import type { V1PolicyRule } from "@kubernetes/client-node";
 import { Agent, request } from "undici";
 import { afterAll, afterEach } from "vitest";
-import { NODES } from "../../src/sandbox/kube/admin.ts";
-import type { ApiRequest } from "../../src/sandbox/kube/audit.ts";
-import { createServiceAccount } from "../../src/sandbox/kube/service-account.ts";
-import { type ManagerOptions, spawnManager, STARTED_MESSAGE } from "../../src/sandbox/manager.ts";
-import { type SandboxOptions, startSandbox } from "../../src/sandbox/sandbox.ts";
+import { NODES } from "../../sandbox/kube/admin.ts";
+import type { ApiRequest } from "../../sandbox/kube/audit.ts";
+import { createServiceAccount } from "../../sandbox/kube/service-account.ts";
+import { type ManagerOptions, spawnManager, STARTED_MESSAGE } from "../../sandbox/manager.ts";
+import { type SandboxOptions, startSandbox } from "../../sandbox/sandbox.ts";
 import { type CliOptions, runCli } from "./cli.ts";
 import { startProxy } from "./proxy.ts";
 import { installationFor, SHIPPED_PERMISSIONS } from "./shipped.ts";

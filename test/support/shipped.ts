@@ -5,8 +5,8 @@ import type { V1PolicyRule } from "@kubernetes/client-node";
 import { parseAllDocuments } from "yaml";
 import { CONTROLLER_ALIASES } from "../../src/config/controllers.ts";
 import { grouped } from "../../src/runtime/collections.ts";
-import type { Grant } from "../../src/sandbox/kube/service-account.ts";
-import { flagValue } from "../../src/sandbox/manager.ts";
+import type { Grant } from "../../sandbox/kube/service-account.ts";
+import { flagValue } from "../../sandbox/manager.ts";
 
 const LEASE = "cloud-controller-manager";
 

@@ -10,7 +10,7 @@ import { NodeWriter } from "../../../src/kube/node-writer.ts";
 import { createNodeCache } from "../../../src/kube/nodes.ts";
 import { Annotation } from "../../../src/kube/well-known.ts";
 import { createRuntime } from "../../../src/runtime/runtime.ts";
-import { createServiceAccount } from "../../../src/sandbox/kube/service-account.ts";
+import { createServiceAccount } from "../../../sandbox/kube/service-account.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { QUICK, scenes } from "./scenes.ts";

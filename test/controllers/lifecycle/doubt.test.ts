@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { Annotation, Label, TaintKey } from "../../../src/kube/well-known.ts";
-import { NODES } from "../../../src/sandbox/kube/admin.ts";
+import { NODES } from "../../../sandbox/kube/admin.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { QUICK, scenes } from "./scenes.ts";

@@ -1,8 +1,8 @@
 import { expect } from "vitest";
-import type { CloudConfigKeys } from "../../../src/sandbox/cloud-config.ts";
-import type { VmSpec } from "../../../src/sandbox/gce/simulator.ts";
-import { NODES } from "../../../src/sandbox/kube/admin.ts";
-import { nodeManifest } from "../../../src/sandbox/kube/node-manifest.ts";
+import type { CloudConfigKeys } from "../../../sandbox/cloud-config.ts";
+import type { VmSpec } from "../../../sandbox/gce/simulator.ts";
+import { NODES } from "../../../sandbox/kube/admin.ts";
+import { nodeManifest } from "../../../sandbox/kube/node-manifest.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { TestManagerOptions, useSandbox } from "../../support/sandbox.ts";
 import { BALANCING, editingScenes } from "./scenes.ts";

@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import type { ComputeCall } from "../../../src/sandbox/gce/simulator.ts";
+import type { ComputeCall } from "../../../sandbox/gce/simulator.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { useSandbox } from "../../support/sandbox.ts";
 import { editingScenes, INTERNAL } from "./scenes.ts";

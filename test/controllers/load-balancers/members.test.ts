@@ -1,5 +1,5 @@
 import { afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { NODES } from "../../../src/sandbox/kube/admin.ts";
+import { NODES } from "../../../sandbox/kube/admin.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { clusterScenes, KINDS } from "./clusters.ts";

@@ -1,7 +1,7 @@
 import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { newResource } from "../../../src/sandbox/gce/state/resource.ts";
-import { NODES } from "../../../src/sandbox/kube/admin.ts";
-import { nodeManifest } from "../../../src/sandbox/kube/node-manifest.ts";
+import { newResource } from "../../../sandbox/gce/state/resource.ts";
+import { NODES } from "../../../sandbox/kube/admin.ts";
+import { nodeManifest } from "../../../sandbox/kube/node-manifest.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { SHIPPED_PERMISSIONS } from "../../support/shipped.ts";

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { Label } from "../../../src/kube/well-known.ts";
-import { NODES } from "../../../src/sandbox/kube/admin.ts";
+import { NODES } from "../../../sandbox/kube/admin.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { BRANCH, concerns, from, guardedScenes, OFFICE, REFUSED, TIER } from "./guards.ts";

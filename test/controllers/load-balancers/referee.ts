@@ -1,4 +1,4 @@
-import type { AppliedWrite, GceSimulator } from "../../../src/sandbox/gce/simulator.ts";
+import type { AppliedWrite, GceSimulator } from "../../../sandbox/gce/simulator.ts";
 import { BRANCH, type guardedScenes, isPublic, OFFICE, STRANGER } from "./guards.ts";
 
 /** An edit takes this long at most to reach the controller, and its answer to reach Compute. */

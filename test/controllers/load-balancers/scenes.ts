@@ -1,8 +1,8 @@
 import { BlockList, isIPv4 } from "node:net";
 import { afterEach, expect } from "vitest";
 import { loadBalancerName } from "../../../src/controllers/load-balancers/names.ts";
-import type { GceSimulator } from "../../../src/sandbox/gce/simulator.ts";
-import { newResource } from "../../../src/sandbox/gce/state/resource.ts";
+import type { GceSimulator } from "../../../sandbox/gce/simulator.ts";
+import { newResource } from "../../../sandbox/gce/state/resource.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { useSandbox } from "../../support/sandbox.ts";
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { loadBalancerName } from "../../../src/controllers/load-balancers/names.ts";
-import { newResource } from "../../../src/sandbox/gce/state/resource.ts";
+import { newResource } from "../../../sandbox/gce/state/resource.ts";
 // What cloud-provider-gcp built for five Services, against a simulated Compute API.
 import upstream from "../../fixtures/load-balancers.json" with { type: "json" };
 import { eventually } from "../../support/eventually.ts";

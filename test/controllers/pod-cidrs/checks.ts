@@ -1,5 +1,5 @@
 import { expect } from "vitest";
-import { createServiceAccount } from "../../../src/sandbox/kube/service-account.ts";
+import { createServiceAccount } from "../../../sandbox/kube/service-account.ts";
 import type { useSandbox } from "../../support/sandbox.ts";
 import { nodeChecks } from "../node/checks.ts";
 

@@ -1,5 +1,5 @@
 import { afterEach, expect, onTestFinished, test } from "vitest";
-import { NODES } from "../../../src/sandbox/kube/admin.ts";
+import { NODES } from "../../../sandbox/kube/admin.ts";
 import { eventually } from "../../support/eventually.ts";
 import { type TestManagerOptions, useSandbox } from "../../support/sandbox.ts";
 import { pathOf } from "../node/checks.ts";

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
 import { Label } from "../../../src/kube/well-known.ts";
-import { NODES } from "../../../src/sandbox/kube/admin.ts";
+import { NODES } from "../../../sandbox/kube/admin.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { FLAGS, ROUTED, scenes, UNROUTED, WRITES } from "./scenes.ts";

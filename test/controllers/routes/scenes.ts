@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { expect } from "vitest";
-import { newResource } from "../../../src/sandbox/gce/state/resource.ts";
-import { NODES } from "../../../src/sandbox/kube/admin.ts";
-import { nodeManifest } from "../../../src/sandbox/kube/node-manifest.ts";
+import { newResource } from "../../../sandbox/gce/state/resource.ts";
+import { NODES } from "../../../sandbox/kube/admin.ts";
+import { nodeManifest } from "../../../sandbox/kube/node-manifest.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { useSandbox } from "../../support/sandbox.ts";
 

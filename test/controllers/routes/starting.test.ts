@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { inParallel } from "../../../bench/fleet.ts";
-import { NODES } from "../../../src/sandbox/kube/admin.ts";
-import { createServiceAccount } from "../../../src/sandbox/kube/service-account.ts";
+import { NODES } from "../../../sandbox/kube/admin.ts";
+import { createServiceAccount } from "../../../sandbox/kube/service-account.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { FLAGS, ROUTED, scenes, UNROUTED, WRITES } from "./scenes.ts";

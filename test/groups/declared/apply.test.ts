@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { startGceSimulator } from "../../../src/sandbox/gce/simulator.ts";
+import { startGceSimulator } from "../../../sandbox/gce/simulator.ts";
 import { runCli, startBrokenCli } from "../../support/cli.ts";
 import { useScratchFolders } from "../../support/scratch.ts";
 import { permissionsOf } from "../../support/shipped.ts";

@@ -4,8 +4,8 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { afterAll, expect, test } from "vitest";
 import { hclString } from "../../../src/groups/declared/hcl.ts";
-import { startGceSimulator } from "../../../src/sandbox/gce/simulator.ts";
-import { condaProgram } from "../../../src/sandbox/programs/conda.ts";
+import { startGceSimulator } from "../../../sandbox/gce/simulator.ts";
+import { condaProgram } from "../../../sandbox/programs/conda.ts";
 import { runCli } from "../../support/cli.ts";
 import { useScratchFolders } from "../../support/scratch.ts";
 

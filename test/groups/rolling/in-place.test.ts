@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { NODES } from "../../../src/sandbox/kube/admin.ts";
-import { startSpotinstSimulator } from "../../../src/sandbox/spotinst/simulator.ts";
+import { NODES } from "../../../sandbox/kube/admin.ts";
+import { startSpotinstSimulator } from "../../../sandbox/spotinst/simulator.ts";
 import { eventually } from "../../support/eventually.ts";
 import { marksOf, PODS, useRig } from "./rig.ts";
 

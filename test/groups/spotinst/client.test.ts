@@ -1,5 +1,5 @@
 import { describe, test } from "vitest";
-import type { SpotinstFault } from "../../../src/sandbox/spotinst/simulator.ts";
+import type { SpotinstFault } from "../../../sandbox/spotinst/simulator.ts";
 import { useScratchFolders } from "../../support/scratch.ts";
 import { startRig } from "./rig.ts";
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { TestContext } from "vitest";
 import { connectGroups } from "../../../src/groups/connect.ts";
 import { connect } from "../../../src/library/connection.ts";
-import { type Flavour, startSpotinstSimulator } from "../../../src/sandbox/spotinst/simulator.ts";
+import { type Flavour, startSpotinstSimulator } from "../../../sandbox/spotinst/simulator.ts";
 import { runCli } from "../../support/cli.ts";
 
 export const FLAVOURS = ["aws", "gcp"] as const;

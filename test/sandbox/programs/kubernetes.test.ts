@@ -5,7 +5,7 @@ import { mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { kubernetesBin } from "../../../src/sandbox/programs/kubernetes.ts";
+import { kubernetesBin } from "../../../sandbox/programs/kubernetes.ts";
 import { useScratchFolders } from "../../support/scratch.ts";
 
 const PROGRAMS = ["etcd", "kube-apiserver", "kubectl"];

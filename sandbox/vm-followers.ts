@@ -1,4 +1,4 @@
-import { systemClock } from "../runtime/clock.ts";
+import { systemClock } from "../src/runtime/clock.ts";
 import type { GceSimulator, Vm, VmStatus } from "./gce/simulator.ts";
 import type { Kubelet } from "./kube/kubelet.ts";
 

@@ -1,8 +1,8 @@
-import { KubeClient, type KubeRequest } from "../../kube/client.ts";
-import { loadKubeCredentials } from "../../kube/credentials.ts";
-import { isKubeError, type KubeErrorKind } from "../../kube/errors.ts";
-import type { Query } from "../../runtime/http.ts";
-import { createRuntime } from "../../runtime/runtime.ts";
+import { KubeClient, type KubeRequest } from "../../src/kube/client.ts";
+import { loadKubeCredentials } from "../../src/kube/credentials.ts";
+import { isKubeError, type KubeErrorKind } from "../../src/kube/errors.ts";
+import type { Query } from "../../src/runtime/http.ts";
+import { createRuntime } from "../../src/runtime/runtime.ts";
 
 export const NODES = "/api/v1/nodes";
 export const NODE_LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";

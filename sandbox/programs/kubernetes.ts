@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import { messageOf } from "../../runtime/text.ts";
+import { messageOf } from "../../src/runtime/text.ts";
 import { condaBin } from "./conda.ts";
 import { type Archive, envtestArchive, envtestBin } from "./envtest.ts";
 

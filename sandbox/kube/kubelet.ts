@@ -1,5 +1,5 @@
 import type { V1Node } from "@kubernetes/client-node";
-import { backoffMs } from "../../runtime/clock.ts";
+import { backoffMs } from "../../src/runtime/clock.ts";
 import { type Admin, NODES } from "./admin.ts";
 import { KubeletLease } from "./kubelet-lease.ts";
 import { nodeManifest, type NodeOptions, type Readiness, readyCondition } from "./node-manifest.ts";

@@ -1,5 +1,5 @@
 import type { V1Node } from "@kubernetes/client-node";
-import { Label, TaintKey } from "../../kube/well-known.ts";
+import { Label, TaintKey } from "../../src/kube/well-known.ts";
 import { NODES } from "../kube/admin.ts";
 import type { Sandbox } from "../sandbox.ts";
 import type { Stage } from "./stage.ts";

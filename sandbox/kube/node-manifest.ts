@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { V1ContainerImage, V1Node, V1NodeCondition, V1Taint } from "@kubernetes/client-node";
-import { Annotation, TaintKey } from "../../kube/well-known.ts";
+import { Annotation, TaintKey } from "../../src/kube/well-known.ts";
 
 export type Readiness = "True" | "False" | "Unknown";
 

@@ -1,6 +1,6 @@
 import type { V1Pod } from "@kubernetes/client-node";
-import { type ObjectView, WatchCache } from "../../kube/watch-cache.ts";
-import { createRuntime } from "../../runtime/runtime.ts";
+import { type ObjectView, WatchCache } from "../../src/kube/watch-cache.ts";
+import { createRuntime } from "../../src/runtime/runtime.ts";
 import type { Admin } from "./admin.ts";
 
 const RETRY_MS = 500;

@@ -4,7 +4,7 @@ import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { EnvHttpProxyAgent, fetch } from "undici";
-import { messageOf } from "../../runtime/text.ts";
+import { messageOf } from "../../src/runtime/text.ts";
 import { cachedFolder } from "./cache.ts";
 
 export interface Archive {
