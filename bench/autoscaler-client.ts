@@ -4,7 +4,7 @@ import protobuf from "protobufjs";
 
 export const SERVICE = "clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider";
 
-const root = new protobuf.Root().loadSync(join(import.meta.dirname, "../src/autoscaler/externalgrpc.proto"), {
+const root = new protobuf.Root().loadSync(join(import.meta.dirname, "../src/groups/autoscaler/externalgrpc.proto"), {
   keepCase: true,
 });
 const service = root.lookupService(SERVICE).resolveAll() as protobuf.Service;

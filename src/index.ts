@@ -5,6 +5,6 @@ export type * from "./groups/gce/catalog-types.ts";
 export * from "./groups/groups.ts";
 export { SpotinstError } from "./groups/spotinst/error.ts";
 export * from "./instances/instances.ts";
-export { createInstanceGroups, createInstances } from "./library/create.ts";
-export type { ConnectOptions } from "./library/options.ts";
+export { createInstanceGroups, createInstances } from "./instances/create.ts";
+export type { ConnectOptions } from "./instances/options.ts";
 export type { Logger } from "./runtime/runtime.ts";

@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import type { AutoscalerFlags } from "../autoscaler/settings.ts";
+import type { AutoscalerFlags } from "../groups/autoscaler/settings.ts";
 import { ConfigError } from "../config/errors.ts";
 import { quoted } from "../config/messages.ts";
 import { loadSettings } from "../config/settings.ts";
@@ -29,7 +29,7 @@ export function autoscalerCommand(): Command {
     )
     .action(async (flags: AutoscalerFlags & ProviderFlags, command: Command) => {
       const [{ autoscalerSettingsOf }, { createLogger, levelOf }] = await Promise.all([
-        import("../autoscaler/settings.ts"),
+        import("../groups/autoscaler/settings.ts"),
         import("../runtime/log.ts"),
       ]);
       const autoscaler = autoscalerSettingsOf(flags);
@@ -43,7 +43,7 @@ export function autoscalerCommand(): Command {
       }
       const log = await createLogger(levelOf(settings.flags.v));
       for (const warning of warnings) log.warn({}, warning);
-      const { runAutoscaler } = await import("../autoscaler/server.ts");
+      const { runAutoscaler } = await import("../groups/autoscaler/server.ts");
       await runAutoscaler({ settings, autoscaler, providers: groupsOptionsOf(flags) }, log, stopSignal());
     });
 }

@@ -1,6 +1,6 @@
 import { Command, Option } from "commander";
 import { ConfigError } from "../config/errors.ts";
-import { blocked, type Diagnosis, fault, ok, warning } from "../doctor/diagnosis.ts";
+import { blocked, type Diagnosis, fault, ok, warning } from "../inspect/doctor/diagnosis.ts";
 import { GROUP_ROLES, type GroupRole } from "../groups/gce/permissions.ts";
 import { InvalidInputError } from "../instances/instances.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
@@ -53,7 +53,7 @@ async function diagnose(
   if (usable instanceof ConfigError) {
     return [...configuration, ...blocked("metadata", "compute", "iam", "kubernetes", "rbac", "nodes")];
   }
-  const { examine } = await import("../doctor/examine.ts");
+  const { examine } = await import("../inspect/doctor/examine.ts");
   const { settings, log } = usable;
   return [
     ...configuration,

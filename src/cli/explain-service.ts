@@ -1,7 +1,7 @@
 import type { Settings } from "../config/settings.ts";
 import { InvalidInputError } from "../instances/instances.ts";
-import type { Connection } from "../manager/connect.ts";
-import { explainService, type ServiceExplanation, viewLoadBalancers } from "../manager/explain-service.ts";
+import type { Connection } from "../fleet/connect.ts";
+import { explainService, type ServiceExplanation, viewLoadBalancers } from "../inspect/services.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { printable } from "../runtime/text.ts";
 import { print, printJson, table } from "./output.ts";

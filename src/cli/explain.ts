@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import type { Finding } from "../controllers/controller.ts";
 import { InvalidInputError } from "../instances/instances.ts";
-import type { NodeExplanation } from "../manager/explain-nodes.ts";
+import type { NodeExplanation } from "../inspect/nodes.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { printable } from "../runtime/text.ts";
 import { managerFlagsOf, withManagerFlags } from "./cluster-options.ts";
@@ -23,8 +23,8 @@ export function explainCommand(): Command {
         positionals.length === 1 ? /^(?:services?|svc)\/(.*)$/.exec(positionals[0] ?? "")?.[1] : undefined;
       const name = service === undefined ? nodeNameOf(positionals) : undefined;
       const [{ connectReadOnly }, { explainNodes }] = await Promise.all([
-        import("../manager/connect.ts"),
-        import("../manager/explain-nodes.ts"),
+        import("../fleet/connect.ts"),
+        import("../inspect/nodes.ts"),
       ]);
       const connection = await connectReadOnly(settings, log, NEVER_ABORTED);
       if (service !== undefined) {

@@ -80,7 +80,7 @@ export function instancesCommand(): Command {
 }
 
 async function answer(options: Options, ask: (instances: Instances) => Promise<Answer>): Promise<void> {
-  const { createInstances } = await import("../library/create.ts");
+  const { createInstances } = await import("../instances/create.ts");
   const { json, text } = await ask(await createInstances(await connectOptionsOf(options)));
   if (options.output === "json") printJson(json);
   else print(text);

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import type { ConnectOptions } from "../library/options.ts";
+import type { ConnectOptions } from "../instances/options.ts";
 import { integer } from "../config/value-types.ts";
 import { InvalidInputError } from "../instances/instances.ts";
 

@@ -1,5 +1,5 @@
 import type { CamelCase } from "./camel-case.ts";
-import { isLoopbackHost } from "./cidr.ts";
+import { isLoopbackHost } from "../runtime/cidr.ts";
 import { matching, oneOf, parseHttpUrl, text, type ValueType } from "./value-types.ts";
 
 export interface GceKey {

@@ -1,4 +1,4 @@
-import { ADDRESS_BITS, parseCidr, type Cidr, type IpFamily } from "./cidr.ts";
+import { ADDRESS_BITS, parseCidr, type Cidr, type IpFamily } from "../runtime/cidr.ts";
 import type { CommandLine } from "./command-line.ts";
 import type { ControllerName } from "./controllers.ts";
 import { quoted, type Findings } from "./messages.ts";

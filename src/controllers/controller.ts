@@ -1,4 +1,4 @@
-import type { Fleet } from "../instances/fleet.ts";
+import type { Fleet } from "../fleet/fleet.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { EventRecorder } from "../kube/events.ts";
 import type { Changes } from "../runtime/changes.ts";

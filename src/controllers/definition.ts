@@ -1,8 +1,8 @@
 import type { ControllerName, Settings } from "../config/settings.ts";
-import type { Fleet } from "../instances/fleet.ts";
-import type { Vm } from "../instances/vm.ts";
+import type { Fleet } from "../fleet/fleet.ts";
+import type { Vm } from "../fleet/vm.ts";
 import type { KubeClient } from "../kube/client.ts";
-import type { Heartbeats, Kubelet } from "../kube/heartbeats.ts";
+import type { Heartbeats, Kubelet } from "../fleet/heartbeats.ts";
 import type { NodeCache, NodeView } from "../kube/nodes.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Worker } from "../runtime/worker.ts";

@@ -1,9 +1,9 @@
 import type { Cloud } from "../gce/cloud.ts";
 import { isProjectNumber, providerIdOf } from "../gce/names.ts";
-import { claimsOf } from "../instances/fleet.ts";
-import { Inventory } from "../instances/inventory.ts";
-import { Matcher } from "../instances/matcher.ts";
-import { type Ownership, ownershipOf } from "../instances/ownership.ts";
+import { claimsOf } from "../fleet/fleet.ts";
+import { Inventory } from "../fleet/inventory.ts";
+import { Matcher } from "../fleet/matcher.ts";
+import { type Ownership, ownershipOf } from "../fleet/ownership.ts";
 import type { NodeCache, NodeView } from "../kube/nodes.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import type { Expiring } from "../runtime/expiring.ts";

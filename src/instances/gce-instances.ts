@@ -1,5 +1,5 @@
 import { hostname as machineHostname } from "node:os";
-import { canonicalIp } from "../config/cidr.ts";
+import { canonicalIp } from "../runtime/cidr.ts";
 import type { GceConfig } from "../config/gce-config.ts";
 import { type Cloud, locateCloud } from "../gce/cloud.ts";
 import type { Compute } from "../gce/compute.ts";
@@ -9,7 +9,7 @@ import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { Expiring } from "../runtime/expiring.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { escapeRegExp, messageOf } from "../runtime/text.ts";
-import { addressesOf, aliasRangesOf } from "./addresses.ts";
+import { addressesOf, aliasRangesOf } from "../fleet/addresses.ts";
 import {
   AmbiguousInstanceError,
   type BatchLookup,
@@ -21,12 +21,12 @@ import {
   type NodeAddress,
   type NodeIdentity,
 } from "./instances.ts";
-import { Inventory } from "./inventory.ts";
-import type { Match } from "./match.ts";
-import { Matcher } from "./matcher.ts";
+import { Inventory } from "../fleet/inventory.ts";
+import type { Match } from "../fleet/match.ts";
+import { Matcher } from "../fleet/matcher.ts";
 import { addSshKey, sshKeyLine } from "./ssh-keys.ts";
-import { goesBy, readThisVm, readThisVmName, type ThisVm } from "./this-vm.ts";
-import { isStopped, type Vm } from "./vm.ts";
+import { goesBy, readThisVm, readThisVmName, type ThisVm } from "../fleet/this-vm.ts";
+import { isStopped, type Vm } from "../fleet/vm.ts";
 
 const RETRY_METADATA_MS = 10_000;
 

@@ -1,12 +1,12 @@
 import type { Settings } from "../config/settings.ts";
 import type { ControllerDefinition, RequiredCache, StartParts } from "../controllers/definition.ts";
 import type { Cloud } from "../gce/cloud.ts";
-import { Fleet } from "../instances/fleet.ts";
-import { Sweeper } from "../instances/sweeper.ts";
+import { Fleet } from "../fleet/fleet.ts";
+import { Sweeper } from "../fleet/sweeper.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { isKubeError } from "../kube/errors.ts";
 import { EventRecorder } from "../kube/events.ts";
-import { Heartbeats } from "../kube/heartbeats.ts";
+import { Heartbeats } from "../fleet/heartbeats.ts";
 import { createNodeCache } from "../kube/nodes.ts";
 import { serviceAccountClient } from "../kube/service-accounts.ts";
 import { Changes } from "../runtime/changes.ts";

@@ -10,7 +10,7 @@ import { metricsUntil } from "../runtime/metrics.ts";
 import { createRuntime, type Logger, type Runtime } from "../runtime/runtime.ts";
 import { VERSION } from "../runtime/version.ts";
 import { type Readiness, SecurePort } from "../serving/secure-port.ts";
-import { computeOf, kubeClientOf, refuseWrite } from "./connect.ts";
+import { computeOf, kubeClientOf, refuseWrite } from "../fleet/connect.ts";
 import { ControllerSet } from "./controllers.ts";
 import { lead, type Work } from "./leadership.ts";
 

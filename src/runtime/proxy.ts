@@ -1,5 +1,5 @@
 import { domainToASCII } from "node:url";
-import { canonicalIp, isLoopbackHost, parseCidr } from "../config/cidr.ts";
+import { canonicalIp, isLoopbackHost, parseCidr } from "./cidr.ts";
 import type { Environment } from "../config/gce-config.ts";
 
 /** The proxy that the environment names for a server, by the rules of Go and so of client-go. */

@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, vi } from "vitest";
 import { loadGceConfig } from "../../src/config/gce-config.ts";
-import { type ConnectOptions, createInstances } from "../../src/library/create.ts";
+import { type ConnectOptions, createInstances } from "../../src/instances/create.ts";
 import { createCompute, locateCloud } from "../../src/gce/cloud.ts";
 import type { CallLimits } from "../../src/gce/transport.ts";
 import { type Clock, systemClock } from "../../src/runtime/clock.ts";

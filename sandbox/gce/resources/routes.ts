@@ -1,4 +1,4 @@
-import { ipFamily, parseCidr } from "../../../src/config/cidr.ts";
+import { ipFamily, parseCidr } from "../../../src/runtime/cidr.ts";
 import type { ApiRequest, Route } from "../api/route.ts";
 import { invalidField } from "../http/errors.ts";
 import type { Instance } from "../state/instance.ts";

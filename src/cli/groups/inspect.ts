@@ -4,7 +4,7 @@ import { describeCreationError } from "../../groups/creation-errors.ts";
 import type { Group, GroupDump, Member } from "../../groups/groups.ts";
 import type { Step } from "../../groups/rolling/journal.ts";
 import type { KubeClient } from "../../kube/client.ts";
-import { listGroups } from "../../library/list-groups.ts";
+import { listGroups } from "../../groups/list-groups.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import { grouped } from "../../runtime/collections.ts";
 import { messageOf, printable } from "../../runtime/text.ts";

@@ -65,7 +65,7 @@ export function groupsOptionsOf({ provider, spotinstFlavour, timeout = "10m" }: 
 
 export async function openSession(flags: GroupsFlags): Promise<Session> {
   const [{ connect }, { connectGroups }] = await Promise.all([
-    import("../../library/connection.ts"),
+    import("../../instances/connection.ts"),
     import("../../groups/connect.ts"),
   ]);
   const base = await connect(await connectOptionsOf(flags));

@@ -1,8 +1,8 @@
 import type { VmRef } from "../../gce/names.ts";
-import { isStopped } from "../../instances/vm.ts";
-import type { Lookup, Reading } from "../../instances/zone-reader.ts";
+import { isStopped } from "../../fleet/vm.ts";
+import type { Lookup, Reading } from "../../fleet/zone-reader.ts";
 import { nodeSubject } from "../../kube/events.ts";
-import type { Heartbeats } from "../../kube/heartbeats.ts";
+import type { Heartbeats } from "../../fleet/heartbeats.ts";
 import { NodeWriter } from "../../kube/node-writer.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { repeat } from "../../runtime/clock.ts";

@@ -1,5 +1,5 @@
 import { nodeSubject } from "../../kube/events.ts";
-import type { Heartbeats } from "../../kube/heartbeats.ts";
+import type { Heartbeats } from "../../fleet/heartbeats.ts";
 import type { NodeWriter } from "../../kube/node-writer.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { withDeadline } from "../../runtime/abort.ts";

@@ -1,6 +1,6 @@
-import type { Ownership } from "../../instances/ownership.ts";
-import type { Reading } from "../../instances/zone-reader.ts";
-import type { Kubelet } from "../../kube/heartbeats.ts";
+import type { Ownership } from "../../fleet/ownership.ts";
+import type { Reading } from "../../fleet/zone-reader.ts";
+import type { Kubelet } from "../../fleet/heartbeats.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { TaintKey } from "../../kube/well-known.ts";
 import { formatDuration } from "../../config/duration.ts";

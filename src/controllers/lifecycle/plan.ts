@@ -1,7 +1,7 @@
-import { hasKubeletRunOn, isSuccessor } from "../../instances/signs-of-life.ts";
-import { isStopped } from "../../instances/vm.ts";
-import type { Reading } from "../../instances/zone-reader.ts";
-import { isUnheard, type Kubelet } from "../../kube/heartbeats.ts";
+import { hasKubeletRunOn, isSuccessor } from "../../fleet/signs-of-life.ts";
+import { isStopped } from "../../fleet/vm.ts";
+import type { Reading } from "../../fleet/zone-reader.ts";
+import { isUnheard, type Kubelet } from "../../fleet/heartbeats.ts";
 import { hasTaint, type NodeView, type Taint } from "../../kube/nodes.ts";
 import { Annotation, TaintKey } from "../../kube/well-known.ts";
 

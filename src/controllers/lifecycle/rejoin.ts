@@ -1,5 +1,5 @@
 import { providerIdOf, type VmRef } from "../../gce/names.ts";
-import type { Vm } from "../../instances/vm.ts";
+import type { Vm } from "../../fleet/vm.ts";
 import { nodeSubject } from "../../kube/events.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";

@@ -1,7 +1,7 @@
 import { isResourceName } from "../../gce/names.ts";
-import { claimsOf, type Fleet } from "../../instances/fleet.ts";
-import { parseNodeName } from "../../instances/match.ts";
-import type { Kubelet } from "../../kube/heartbeats.ts";
+import { claimsOf, type Fleet } from "../../fleet/fleet.ts";
+import { parseNodeName } from "../../fleet/match.ts";
+import type { Kubelet } from "../../fleet/heartbeats.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import type { Proof } from "./deleter.ts";
 import { describeEvidence } from "./plan.ts";

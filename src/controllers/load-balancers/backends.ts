@@ -1,7 +1,7 @@
 import { lastSegment, regionOf } from "../../gce/names.ts";
-import type { Fleet } from "../../instances/fleet.ts";
-import { parseNodeName } from "../../instances/match.ts";
-import type { Vm } from "../../instances/vm.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
+import { parseNodeName } from "../../fleet/match.ts";
+import type { Vm } from "../../fleet/vm.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Label, TaintKey } from "../../kube/well-known.ts";
 import { counted } from "../../runtime/collections.ts";

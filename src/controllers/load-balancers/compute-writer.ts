@@ -1,6 +1,6 @@
 import { type ComputeError, isComputeError } from "../../gce/errors.ts";
 import { lastSegment, parseResourcePath } from "../../gce/names.ts";
-import type { Fleet } from "../../instances/fleet.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
 import { Semaphore } from "../../runtime/wait-line.ts";

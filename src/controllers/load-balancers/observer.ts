@@ -1,5 +1,5 @@
 import { lastSegment, parseResourcePath } from "../../gce/names.ts";
-import type { Fleet } from "../../instances/fleet.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import type { Changes } from "../../runtime/changes.ts";

@@ -1,4 +1,4 @@
-import { canonicalIp, ipFamily, parseCidr } from "../../config/cidr.ts";
+import { canonicalIp, ipFamily, parseCidr } from "../../runtime/cidr.ts";
 import { quoted } from "../../config/messages.ts";
 import { isResourceName } from "../../gce/names.ts";
 import { type AnnotationKey, normalized, ServiceAnnotation } from "./annotations.ts";

@@ -1,4 +1,4 @@
-import { contains, parseRange } from "../../config/ip-range.ts";
+import { contains, parseRange } from "../../runtime/ip-range.ts";
 import type { Cloud } from "../../gce/cloud.ts";
 import { isComputeError } from "../../gce/errors.ts";
 import { lastSegment, pathOfUrl, projectPath } from "../../gce/names.ts";

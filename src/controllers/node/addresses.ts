@@ -1,6 +1,6 @@
-import { canonicalIp } from "../../config/cidr.ts";
-import { addressesOf, parseNodeIps } from "../../instances/addresses.ts";
-import type { Vm } from "../../instances/vm.ts";
+import { canonicalIp } from "../../runtime/cidr.ts";
+import { addressesOf, parseNodeIps } from "../../fleet/addresses.ts";
+import type { Vm } from "../../fleet/vm.ts";
 import type { NodeStatusAddress, NodeView } from "../../kube/nodes.ts";
 import { Annotation } from "../../kube/well-known.ts";
 import { invalidNodeIp, noAddresses, nodeIpMismatch, type Refusal } from "./refusals.ts";

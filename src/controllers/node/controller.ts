@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
 import { providerIdOf } from "../../gce/names.ts";
-import { claimsOf } from "../../instances/fleet.ts";
-import { chooseVm } from "../../instances/match.ts";
-import type { Found } from "../../instances/zone-reader.ts";
+import { claimsOf } from "../../fleet/fleet.ts";
+import { chooseVm } from "../../fleet/match.ts";
+import type { Found } from "../../fleet/zone-reader.ts";
 import { nodeSubject } from "../../kube/events.ts";
-import type { Heartbeats } from "../../kube/heartbeats.ts";
+import type { Heartbeats } from "../../fleet/heartbeats.ts";
 import { NodeWriter, type WriteResult } from "../../kube/node-writer.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Annotation, Label, TaintKey } from "../../kube/well-known.ts";

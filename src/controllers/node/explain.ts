@@ -1,4 +1,4 @@
-import type { Kubelet } from "../../kube/heartbeats.ts";
+import type { Kubelet } from "../../fleet/heartbeats.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { TaintKey } from "../../kube/well-known.ts";
 import type { Finding } from "../controller.ts";

@@ -1,5 +1,5 @@
 import type { Settings } from "../../config/settings.ts";
-import { aliasPolicyOf, podCidrsOfVm } from "../../instances/alias-ranges.ts";
+import { aliasPolicyOf, podCidrsOfVm } from "../../fleet/alias-ranges.ts";
 import type { ControllerDefinition } from "../definition.ts";
 import { EVENTS, PATCH_NODE_STATUS, PATCH_NODES } from "../needs.ts";
 import { NodeController } from "./controller.ts";

@@ -1,7 +1,7 @@
-import { parseNodeIps } from "../../instances/addresses.ts";
-import { claimsOf, type Fleet } from "../../instances/fleet.ts";
-import { parseNodeName } from "../../instances/match.ts";
-import type { Found } from "../../instances/zone-reader.ts";
+import { parseNodeIps } from "../../fleet/addresses.ts";
+import { claimsOf, type Fleet } from "../../fleet/fleet.ts";
+import { parseNodeName } from "../../fleet/match.ts";
+import type { Found } from "../../fleet/zone-reader.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Annotation, TaintKey } from "../../kube/well-known.ts";
 import { invalidNodeIp, invalidProviderId, otherProject, type Refusal, unmatched, vmNotFound } from "./refusals.ts";

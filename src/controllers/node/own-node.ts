@@ -1,9 +1,9 @@
 import type { Cloud } from "../../gce/cloud.ts";
 import { parseProviderId, regionOf } from "../../gce/names.ts";
-import { claimsOf } from "../../instances/fleet.ts";
-import { chooseVm, parseNodeName } from "../../instances/match.ts";
-import { goesBy, readThisVm, type ThisVm } from "../../instances/this-vm.ts";
-import type { Found } from "../../instances/zone-reader.ts";
+import { claimsOf } from "../../fleet/fleet.ts";
+import { chooseVm, parseNodeName } from "../../fleet/match.ts";
+import { goesBy, readThisVm, type ThisVm } from "../../fleet/this-vm.ts";
+import type { Found } from "../../fleet/zone-reader.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import { Expiring } from "../../runtime/expiring.ts";

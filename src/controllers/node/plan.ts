@@ -1,10 +1,10 @@
 import type { PodNetwork } from "../../config/pod-network.ts";
 import { providerIdOf } from "../../gce/names.ts";
-import { labelsOfVm } from "../../instances/labels.ts";
-import { hasKubeletRunOn, isSuccessor } from "../../instances/signs-of-life.ts";
-import { isUnbooted, type Vm } from "../../instances/vm.ts";
+import { labelsOfVm } from "../../fleet/labels.ts";
+import { hasKubeletRunOn, isSuccessor } from "../../fleet/signs-of-life.ts";
+import { isUnbooted, type Vm } from "../../fleet/vm.ts";
 import type { EventText } from "../../kube/events.ts";
-import type { Kubelet } from "../../kube/heartbeats.ts";
+import type { Kubelet } from "../../fleet/heartbeats.ts";
 import type { NodePatch } from "../../kube/node-writer.ts";
 import { hasTaint, type NodeStatusAddress, type NodeView, type Taint, withoutTaint } from "../../kube/nodes.ts";
 import { Annotation, Label, type LabelKey, TaintKey } from "../../kube/well-known.ts";

@@ -1,7 +1,7 @@
 import { providerIdOf, type VmRef } from "../../gce/names.ts";
-import { ipsOf } from "../../instances/addresses.ts";
-import type { Match, NodeClaims } from "../../instances/match.ts";
-import type { Vm } from "../../instances/vm.ts";
+import { ipsOf } from "../../fleet/addresses.ts";
+import type { Match, NodeClaims } from "../../fleet/match.ts";
+import type { Vm } from "../../fleet/vm.ts";
 import { Annotation, Label } from "../../kube/well-known.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { excerpt, messageOf } from "../../runtime/text.ts";

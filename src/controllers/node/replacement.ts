@@ -1,7 +1,7 @@
-import { parseCidr } from "../../config/cidr.ts";
+import { parseCidr } from "../../runtime/cidr.ts";
 import type { PodNetwork } from "../../config/pod-network.ts";
-import { aliasRangesOf, isAliased } from "../../instances/addresses.ts";
-import type { Vm } from "../../instances/vm.ts";
+import { aliasRangesOf, isAliased } from "../../fleet/addresses.ts";
+import type { Vm } from "../../fleet/vm.ts";
 import { NEW_POD_CIDR_ADVICE } from "../../kube/advice.ts";
 import type { EventText } from "../../kube/events.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";

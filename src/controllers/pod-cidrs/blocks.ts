@@ -1,5 +1,5 @@
-import type { Cidr } from "../../config/cidr.ts";
-import { formatRange, type IpRange, overlaps, rangeOf, sizeOf } from "../../config/ip-range.ts";
+import type { Cidr } from "../../runtime/cidr.ts";
+import { formatRange, type IpRange, overlaps, rangeOf, sizeOf } from "../../runtime/ip-range.ts";
 
 /** One cluster CIDR cut into blocks, with who holds each. A range holds every block that it touches. */
 export class Blocks {

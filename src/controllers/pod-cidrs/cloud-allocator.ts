@@ -1,5 +1,5 @@
 import { providerIdOf, type VmRef } from "../../gce/names.ts";
-import { isAliased } from "../../instances/addresses.ts";
+import { isAliased } from "../../fleet/addresses.ts";
 import { nodeSubject } from "../../kube/events.ts";
 import { networkConditionFor } from "../../kube/network-condition.ts";
 import { NodeWriter } from "../../kube/node-writer.ts";
@@ -8,7 +8,7 @@ import { Annotation, TaintKey } from "../../kube/well-known.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { Progress, Worker } from "../../runtime/worker.ts";
 import type { ControllerParts } from "../controller.ts";
-import { type AliasPolicy, podCidrsOfVm } from "../../instances/alias-ranges.ts";
+import { type AliasPolicy, podCidrsOfVm } from "../../fleet/alias-ranges.ts";
 import { assignPodCidrs, REMIND_MS } from "./assign.ts";
 import { Twins } from "./twins.ts";
 

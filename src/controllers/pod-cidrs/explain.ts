@@ -1,8 +1,8 @@
-import type { Ownership } from "../../instances/ownership.ts";
-import type { Vm } from "../../instances/vm.ts";
+import type { Ownership } from "../../fleet/ownership.ts";
+import type { Vm } from "../../fleet/vm.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import type { Finding } from "../controller.ts";
-import { type AliasPolicy, podCidrsOfVm } from "../../instances/alias-ranges.ts";
+import { type AliasPolicy, podCidrsOfVm } from "../../fleet/alias-ranges.ts";
 import type { PodCidrPool } from "./pool.ts";
 import type { Twins } from "./twins.ts";
 

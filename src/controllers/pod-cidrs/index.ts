@@ -1,4 +1,4 @@
-import { aliasPolicyOf } from "../../instances/alias-ranges.ts";
+import { aliasPolicyOf } from "../../fleet/alias-ranges.ts";
 import type { ControllerDefinition } from "../definition.ts";
 import { EVENTS, PATCH_NODE_STATUS, PATCH_NODES } from "../needs.ts";
 import { CloudAllocator } from "./cloud-allocator.ts";

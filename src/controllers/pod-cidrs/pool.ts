@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { type IpRange, overlaps, parseRange, rangeOf } from "../../config/ip-range.ts";
+import { type IpRange, overlaps, parseRange, rangeOf } from "../../runtime/ip-range.ts";
 import type { PodNetwork } from "../../config/pod-network.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { Blocks } from "./blocks.ts";

@@ -1,7 +1,7 @@
 import { ComputeError } from "../../gce/errors.ts";
 import { projectPath } from "../../gce/names.ts";
-import type { Fleet } from "../../instances/fleet.ts";
-import { isStopped, parseVm, type Vm, VM_FIELDS } from "../../instances/vm.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
+import { isStopped, parseVm, type Vm, VM_FIELDS } from "../../fleet/vm.ts";
 import { Batcher } from "../../runtime/batcher.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { grouped } from "../../runtime/collections.ts";

@@ -1,4 +1,4 @@
-import { rangeOf } from "../../config/ip-range.ts";
+import { rangeOf } from "../../runtime/ip-range.ts";
 import type { Settings } from "../../config/settings.ts";
 import type { ControllerDefinition } from "../definition.ts";
 import { EVENTS, PATCH_NODE_STATUS, permissionsIn } from "../needs.ts";

@@ -1,4 +1,4 @@
-import type { IpFamily } from "../../config/cidr.ts";
+import type { IpFamily } from "../../runtime/cidr.ts";
 
 /** These names are upstream's and are stored in users' projects, so they may never change. */
 export const ROUTE_DESCRIPTION = "k8s-node-route";

@@ -1,8 +1,8 @@
-import { canonicalIp, type IpFamily } from "../../config/cidr.ts";
+import { canonicalIp, type IpFamily } from "../../runtime/cidr.ts";
 import { mayBeSameProject, parseResourcePath, providerIdOf, type VmRef } from "../../gce/names.ts";
 import type { Network } from "../../gce/network.ts";
-import type { Nic } from "../../instances/vm.ts";
-import type { Reading } from "../../instances/zone-reader.ts";
+import type { Nic } from "../../fleet/vm.ts";
+import type { Reading } from "../../fleet/zone-reader.ts";
 
 /** A VM by name, or an address in its canonical form. */
 export type NextHop = VmRef | { readonly ip: string };

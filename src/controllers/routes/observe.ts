@@ -1,7 +1,7 @@
-import { type IpRange, parseRange } from "../../config/ip-range.ts";
+import { type IpRange, parseRange } from "../../runtime/ip-range.ts";
 import type { VmRef } from "../../gce/names.ts";
 import type { Network } from "../../gce/network.ts";
-import type { Fleet } from "../../instances/fleet.ts";
+import type { Fleet } from "../../fleet/fleet.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { TaintKey } from "../../kube/well-known.ts";
 import { attachmentOf } from "./next-hop.ts";

@@ -1,4 +1,4 @@
-import { type IpRange, overlaps } from "../../config/ip-range.ts";
+import { type IpRange, overlaps } from "../../runtime/ip-range.ts";
 import { grouped } from "../../runtime/collections.ts";
 
 /** Ranges of one size overlap only when equal, which spares a mass replacement from comparing all pairs. */

@@ -1,4 +1,4 @@
-import { type IpRange, overlaps } from "../../config/ip-range.ts";
+import { type IpRange, overlaps } from "../../runtime/ip-range.ts";
 import type { VmRef } from "../../gce/names.ts";
 import { NEW_POD_CIDR_ADVICE } from "../../kube/advice.ts";
 import { grouped } from "../../runtime/collections.ts";

@@ -1,6 +1,6 @@
 import type { protos } from "@google-cloud/compute";
-import { canonicalIp } from "../../config/cidr.ts";
-import { parseRange } from "../../config/ip-range.ts";
+import { canonicalIp } from "../../runtime/cidr.ts";
+import { parseRange } from "../../runtime/ip-range.ts";
 import type { Cloud } from "../../gce/cloud.ts";
 import { ComputeError, isComputeError } from "../../gce/errors.ts";
 import { lastSegment, parseResourcePath, projectPath, vmPath } from "../../gce/names.ts";

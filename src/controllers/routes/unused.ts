@@ -1,4 +1,4 @@
-import { contains } from "../../config/ip-range.ts";
+import { contains } from "../../runtime/ip-range.ts";
 import { grouped } from "../../runtime/collections.ts";
 import { compactUid, isFamilyRouteName, uidInRouteName } from "./names.ts";
 import { describeHop, leadsTo } from "./next-hop.ts";

@@ -2,7 +2,7 @@ import type { protos } from "@google-cloud/compute";
 import type { Cloud } from "../../gce/cloud.ts";
 import { isResourceName, lastSegment, parseResourcePath, pathOfUrl, projectPath } from "../../gce/names.ts";
 import { type CallOptions, InvalidInputError } from "../../instances/instances.ts";
-import { provisioningModelOf } from "../../instances/vm.ts";
+import { provisioningModelOf } from "../../fleet/vm.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { Expiring } from "../../runtime/expiring.ts";

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { misspeltKeysIn, ServiceAnnotation } from "../../../src/controllers/load-balancers/annotations.ts";
 import { closingSteps } from "../../../src/controllers/load-balancers/plan/closing.ts";
-import { contains, parseRange } from "../../../src/config/ip-range.ts";
+import { contains, parseRange } from "../../../src/runtime/ip-range.ts";
 
 const { type, oldType, sourceRanges, globalAccess, internalSubnet } = ServiceAnnotation;
 

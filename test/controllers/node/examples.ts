@@ -1,4 +1,4 @@
-import type { Nic, Vm } from "../../../src/instances/vm.ts";
+import type { Nic, Vm } from "../../../src/fleet/vm.ts";
 import { type NodeView, projectNode } from "../../../src/kube/nodes.ts";
 
 export const aNic = (changes: Partial<Nic> = {}): Nic => ({

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
-import { parseCidr } from "../../../src/config/cidr.ts";
+import { parseCidr } from "../../../src/runtime/cidr.ts";
 import { RangeAllocator } from "../../../src/controllers/pod-cidrs/range-allocator.ts";
-import { Fleet } from "../../../src/instances/fleet.ts";
+import { Fleet } from "../../../src/fleet/fleet.ts";
 import { KubeError } from "../../../src/kube/errors.ts";
 import { createNodeCache } from "../../../src/kube/nodes.ts";
 import { abortable } from "../../../src/runtime/abort.ts";

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from "vitest";
-import { parseRange } from "../../../src/config/ip-range.ts";
+import { parseRange } from "../../../src/runtime/ip-range.ts";
 import { RouteController } from "../../../src/controllers/routes/controller.ts";
-import { Fleet } from "../../../src/instances/fleet.ts";
+import { Fleet } from "../../../src/fleet/fleet.ts";
 import { KubeError } from "../../../src/kube/errors.ts";
 import { EventRecorder } from "../../../src/kube/events.ts";
 import { createNodeCache } from "../../../src/kube/nodes.ts";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { contains, overlaps, parseRange } from "../../../src/config/ip-range.ts";
+import { contains, overlaps, parseRange } from "../../../src/runtime/ip-range.ts";
 import type { Attachment } from "../../../src/controllers/routes/next-hop.ts";
 import { planRoutes, type Route, type RoutedNode } from "../../../src/controllers/routes/plan.ts";
 import { type Evidence, type HopState, identityOf, NO_EVIDENCE } from "../../../src/controllers/routes/unused.ts";

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { TestContext } from "vitest";
 import { connectGroups } from "../../../src/groups/connect.ts";
-import { connect } from "../../../src/library/connection.ts";
+import { connect } from "../../../src/instances/connection.ts";
 import { type Flavour, startSpotinstSimulator } from "../../../sandbox/spotinst/simulator.ts";
 import { runCli } from "../../support/cli.ts";
 

@@ -1,4 +1,4 @@
-import { contains, formatRange, parseRange } from "../../../../src/config/ip-range.ts";
+import { contains, formatRange, parseRange } from "../../../../src/runtime/ip-range.ts";
 import type { ApiRequest, GetRoute, ListRoute, Route } from "../../api/route.ts";
 import { invalidField } from "../../http/errors.ts";
 import type { ForwardingRule } from "../../state/forwarding-rule.ts";

@@ -1,4 +1,4 @@
-import { parseRange } from "../../../config/ip-range.ts";
+import { parseRange } from "../../../runtime/ip-range.ts";
 import { type Firewall, portBounds } from "../resources.ts";
 import type { ServiceWishes } from "../services.ts";
 import { EVERYONE, MAX_SOURCE_RANGES, portRuns, type Sources } from "../spec.ts";

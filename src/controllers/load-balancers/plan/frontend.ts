@@ -1,4 +1,4 @@
-import { contains, parseRange } from "../../../config/ip-range.ts";
+import { contains, parseRange } from "../../../runtime/ip-range.ts";
 import { lastSegment, pathOfUrl } from "../../../gce/names.ts";
 import { ServiceAnnotation } from "../annotations.ts";
 import { type Address, type ForwardingRule, sameLink, schemeOf } from "../resources.ts";

@@ -1,0 +1,46 @@
+import type { InstanceTemplate } from "../../gce/catalog-types.ts";
+import { InvalidInputError } from "../../../instances/instances.ts";
+import type { Taint } from "../../../kube/nodes.ts";
+import { itemsOf, pairsOf, type Variables } from "./variables.ts";
+
+const NAME = /^[a-z\d]([-\w.]{0,61}[a-z\d])?$/i;
+const PREFIX = /^[a-z\d]([-a-z\d.]{0,251}[a-z\d])?\//;
+const TAINT = /^([^=:]+)(?:=([^=:]*))?:\s*(NoSchedule|PreferNoSchedule|NoExecute)$/;
+
+/** The form of a label's key, a taint's key and a resource's name. */
+export function isQualifiedName(text: string): boolean {
+  return NAME.test(text.replace(PREFIX, ""));
+}
+
+export function declaredLabels(template: InstanceTemplate, variables: Variables): Map<string, string> {
+  const items = itemsOf(variables.get("node_labels") ?? variables.fromKubeEnv("NODE_LABELS"));
+  return new Map(
+    items.map((item, index) => {
+      const [[key, value] = ["", ""]] = pairsOf(item);
+      if (isValid(key, value)) return [key, value];
+      throw badItem(template, `label ${index + 1}`, "KEY=VALUE");
+    }),
+  );
+}
+
+/** A taint that was dropped would have the autoscaler add Nodes that its Pods cannot use, so a bad one fails. */
+export function declaredTaints(template: InstanceTemplate, variables: Variables): Taint[] {
+  const items = itemsOf(variables.get("node_taints") ?? variables.fromKubeEnv("NODE_TAINTS"));
+  const taints = items.map((item, index): [string, Taint] => {
+    const [, key = "", value, effect] = TAINT.exec(item)?.map((part: string | undefined) => part?.trim()) ?? [];
+    if (effect && isValid(key, value)) return [`${key}:${effect}`, { key, value, effect }];
+    throw badItem(template, `taint ${index + 1}`, "KEY[=VALUE]:NoSchedule, :PreferNoSchedule or :NoExecute");
+  });
+  return [...new Map(taints).values()];
+}
+
+function isValid(key: string, value = ""): boolean {
+  return isQualifiedName(key) && (value === "" || NAME.test(value));
+}
+
+/** By position alone: a stray quote in kube-env folds the next lines, secrets too, into the item. */
+function badItem({ name }: InstanceTemplate, item: string, form: string): Error {
+  return new InvalidInputError(
+    `template ${name}: ${item} is not valid. Write ${form}, with a key and value that Kubernetes allows in a label.`,
+  );
+}

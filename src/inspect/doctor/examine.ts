@@ -1,0 +1,80 @@
+import type { Environment } from "../../config/gce-config.ts";
+import type { Settings } from "../../config/settings.ts";
+import type { Cloud } from "../../gce/cloud.ts";
+import { Compute } from "../../gce/compute.ts";
+import { createTokenSource } from "../../gce/tokens.ts";
+import { ComputeTransport } from "../../gce/transport.ts";
+import type { GroupRole } from "../../groups/gce/permissions.ts";
+import { refuseWrite } from "../../fleet/connect.ts";
+import { computeNeedsOf, kubeNeedsOf } from "../../manager/permissions.ts";
+import { createRuntime, type Logger, type Runtime } from "../../runtime/runtime.ts";
+import { checkCompute, checkMetadata, checkToken } from "./cloud.ts";
+import { blocked, type Diagnosis, type Outcome } from "./diagnosis.ts";
+import { checkIam, needsOfRole } from "./iam.ts";
+import { type Caller, checkKubernetes } from "./kubernetes.ts";
+import { checkOrphans } from "./load-balancers.ts";
+import { checkNetwork } from "./network.ts";
+import { checkNodes, nodesUnchecked } from "./nodes.ts";
+import { checkRbac } from "./rbac.ts";
+import { resourceManagerEndpoint } from "./resource-manager.ts";
+
+export interface Examination {
+  readonly settings: Settings;
+  /** False when gce.conf has faults, so that no token is sent on a guess. */
+  readonly cloudConfigured: boolean;
+  /** Whose RBAC to check in place of the caller's. */
+  readonly as: string | undefined;
+  /** A role to check beside the controllers' permissions. */
+  readonly groupRole: GroupRole | undefined;
+  readonly env: Environment;
+  readonly log: Logger;
+}
+
+/** Runs every check whose prerequisites hold, with clients that refuse to write. */
+export async function examine(examination: Examination, signal: AbortSignal): Promise<Diagnosis[]> {
+  const runtime = createRuntime({ log: examination.log, guardWrite: refuseWrite });
+  const [google, cluster] = await Promise.all([
+    examineCloud(examination, runtime, signal),
+    examineCluster(examination, runtime, signal),
+  ]);
+  const connection = google.value && cluster.value && { cloud: google.value, client: cluster.value.client, runtime };
+  const nodes = connection
+    ? await checkNodes(examination.settings, connection, signal)
+    : nodesUnchecked(examination.settings);
+  const orphans = await checkOrphans(examination.settings, connection, signal);
+  return [...google.diagnoses, ...cluster.diagnoses, ...nodes, ...orphans];
+}
+
+async function examineCloud(
+  { settings: { flags, gce, controllers }, cloudConfigured, groupRole, env }: Examination,
+  runtime: Runtime,
+  signal: AbortSignal,
+): Promise<Outcome<Cloud>> {
+  const needs = [...computeNeedsOf(controllers), ...(groupRole ? needsOfRole(groupRole) : [])];
+  const needsNetwork = needs.some(({ project }) => project === "network");
+  const dependents = needsNetwork ? blocked("network", "iam") : blocked("iam");
+  if (!cloudConfigured) return { diagnoses: [...blocked("metadata", "compute"), ...dependents] };
+  const tokens = createTokenSource(gce, runtime);
+  const limits = { qps: flags.gceApiQps, burst: flags.gceApiBurst, timeoutMs: flags.gceApiTimeoutMs };
+  const transportTo = (url: string): ComputeTransport => new ComputeTransport(url, tokens, limits, runtime);
+
+  const endpoint = resourceManagerEndpoint(gce.apiEndpoint, env);
+  const [metadata, token] = await Promise.all([checkMetadata(gce, needsNetwork, signal), checkToken(tokens, signal)]);
+  const compute = new Compute(transportTo(gce.apiEndpoint), runtime.clock);
+  const { diagnoses, value: cloud }: Outcome<Cloud> =
+    token.status === "ok" ? await checkCompute(gce, compute, runtime, signal) : { diagnoses: [] };
+  const resourceManager = endpoint.value === undefined ? undefined : transportTo(endpoint.value);
+  const network = cloud && needsNetwork ? [await checkNetwork(cloud, signal)] : [];
+  const rest = cloud ? [...network, ...(await checkIam(needs, cloud, resourceManager, signal))] : dependents;
+  return { diagnoses: [...endpoint.diagnoses, metadata, token, ...diagnoses, ...rest], value: cloud };
+}
+
+async function examineCluster(
+  { settings, as }: Examination,
+  runtime: Runtime,
+  signal: AbortSignal,
+): Promise<Outcome<Caller>> {
+  const { diagnoses, value: caller } = await checkKubernetes(settings.flags, runtime, signal);
+  const rbac = caller ? await checkRbac(kubeNeedsOf(settings), caller, as, signal) : blocked("rbac");
+  return { diagnoses: [...diagnoses, ...rbac], value: caller };
+}
