@@ -10,7 +10,7 @@ COPY tsconfig.json ./
 COPY scripts scripts
 COPY src src
 # /cloud-controller-manager and /go-runner are the commands that upstream's manifests name.
-RUN node --import tsx scripts/build.ts \
+RUN node --import tsx scripts/build.ts --without-demo \
   && mkdir -p /image/opt /image/usr/local/bin \
   && mv dist /image/opt/gce-ccm \
   && ln -s /opt/gce-ccm/main.js /image/usr/local/bin/gce-ccm \

@@ -1,4 +1,4 @@
 import { join } from "node:path";
-import { bundle } from "./bundle.ts";
+import { bundle, withoutDemo } from "./bundle.ts";
 
-await bundle(join(import.meta.dirname, "../dist"));
+await bundle(join(import.meta.dirname, "../dist"), process.argv.includes("--without-demo") ? [withoutDemo] : []);

@@ -27,6 +27,17 @@ const lazyExports: Plugin = {
   },
 };
 
+/** For the image, whose build has no `sandbox/`. */
+export const withoutDemo: Plugin = {
+  name: "without-demo",
+  setup(bundler) {
+    bundler.onResolve({ filter: /\/sandbox\/demo\/demo\.ts$/ }, () => ({ path: "demo", namespace: "absent" }));
+    bundler.onLoad({ filter: /^demo$/, namespace: "absent" }, () => ({
+      contents: 'export function runDemo() { throw new Error("the image has no demo; run it from the npm package"); }',
+    }));
+  },
+};
+
 /**
  * Bundles the command and the library into `outdir`. Dependencies are bundled because npm ignores
  * a package's `overrides`, without which the Kubernetes client does not load on Node 20.

@@ -7,13 +7,14 @@ const SOURCE = join(import.meta.dirname, "../src");
 /** A folder may import only from the rows below its own. */
 const LAYERS = [
   ["cli"],
-  ["sandbox", "autoscaler", "doctor", "library"],
+  ["inspect"],
   ["manager"],
-  ["controllers", "groups", "serving"],
-  ["instances"],
+  ["controllers", "groups"],
+  ["instances", "serving"],
+  ["fleet"],
   ["gce", "kube"],
-  ["runtime"],
   ["config"],
+  ["runtime"],
 ];
 const layerOf = (path: string[]) => LAYERS.findIndex((folders) => folders.includes(path[0]!));
 
@@ -31,8 +32,10 @@ test("every folder has a layer", () => {
   expect(new Set(imports.map(({ from }) => from[0]))).toEqual(new Set(LAYERS.flat()));
 });
 
-test("imports point down", () => {
-  expect(shown(imports.filter(({ from, to }) => from[0] !== to[0] && layerOf(to) <= layerOf(from)))).toEqual([]);
+test("imports point down, and only the demo reaches into the sandbox", () => {
+  expect(shown(imports.filter(({ from, to }) => from[0] !== to[0] && layerOf(to) <= layerOf(from)))).toEqual([
+    "cli/demo.ts imports ../sandbox/demo/demo.ts",
+  ]);
 });
 
 test("controllers never import each other", () => {

@@ -2,7 +2,7 @@ import { Command, Option } from "commander";
 import { ConfigError } from "../config/errors.ts";
 import { blocked, type Diagnosis, fault, ok, warning } from "../inspect/doctor/diagnosis.ts";
 import { GROUP_ROLES, type GroupRole } from "../groups/gce/permissions.ts";
-import { InvalidInputError } from "../instances/instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { printable } from "../runtime/text.ts";
 import { type ManagerFlags, managerFlagsOf, withManagerFlags } from "./cluster-options.ts";

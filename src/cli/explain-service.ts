@@ -1,5 +1,5 @@
 import type { Settings } from "../config/settings.ts";
-import { InvalidInputError } from "../instances/instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import type { Connection } from "../fleet/connect.ts";
 import { explainService, type ServiceExplanation, viewLoadBalancers } from "../inspect/services.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";

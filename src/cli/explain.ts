@@ -1,6 +1,6 @@
 import { Command } from "commander";
 import type { Finding } from "../controllers/controller.ts";
-import { InvalidInputError } from "../instances/instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import type { NodeExplanation } from "../inspect/nodes.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { printable } from "../runtime/text.ts";

@@ -1,6 +1,7 @@
 import { Command } from "commander";
-import { type Instances, InvalidInputError, type NodeAddress, type NodeIdentity } from "../instances/instances.ts";
-import { readInput } from "../runtime/input.ts";
+import { type Instances, type NodeAddress, type NodeIdentity } from "../instances/instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
+import { readInput } from "../config/input.ts";
 import { type CloudOptions, connectOptionsOf, outputOption, wholeNumber, withCloudOptions } from "./options.ts";
 import { print, printJson, table } from "./output.ts";
 

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import type { ConnectOptions } from "../instances/options.ts";
 import { integer } from "../config/value-types.ts";
-import { InvalidInputError } from "../instances/instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 
 export interface CloudOptions {
   readonly cloudConfig?: string;

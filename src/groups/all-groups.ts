@@ -1,5 +1,6 @@
 import { isResourceName } from "../gce/names.ts";
-import { type CallOptions, InvalidInputError } from "../instances/instances.ts";
+import { type CallOptions } from "../instances/instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import type { Clock } from "../runtime/clock.ts";
 import { Expiring } from "../runtime/expiring.ts";

@@ -1,4 +1,4 @@
-import { InvalidInputError } from "../instances/instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import type { Group, Member } from "./groups.ts";
 
 /** Above the largest group that either cloud allows. */

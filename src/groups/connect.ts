@@ -3,7 +3,7 @@ import type { Environment, GceConfig } from "../config/gce-config.ts";
 import { parseSecureUrl } from "../config/gce-keys.ts";
 import { locateCloud } from "../gce/cloud.ts";
 import type { Compute } from "../gce/compute.ts";
-import { InvalidInputError } from "../instances/instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { Expiring } from "../runtime/expiring.ts";
 import type { Runtime } from "../runtime/runtime.ts";

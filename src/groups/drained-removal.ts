@@ -1,4 +1,4 @@
-import { InvalidInputError } from "../instances/instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import type { NodeView } from "../kube/nodes.ts";
 import { withScope } from "../runtime/abort.ts";
 import { grouped } from "../runtime/collections.ts";

@@ -2,7 +2,8 @@ import { nearestName, quoted } from "../config/messages.ts";
 import { regionOf } from "../gce/names.ts";
 import type { GroupsConnection } from "./connect.ts";
 import type { GroupFilter, GroupListing } from "./groups.ts";
-import { type CallOptions, InvalidInputError } from "../instances/instances.ts";
+import { type CallOptions } from "../instances/instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import { messageOf } from "../runtime/text.ts";
 
 /**

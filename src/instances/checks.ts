@@ -1,5 +1,5 @@
 import { nearestName, quoted } from "../config/messages.ts";
-import { InvalidInputError } from "./instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 
 /** Throws unless the value has the right type. `name` is what the error calls it. */
 export type Check = (value: unknown, name: string) => void;

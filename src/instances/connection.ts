@@ -2,7 +2,7 @@ import { DEFAULT_FLAGS } from "../config/command-line.ts";
 import { type GceConfig, loadGceConfig } from "../config/gce-config.ts";
 import { createCompute } from "../gce/cloud.ts";
 import type { Compute } from "../gce/compute.ts";
-import { InvalidInputError } from "./instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import { createRuntime, type Runtime } from "../runtime/runtime.ts";
 import type { ConnectOptions } from "./options.ts";
 

@@ -17,10 +17,10 @@ import {
   type InstanceMetadata,
   InstanceNotFoundError,
   type Instances,
-  InvalidInputError,
   type NodeAddress,
   type NodeIdentity,
 } from "./instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import { Inventory } from "../fleet/inventory.ts";
 import type { Match } from "../fleet/match.ts";
 import { Matcher } from "../fleet/matcher.ts";

@@ -1,7 +1,6 @@
-export interface NodeAddress {
-  readonly type: "InternalIP" | "ExternalIP" | "InternalDNS" | "Hostname";
-  readonly address: string;
-}
+import type { NodeAddress } from "../fleet/addresses.ts";
+
+export type { NodeAddress };
 
 /** A Node as the Instances interface needs it. The providerID, when set, wins over the name. */
 export interface NodeIdentity {
@@ -85,9 +84,4 @@ export class InstanceNotFoundError extends Error {
 
 export class AmbiguousInstanceError extends Error {
   override readonly name = "AmbiguousInstanceError";
-}
-
-/** An argument that is wrong in itself. Nothing was changed. */
-export class InvalidInputError extends Error {
-  override readonly name = "InvalidInputError";
 }

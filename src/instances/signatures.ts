@@ -1,6 +1,5 @@
-import type { GceCatalog } from "../groups/gce/catalog-types.ts";
-import type { GroupFilter, GroupsOptions, InstanceGroups } from "../groups/groups.ts";
-import { type Instances, InvalidInputError, type NodeIdentity } from "./instances.ts";
+import { type Instances, type NodeIdentity } from "./instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import {
   arrayOf,
   boolean,
@@ -10,7 +9,6 @@ import {
   must,
   number,
   objectWith,
-  oneOf,
   optional,
   optionsOf,
   type Signatures,
@@ -22,20 +20,16 @@ import type { ConnectOptions } from "./options.ts";
 // TypeScript's types do not bind a JavaScript caller, so the library checks them as each call arrives.
 // Only types are checked here. The code that uses a value judges whether it makes sense.
 
-/** One object may configure both interfaces, so each accepts the other's keys. */
-export const CREATE_OPTIONS: Check = optionsOf({
+export const CONNECT_OPTIONS: Readonly<Record<keyof ConnectOptions, Check>> = {
   cloudConfig: string,
   multiProject: boolean,
   qps: number,
   burst: number,
   timeoutMs: number,
   logger: objectWith({ trace: callable, debug: callable, info: callable, warn: callable, error: callable }),
-  provider: oneOf("gce", "spotinst"),
-  spotinstFlavour: oneOf("gcp", "aws"),
-  operationTimeoutMs: number,
-} satisfies Record<keyof (ConnectOptions & GroupsOptions), Check>);
+};
 
-function callOptions(more: Checks = {}): Check {
+export function callOptions(more: Checks = {}): Check {
   return optionsOf({ signal: must("an AbortSignal", (value) => value instanceof AbortSignal), ...more });
 }
 
@@ -49,7 +43,7 @@ const node: Check = (value, name) => {
 };
 
 const BY_NAME: Checks = { name: string, options };
-const BY_PROVIDER_ID: Checks = { providerID: string, options };
+export const BY_PROVIDER_ID: Checks = { providerID: string, options };
 
 export const INSTANCES: Signatures<Instances> = {
   nodeAddresses: BY_NAME,
@@ -73,53 +67,4 @@ export const INSTANCES: Signatures<Instances> = {
   instanceMetadata: { node, options },
   addSSHKeyToAllInstances: { user: string, publicKey: string, options },
   close: {},
-};
-
-const group = objectWith(
-  {
-    id: string,
-    provider: string,
-    kind: string,
-    name: string,
-    location: string,
-    zones: strings,
-    targetSize: number,
-    templates: strings,
-  },
-  "a group from get() or list()",
-);
-// A filter that ignored a key would select more groups than the caller meant.
-const filter = optionsOf(
-  { location: string, namePattern: string, cluster: string } satisfies Record<keyof GroupFilter, Check>,
-  true,
-);
-
-export const INSTANCE_GROUPS: Signatures<InstanceGroups> = {
-  list: { filter, options },
-  get: { reference: string, options: callOptions({ cluster: string }) },
-  settle: { group, options },
-  members: { group, options },
-  membersOfAll: { groups: arrayOf(group), options },
-  groupOf: BY_PROVIDER_ID,
-  resize: { group, size: wholeNumber, options },
-  grow: { group, count: wholeNumber, options },
-  createInstances: { group, names: strings, options },
-  remove: { group, instances: strings, options: callOptions({ skipAbsent: boolean }) },
-  replace: { group, instances: strings, options },
-  delete: { group, options },
-  dump: { group, options },
-  close: {},
-};
-
-const inProject = callOptions({ project: string });
-
-export const CATALOG: Signatures<GceCatalog> = {
-  machineType: { zone: string, name: string, options: inProject },
-  machineTypes: { zone: optional(string), options: inProject },
-  diskTypes: { zone: optional(string), options: inProject },
-  zones: { region: optional(string), options: inProject },
-  cpuPlatforms: { options: inProject },
-  reservations: { options: inProject },
-  template: { url: string, options },
-  instances: { zone: string, options: callOptions({ project: string, filter: string }) },
 };

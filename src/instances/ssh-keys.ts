@@ -2,7 +2,7 @@ import type { Cloud } from "../gce/cloud.ts";
 import { ComputeError, isComputeError } from "../gce/errors.ts";
 import { projectPath } from "../gce/names.ts";
 import { backoffMs, type Clock } from "../runtime/clock.ts";
-import { InvalidInputError } from "./instances.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 
 const ITEM = "ssh-keys";
 const LEGACY_ITEM = "sshKeys";

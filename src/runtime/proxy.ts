@@ -1,9 +1,8 @@
 import { domainToASCII } from "node:url";
 import { canonicalIp, isLoopbackHost, parseCidr } from "./cidr.ts";
-import type { Environment } from "../config/gce-config.ts";
 
 /** The proxy that the environment names for a server, by the rules of Go and so of client-go. */
-export function proxyFor(server: URL, env: Environment): string | undefined {
+export function proxyFor(server: URL, env: Readonly<NodeJS.ProcessEnv>): string | undefined {
   const read = (name: string): string => env[name] || env[name.toLowerCase()] || "";
   const [variable, defaultPort] = server.protocol === "https:" ? ["HTTPS_PROXY", "443"] : ["HTTP_PROXY", "80"];
   const proxy = read(variable).trim();

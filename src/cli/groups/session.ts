@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import { period } from "../../config/value-types.ts";
 import type { GroupsConnection } from "../../groups/connect.ts";
 import type { Group, GroupsOptions } from "../../groups/groups.ts";
-import { InvalidInputError } from "../../instances/instances.ts";
+import { InvalidInputError } from "../../runtime/errors.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { NodeCache } from "../../kube/nodes.ts";
 import { NEVER_ABORTED, withDeadline } from "../../runtime/abort.ts";

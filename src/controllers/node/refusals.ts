@@ -5,7 +5,7 @@ import type { Vm } from "../../fleet/vm.ts";
 import { Annotation, Label } from "../../kube/well-known.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { excerpt, messageOf } from "../../runtime/text.ts";
-import { adviceAfter } from "./advice.ts";
+import { adviceAfter } from "../advice.ts";
 
 /** Why a Node is left as it is, and what to do about it. Each becomes a Warning event. */
 export interface Refusal {

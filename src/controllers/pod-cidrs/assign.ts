@@ -5,7 +5,7 @@ import { Annotation } from "../../kube/well-known.ts";
 import { messageOf } from "../../runtime/text.ts";
 import type { Outcome } from "../../runtime/work-queue.ts";
 import type { ControllerParts } from "../controller.ts";
-import { adviceAfter } from "../node/advice.ts";
+import { adviceAfter } from "../advice.ts";
 
 /** Events expire, so one about a lasting cause is recorded again. */
 export const REMIND_MS = 15 * 60_000;

@@ -7,7 +7,7 @@ import { Annotation } from "../../kube/well-known.ts";
 import { backoffMs } from "../../runtime/clock.ts";
 import { messageOf } from "../../runtime/text.ts";
 import type { ControllerParts } from "../controller.ts";
-import { adviceAfter } from "../node/advice.ts";
+import { adviceAfter } from "../advice.ts";
 
 const PATIENT_ATTEMPTS = 4;
 

@@ -3,7 +3,7 @@ import { checkSize } from "../checks.ts";
 import type { GceCatalog } from "../gce/catalog-types.ts";
 import type { Group, Member } from "../groups.ts";
 import { mayHold } from "../membership.ts";
-import { InvalidInputError } from "../../instances/instances.ts";
+import { InvalidInputError } from "../../runtime/errors.ts";
 import { escapeRegExp } from "../../runtime/text.ts";
 import { instanceIdOf } from "./registry.ts";
 

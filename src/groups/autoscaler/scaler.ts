@@ -1,5 +1,5 @@
 import type { Group, InstanceGroups, Member } from "../groups.ts";
-import { InvalidInputError } from "../../instances/instances.ts";
+import { InvalidInputError } from "../../runtime/errors.ts";
 import type { Changes } from "../../runtime/changes.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { Semaphore } from "../../runtime/wait-line.ts";

@@ -3,7 +3,7 @@ import type { Settings } from "../../config/settings.ts";
 import { isComputeError } from "../../gce/errors.ts";
 import { connectGroups } from "../connect.ts";
 import { GroupNotFoundError, type GroupsOptions } from "../groups.ts";
-import { InvalidInputError } from "../../instances/instances.ts";
+import { InvalidInputError } from "../../runtime/errors.ts";
 import { computeOf, kubeClientOf, refuseWrite } from "../../fleet/connect.ts";
 import { abortable, aborted, NEVER_ABORTED, withDeadline } from "../../runtime/abort.ts";
 import { logFailure } from "../../runtime/bugs.ts";

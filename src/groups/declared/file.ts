@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { ConfigError } from "../../config/errors.ts";
 import { isResourceName, parseResourcePath, regionOf } from "../../gce/names.ts";
-import { readInput } from "../../runtime/input.ts";
+import { readInput } from "../../config/input.ts";
 import { MAX_SIZE } from "../checks.ts";
 import { type Declaration, duplicateFaults, regionOfGroup, type UpdatePolicy } from "./declaration.ts";
 import { type Field, type Fields, YamlReader } from "./yaml-reader.ts";

@@ -1,7 +1,8 @@
 import type { protos } from "@google-cloud/compute";
 import type { Cloud } from "../../gce/cloud.ts";
 import { isResourceName, lastSegment, parseResourcePath, pathOfUrl, projectPath } from "../../gce/names.ts";
-import { type CallOptions, InvalidInputError } from "../../instances/instances.ts";
+import { type CallOptions } from "../../instances/instances.ts";
+import { InvalidInputError } from "../../runtime/errors.ts";
 import { provisioningModelOf } from "../../fleet/vm.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import type { Clock } from "../../runtime/clock.ts";

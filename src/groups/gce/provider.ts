@@ -2,7 +2,7 @@ import type { Cloud } from "../../gce/cloud.ts";
 import type { Compute } from "../../gce/compute.ts";
 import { ComputeError } from "../../gce/errors.ts";
 import { linkOf, projectPath, vmPath } from "../../gce/names.ts";
-import { InvalidInputError } from "../../instances/instances.ts";
+import { InvalidInputError } from "../../runtime/errors.ts";
 import { chunked } from "../../runtime/collections.ts";
 import type { Expiring } from "../../runtime/expiring.ts";
 import type { Runtime } from "../../runtime/runtime.ts";

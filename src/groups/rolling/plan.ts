@@ -1,4 +1,4 @@
-import { InvalidInputError } from "../../instances/instances.ts";
+import { InvalidInputError } from "../../runtime/errors.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { Label } from "../../kube/well-known.ts";
 import type { Group, Member } from "../groups.ts";

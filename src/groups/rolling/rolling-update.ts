@@ -1,4 +1,4 @@
-import { InvalidInputError } from "../../instances/instances.ts";
+import { InvalidInputError } from "../../runtime/errors.ts";
 import { withScope } from "../../runtime/abort.ts";
 import { isPending, Journal, MAX_STEPS, rollIdOf, type Step, TakenOverError } from "./journal.ts";
 import { Lanes } from "./lanes.ts";

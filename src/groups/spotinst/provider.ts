@@ -1,4 +1,4 @@
-import { InvalidInputError } from "../../instances/instances.ts";
+import { InvalidInputError } from "../../runtime/errors.ts";
 import { grouped } from "../../runtime/collections.ts";
 import type { Logger } from "../../runtime/runtime.ts";
 import { messageOf } from "../../runtime/text.ts";

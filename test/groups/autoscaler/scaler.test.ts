@@ -5,7 +5,7 @@ import { Scaler } from "../../../src/groups/autoscaler/scaler.ts";
 import { loadGceConfig } from "../../../src/config/gce-config.ts";
 import { createCompute } from "../../../src/gce/cloud.ts";
 import { connectGroups } from "../../../src/groups/connect.ts";
-import { InvalidInputError } from "../../../src/instances/instances.ts";
+import { InvalidInputError } from "../../../src/runtime/errors.ts";
 import { Changes } from "../../../src/runtime/changes.ts";
 import { systemClock } from "../../../src/runtime/clock.ts";
 import { createRuntime } from "../../../src/runtime/runtime.ts";

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { templateNode } from "../../../src/groups/autoscaler/template/node.ts";
 import { formatQuantity, parseQuantity } from "../../../src/groups/autoscaler/template/quantity.ts";
 import { customMachineType } from "../../../src/groups/gce/catalog.ts";
-import { InvalidInputError } from "../../../src/instances/instances.ts";
+import { InvalidInputError } from "../../../src/runtime/errors.ts";
 
 const [MIB, GIB] = [2 ** 20, 2 ** 30];
 const ZONE = "us-central1-a";

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { InvalidInputError } from "../../../src/instances/instances.ts";
+import { InvalidInputError } from "../../../src/runtime/errors.ts";
 import { fail } from "../../gce/rig.ts";
 import { calling, namesOf, startGroups, ZONE } from "./rig.ts";
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { type Group, GroupNotFoundError, type InstanceGroups } from "../../../src/groups/groups.ts";
-import { InvalidInputError } from "../../../src/instances/instances.ts";
+import { InvalidInputError } from "../../../src/runtime/errors.ts";
 import { fail, PLACED } from "../../gce/rig.ts";
 import { eventually } from "../../support/eventually.ts";
 import { permissionsOf } from "../../support/shipped.ts";

@@ -1,5 +1,5 @@
 import type { InstanceTemplate, MachineType } from "../../gce/catalog-types.ts";
-import { InvalidInputError } from "../../../instances/instances.ts";
+import { InvalidInputError } from "../../../runtime/errors.ts";
 import { isQualifiedName } from "./declared.ts";
 import { parseQuantity } from "./quantity.ts";
 import { pairsOf, type Variables } from "./variables.ts";

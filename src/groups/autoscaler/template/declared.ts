@@ -1,5 +1,5 @@
 import type { InstanceTemplate } from "../../gce/catalog-types.ts";
-import { InvalidInputError } from "../../../instances/instances.ts";
+import { InvalidInputError } from "../../../runtime/errors.ts";
 import type { Taint } from "../../../kube/nodes.ts";
 import { itemsOf, pairsOf, type Variables } from "./variables.ts";
 

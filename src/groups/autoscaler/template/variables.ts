@@ -1,6 +1,6 @@
 import { FAILSAFE_SCHEMA, loadAll } from "js-yaml";
 import type { InstanceTemplate } from "../../gce/catalog-types.ts";
-import { InvalidInputError } from "../../../instances/instances.ts";
+import { InvalidInputError } from "../../../runtime/errors.ts";
 
 const parsed = new WeakMap<InstanceTemplate, Variables>();
 

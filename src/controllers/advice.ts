@@ -1,5 +1,5 @@
-import { reportBug } from "../../runtime/bugs.ts";
-import type { Runtime } from "../../runtime/runtime.ts";
+import { reportBug } from "../runtime/bugs.ts";
+import type { Runtime } from "../runtime/runtime.ts";
 
 /**
  * How an event about a failed request for a Node ends: with what to check, unless the fault is our own.

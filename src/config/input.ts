@@ -1,5 +1,5 @@
 import { createReadStream } from "node:fs";
-import { ConfigError } from "../config/errors.ts";
+import { ConfigError } from "./errors.ts";
 
 const MAX_BYTES = 2 ** 20;
 
