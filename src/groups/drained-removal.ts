@@ -35,34 +35,57 @@ export async function drainAndRemove(
   members: readonly Member[],
   signal: AbortSignal,
 ): Promise<void> {
-  const { groups, group, client, join, clock, timings, say } = parts;
-  const missing = members.filter((member) => isRunning(member) && !join.nodeOf(member));
-  if (missing.length > 0 && !parts.allowMissingNodes) throw missingNodesError(missing.map(({ name }) => name));
-  const nodes = members.flatMap((member): NodeView | [] => join.nodeOf(member) ?? []);
+  const { groups, group, client, join, say } = parts;
+  const names = new Set(members.map(({ name }) => name));
+  /** By member name, the UID of the Node that was drained. */
+  const drained = new Map<string, string>();
+  const claimUndrained = (current: readonly Member[]): NodeView[] => {
+    const missing = current.filter((member) => isRunning(member) && !join.nodeOf(member) && !drained.has(member.name));
+    if (missing.length > 0 && !parts.allowMissingNodes) throw missingNodesError(missing.map(({ name }) => name));
+    return current.flatMap((member) => {
+      const node = join.nodeOf(member);
+      if (node === undefined || drained.get(member.name) === node.uid) return [];
+      drained.set(member.name, node.uid);
+      return node;
+    });
+  };
   // An ID of its own keeps a roll of the same group from undoing these marks.
   const marks = new Marks(client, join.nodes, `${rollIdOf(group)}-removal`);
+  let nodes = claimUndrained(members);
   try {
-    await withScope(signal, async (scope) => {
-      // All are cordoned first, so that no Pod moves to a Node that is about to go.
-      await Promise.all(nodes.map((node) => marks.add(node, ["cordon", "exclude"], scope)));
-      for (const { name } of nodes) say(`${name}: cordoning and draining`);
-      const timeoutMs = timings.drainTimeoutMs;
-      await Promise.all(nodes.map(({ name }) => drain(name, { client, clock, timeoutMs, say }, scope)));
-    });
-    await clock.sleep(timings.postDrainDelayMs, signal);
-    const { targetSize } = await groups.get(group.id, { signal });
-    if (targetSize < group.targetSize) {
-      throw new InvalidInputError(
-        `group ${group.name} shrank from ${group.targetSize} to ${targetSize} during the drain, so nothing was deleted. Check its size, and run the command again`,
-      );
-    }
-    await groups.remove(
-      group,
-      members.map(({ name }) => name),
-    );
+    do {
+      await drainAll(parts, marks, nodes, signal);
+      // The size does not show a shrink that is still in flight.
+      const { targetSize } = await groups.settle(group, { signal });
+      if (targetSize < group.targetSize) {
+        throw new InvalidInputError(
+          `group ${group.name} shrank from ${group.targetSize} to ${targetSize} during the drain, so nothing was deleted. Check its size, and run the command again`,
+        );
+      }
+      // A member that was still booting may have a Node by now, with the very Pods that were evicted.
+      const [current] = await Promise.all([groups.members(group, { signal }), join.identify(signal)]);
+      nodes = claimUndrained(current.filter(({ name }) => names.has(name)));
+    } while (nodes.length > 0);
+    await groups.remove(group, [...names]);
   } catch (error) {
     const failure = await marks.tidyUp();
     if (failure) say(`The Nodes could not be uncordoned: ${failure}`);
     throw error;
   }
+}
+
+async function drainAll(
+  { client, clock, timings, say }: RollParts<DrainTimings>,
+  marks: Marks,
+  nodes: readonly NodeView[],
+  signal: AbortSignal,
+): Promise<void> {
+  await withScope(signal, async (scope) => {
+    // All are cordoned first, so that no Pod moves to a Node that is about to go.
+    await Promise.all(nodes.map((node) => marks.add(node, ["cordon", "exclude"], scope)));
+    for (const { name } of nodes) say(`${name}: cordoning and draining`);
+    const timeoutMs = timings.drainTimeoutMs;
+    await Promise.all(nodes.map(({ name }) => drain(name, { client, clock, timeoutMs, say }, scope)));
+  });
+  await clock.sleep(timings.postDrainDelayMs, signal);
 }

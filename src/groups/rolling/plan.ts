@@ -46,18 +46,30 @@ export function takesPart({ state, standby }: Member): boolean {
   return state !== "deleting" && !standby;
 }
 
-/** Members that the journal does not name. */
+/** Members that the journal does not name. It names no standby VM, and those are not new. */
 export function newcomers(members: Members, known: ReadonlySet<string>): Member[] {
-  return [...members.values()].filter(({ name, state }) => !known.has(name) && state !== "deleting");
+  return [...members.values()].filter((member) => !known.has(member.name) && takesPart(member));
 }
 
 /**
  * A surge that has no successor to show starts afresh, under the limits of the present run. One that
- * resized the group and ended before it learned the name takes the `newcomer`.
+ * resized the group and ended before it learned the name takes a member out of `unclaimed`, since
+ * two steps that shared a successor would leave the group one smaller.
  */
-export function resumed(step: Step, members: Members, newcomer?: Member): Step {
+export function resumed(step: Step, members: Members, unclaimed: Member[] = []): Step {
   if (step.phase !== "surging" || !staying(members, step.name) || staying(members, step.successor)) return step;
-  return newcomer && !step.successor ? { ...step, successor: newcomer.name } : { ...step, phase: "waiting" };
+  const newcomer = step.successor ? undefined : unclaimed.shift();
+  return newcomer ? { ...step, successor: newcomer.name } : { ...step, phase: "waiting" };
+}
+
+/**
+ * A drain in place could never get leave to go on when no member may be missing. While its member still
+ * serves, the step waits its turn again, and so gets a successor first.
+ */
+export function withinPace(step: Step, { unavailable }: Pace, serves: boolean): Step {
+  return step.phase === "draining" && unavailable === 0 && serves
+    ? { name: step.name, id: step.id, phase: "waiting" }
+    : step;
 }
 
 export function selectOutdated(

@@ -15,6 +15,7 @@ import {
   selectOutdated,
   staying,
   takesPart,
+  withinPace,
 } from "./plan.ts";
 import { type Members, Scene } from "./scene.ts";
 
@@ -55,9 +56,9 @@ export class RollingUpdate {
         why,
       ]),
     );
-    const [newcomer] = newcomers(members, this.journal.names());
+    const unclaimed = newcomers(members, this.journal.names());
     const listed = resuming
-      ? [...this.journal.steps.values()].map((step) => resumed(step, members, newcomer))
+      ? [...this.journal.steps.values()].map((step) => resumed(step, members, unclaimed))
       : all.map(({ name, id }): Step => ({ name, id, phase: outdated.has(name) ? "waiting" : "kept" }));
     // Members that are down already go first, or the group would lack them on top of the limit.
     const rank = ({ name, successor }: Step): number =>
@@ -83,7 +84,9 @@ export class RollingUpdate {
           ? (outdated.get(name) ?? "it was chosen when the roll began")
           : `it was ${phase} when the last run ended`,
     }));
-    return { resuming, pace: paceOf(group, group.targetSize - surged.length, nodes, options), pending, steps };
+    const pace = paceOf(group, group.targetSize - surged.length, nodes, options);
+    const paced = steps.map((step) => withinPace(step, pace, this.scene.isServing(members.get(step.name))));
+    return { resuming, pace, pending, steps: paced };
   }
 
   /** After a failure or an abort, our marks are undone and the journal stays for a rerun. */

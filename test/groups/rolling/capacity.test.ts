@@ -169,6 +169,75 @@ test.concurrent("resize --drain drains the very members that it deletes, those t
   expect(marksOf(await rig.node(left!))).toEqual([]);
 });
 
+test.concurrent("a drain that began in place is resumed by a surge when no member may be missing", async () => {
+  const [name] = await rig.outdatedGroup("switched", 1);
+  const release = await rig.block(name!);
+  expect((await rig.roll("switched", [...IN_PLACE, "--drain-timeout=0s"])).code).toBe(1);
+  await release();
+  await rig.expectRolled("switched", 1, await rig.roll("switched", ["--yes", "--ready-timeout=10s"]));
+});
+
+test.concurrent("two interrupted resizes do not share the one successor that came of them", async () => {
+  const old = await rig.outdatedGroup("shared", 2, AUTOSCALED);
+  const release = await rig.block(old[0]!);
+  await rig.roll("shared", [...IN_PLACE, "--drain-timeout=0s"]);
+  await release();
+  const steps = old.map((name, index) => ({ name, id: ids("shared")[index], phase: "surging" }));
+  const data = Object.fromEntries(steps.map((step) => [`member.${step.name}`, JSON.stringify(step)]));
+  const { metadata } = await rig.journal("shared");
+  await admin.merge(`/api/v1/namespaces/kube-system/configmaps/${metadata.name}`, { data });
+  await rig.startCommand(["resize", "shared", "3"]).ended;
+  await rig.expectRolled("shared", 2, await rig.roll("shared", ["--yes", "--ready-timeout=10s"]));
+});
+
+test.concurrent("a standby VM is not waited for when a surge by resize is resumed", async () => {
+  for (const name of ["pooled-v1", "pooled-v2"]) gce.groups.addTemplate({ name });
+  gce.groups.addGroup({ name: "pooled", template: "pooled-v1", size: 2, targetStoppedSize: 1, ...AUTOSCALED });
+  await eventually(async () => expect(await rig.ready("pooled")).toHaveLength(3));
+  // The sandbox gives even a stopped VM a kubelet.
+  await setReady(
+    gce.groups.members("pooled").find(({ instanceStatus }) => instanceStatus === "TERMINATED")!.name,
+    "False",
+  );
+  gce.groups.setTemplate("pooled", "pooled-v2");
+  const restock = rig.stockOut("pooled");
+  expect((await rig.roll("pooled", ["--yes"])).output).toContain("cannot be created");
+  restock();
+  const { code, output } = await rig.roll("pooled", ["--yes", "--ready-timeout=10s"]);
+  expect([code, gce.groups.get("pooled")!.targetSize], output).toEqual([0, 2]);
+});
+
+test.concurrent("--drain also drains a member whose Node registers while another is drained", async () => {
+  const [first] = await rig.outdatedGroup("late", 1);
+  const [restock, release] = [rig.stockOut("late"), await rig.block(first!)];
+  await rig.startCommand(["resize", "late", "2"]).ended;
+  const late = rig.members("late").find((name) => name !== first)!;
+  const run = rig.startCommand(["resize", "late", "0", "--yes", "--drain", "--post-drain-delay=0s"]);
+  await run.says("waiting for Pod");
+  restock();
+  await eventually(async () => expect(await rig.ready("late")).toContain(late), 30_000);
+  await rig.addPod(late, late);
+  await release();
+  const { code, output } = await run.ended;
+  expect(code, output).toBe(0);
+  expect(await admin.get(`${PODS}/${late}`)).toBeUndefined();
+});
+
+test.concurrent("resize --drain deletes nothing on top of a shrink that is still in flight", async () => {
+  const [first, second] = await rig.outdatedGroup("twice", 2);
+  const release = await rig.block(first!);
+  const run = rig.startCommand(["resize", "twice", "1", "--yes", "--drain", "--post-drain-delay=0s"]);
+  await run.says("waiting for Pod");
+  const match = (call: any) => call.write && call.name === "twice";
+  gce.inject({ match, times: 1, fault: { kind: "slowOperation", ms: 4000, effectAt: "end" } });
+  const other = rig.startCommand(["delete-instances", "twice", second!, "--yes"]);
+  await eventually(() => expect(gce.countCalls(match)).toBe(1), 30_000);
+  await release();
+  const [{ output }] = await Promise.all([run.ended, other.ended]);
+  expect(gce.groups.get("twice")!.targetSize, output).toBe(1);
+  expect(marksOf(await rig.node(first!))).toEqual([]);
+});
+
 const interruption = fc.record({
   afterWrites: fc.integer({ min: 1, max: 2 }),
   afterMs: fc.integer({ min: 0, max: 900 }),
