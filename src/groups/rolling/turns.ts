@@ -62,9 +62,10 @@ export class Turns {
     const turn: Turn = { ...this.turns.get(name), asking: true };
     this.turns.set(name, turn);
     let urgent: Step | undefined;
-    let down: readonly string[] = [];
+    let down: readonly string[] | undefined;
+    // If no member is down, what the group lacks is a successor that is not listed.
     const what = (): string =>
-      `${down.slice(0, 5).join(", ")} to be a Ready Node, since replacing ${name} now would leave the group more than ${this.unavailable} short`;
+      `${down?.slice(0, 5).join(", ") || "a successor"} to be a Ready Node, since replacing ${name} now would leave the group more than ${this.unavailable} short`;
     const check = (members: Members): boolean | "excused" => {
       const health = this.healthAfter(name, stage, members);
       const isDown = !this.scene.isServing(members.get(name));
@@ -76,7 +77,7 @@ export class Turns {
       urgent = this.waitingAndDown(members);
       if (urgent) return Boolean(this.begin(urgent));
       if ([...this.turns.values()].some(({ asking }) => !asking)) return "excused";
-      const isNews = down.length === 0;
+      const isNews = down === undefined;
       down = health.down.filter((each) => each !== name);
       if (isNews) this.parts.say(`Waiting for ${what()}`);
       return false;

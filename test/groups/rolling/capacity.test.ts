@@ -238,6 +238,19 @@ test.concurrent("resize --drain deletes nothing on top of a shrink that is still
   expect(marksOf(await rig.node(first!))).toEqual([]);
 });
 
+test.concurrent("a member whose successor is deleted during its drain stays, and the roll says why once", async () => {
+  const [name] = await rig.outdatedGroup("bereft", 1);
+  const release = await rig.block(name!);
+  const run = rig.start("bereft", ["--yes", "--ready-timeout=5s"]);
+  await run.says("waiting for Pod");
+  await rig.startCommand(["delete-instances", "bereft", rig.members("bereft").find((each) => each !== name)!, "--yes"])
+    .ended;
+  await release();
+  const { code, output } = await run.ended;
+  expect([code, rig.members("bereft")]).toEqual([1, [name]]);
+  expect(output.match(/Waiting for .*/g)).toEqual([expect.stringContaining("a successor")]);
+});
+
 const interruption = fc.record({
   afterWrites: fc.integer({ min: 1, max: 2 }),
   afterMs: fc.integer({ min: 0, max: 900 }),
