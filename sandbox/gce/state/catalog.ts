@@ -1,4 +1,4 @@
-import type { Project } from "./project.ts";
+import type { ResourceStore } from "./collection.ts";
 import { newResource } from "./resource.ts";
 
 export const CPU_PLATFORMS = ["Ampere Altra", "Intel Broadwell", "Intel Cascade Lake", "Intel Ice Lake", "AMD Milan"];
@@ -34,7 +34,7 @@ const DISK_TYPES = [
 ] as const;
 
 /** Gives a new zone its machine types and disk types. */
-export function stockZone(project: Project, zone: string): void {
+export function stockZone(project: ResourceStore, zone: string): void {
   function add(kind: string, name: string, fields: object): void {
     const collection = project.collection(`zones/${zone}/${kind}s`);
     collection.put({ ...newResource(kind, `${collection.path}/${name}`), ...fields });

@@ -71,3 +71,10 @@ function freezeDeeply(value: unknown): void {
   if (typeof value !== "object" || value === null || Object.isFrozen(value)) return;
   Object.values(Object.freeze(value)).forEach(freezeDeeply);
 }
+
+/** The part of a project that holds its resources. Code that a project itself calls needs no more. */
+export interface ResourceStore {
+  readonly collections: ReadonlyMap<string, Collection>;
+  collection<Item extends Resource = Resource>(path: string): Collection<Item>;
+  link(path: string): string;
+}

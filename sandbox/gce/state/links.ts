@@ -1,4 +1,4 @@
-import type { Project } from "./project.ts";
+import type { ResourceStore } from "./collection.ts";
 import type { Resource } from "./resource.ts";
 
 export interface LinkParts {
@@ -18,7 +18,7 @@ export function parseLink(link: string | undefined): LinkParts | undefined {
 
 /** What a stored link leads to now, if anything. Links in requests go through `referenced`, which refuses bad ones. */
 export function resourceAt<Item extends Resource>(
-  projects: { find(idOrNumber: string): Project | undefined },
+  projects: { find(idOrNumber: string): ResourceStore | undefined },
   link: string | undefined,
 ): Item | undefined {
   const parts = parseLink(link);
