@@ -7,6 +7,7 @@ import { encodeNode } from "./protocol.ts";
 import { instanceIdOf, type NodeGroup, type Registry } from "./registry.ts";
 import type { GrpcNode } from "./removals.ts";
 import type { Scaler } from "./scaler.ts";
+import type { Spellings } from "./spellings.ts";
 import type { Startups } from "./startups.ts";
 import { templateNode } from "./template/node.ts";
 import { pairsOf, Variables } from "./template/variables.ts";
@@ -37,6 +38,7 @@ export type Method = (request: Request, signal: AbortSignal) => object | void | 
 export interface MethodParts {
   readonly registry: Registry;
   readonly scaler: Scaler;
+  readonly spellings: Spellings;
   readonly startups: Startups;
   readonly catalog: GceCatalog;
   readonly kubeProxyCpus: number;
@@ -46,6 +48,7 @@ export interface MethodParts {
 export function cloudProviderMethods({
   registry,
   scaler,
+  spellings,
   startups,
   catalog,
   kubeProxyCpus,
@@ -58,6 +61,7 @@ export function cloudProviderMethods({
 
   async function refresh(): Promise<void> {
     startups.beginLoop();
+    spellings.forgetOld();
     await registry.refresh();
     // The autoscaler asks for options one group after another; this has them cached by then.
     for (const { view } of registry.all) if (!(view instanceof Error)) templateOf(view)?.catch(() => {});
@@ -69,7 +73,7 @@ export function cloudProviderMethods({
     Cleanup: () => {},
     NodeGroups: () => ({ nodeGroups: registry.offered.map(nodeGroupMessage) }),
     async NodeGroupForNode({ node }) {
-      const group = node?.providerID ? await registry.groupOf(node.providerID) : undefined;
+      const group = node?.providerID ? await registry.groupOf(await spellings.learn(node)) : undefined;
       return { nodeGroup: group ? nodeGroupMessage(group) : {} };
     },
     PricingNodePrice: noPrices,
@@ -79,10 +83,14 @@ export function cloudProviderMethods({
     NodeGroupTargetSize: ({ id }) => ({ targetSize: registry.viewOf(id).targetSize }),
     NodeGroupIncreaseSize: ({ id, delta }, signal) => startups.scaleUp(id, () => scaler.increase(id, delta, signal)),
     NodeGroupDecreaseTargetSize: ({ id, delta }, signal) => scaler.decrease(id, delta, signal),
-    NodeGroupDeleteNodes: ({ id, nodes }, signal) => scaler.deleteNodes(id, nodes, signal),
+    NodeGroupDeleteNodes: async ({ id, nodes }, signal) =>
+      scaler.deleteNodes(id, await Promise.all(nodes.map((node) => spellings.toDelete(node))), signal),
     async NodeGroupNodes({ id }) {
       const group = registry.viewOf(id);
-      return { instances: (await registry.membersOf(id)).map((member) => instanceMessage(group, member)) };
+      const members = await registry.membersOf(id);
+      return {
+        instances: members.map((member) => instanceMessage(spellings.spellingOf(instanceIdOf(group, member)), member)),
+      };
     },
     async NodeGroupTemplateNodeInfo({ id }) {
       const group = registry.viewOf(id);
@@ -111,12 +119,11 @@ function nodeGroupMessage({ id, minSize, maxSize }: NodeGroup): object {
   return { id, minSize, maxSize, debug: `${id} (${minSize}:${maxSize})` };
 }
 
-function instanceMessage(group: Group, member: Member): object {
-  const { state, error } = member;
+function instanceMessage(id: string, { state, error }: Member): object {
   const errorInfo = error && {
     errorCode: error.code,
     errorMessage: error.message,
     instanceErrorClass: error.class === "outOfResources" ? 1 : 99,
   };
-  return { id: instanceIdOf(group, member), status: { instanceState: STATES[state], errorInfo } };
+  return { id, status: { instanceState: STATES[state], errorInfo } };
 }

@@ -15,6 +15,11 @@ export interface GrpcNode {
   readonly annotations: Readonly<Record<string, string>>;
 }
 
+/** The autoscaler makes these up for VMs that have no Node. */
+export function isPlaceholder({ annotations }: GrpcNode): boolean {
+  return PLACEHOLDER_ANNOTATION in annotations;
+}
+
 /** What one request would remove. */
 export interface Victims {
   readonly members: readonly Member[];
@@ -44,7 +49,7 @@ export class Removals {
     await Promise.all(checks);
     return {
       members: found.flatMap(({ member }) => member ?? []),
-      anyNode: found.some(({ member, annotations }) => member && !(PLACEHOLDER_ANNOTATION in annotations)),
+      anyNode: found.some((node) => node.member && !isPlaceholder(node)),
     };
   }
 

@@ -20,6 +20,7 @@ import { Registry } from "./registry.ts";
 import { requestCounter } from "./request-count.ts";
 import { Scaler } from "./scaler.ts";
 import type { AutoscalerSettings } from "./settings.ts";
+import { Spellings } from "./spellings.ts";
 import { Startups } from "./startups.ts";
 
 const SECONDS_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
@@ -72,6 +73,7 @@ export async function runAutoscaler(
   const methods = cloudProviderMethods({
     registry,
     scaler,
+    spellings: new Spellings(gce.cloud, runtime.clock),
     startups: new Startups(runtime.clock),
     catalog: groups.gce,
     kubeProxyCpus: autoscaler.kubeProxyCpus,

@@ -64,6 +64,20 @@ async function start(
 }
 
 describe.concurrent("the autoscaler's server", () => {
+  test("knows a Node whose providerID has the project's number, and never deletes its VM as unregistered", async (context) => {
+    const { expect } = context;
+    const { call, gce, nodes, groupOf, cloudTarget } = await start(context);
+    const { providerID } = (await nodes())[0]!;
+    const numbered = providerID.replace(gce.project.id, gce.project.number);
+    expect(await groupOf(numbered)).toBe(POOL);
+    expect(await nodes()).toContainEqual({ providerID: numbered });
+    const remove = (node) => call("NodeGroupDeleteNodes", { id: POOL, nodes: [node] });
+    await expect(remove(placeholder(providerID))).rejects.toThrow("has a Node");
+    expect(cloudTarget()).toBe(3);
+    await remove({ providerID: numbered });
+    expect(cloudTarget()).toBe(2);
+  });
+
   test("answers every method that only reads", async (context) => {
     const { expect } = context;
     const { call, gce, instances, target, groupOf } = await start(context, [`--nodes=1:5:${POOL}`]);
