@@ -156,11 +156,17 @@ test.each(["gce-ccm.yaml", "gce-ccm-dry-run.yaml"])(
   },
 );
 
-test.each(Object.keys(GENERATED).filter((path) => path.startsWith("iam/")))("%s cannot change metadata", (path) => {
-  const [{ includedPermissions }] = shipped(path);
-  expect(includedPermissions).not.toEqual([]);
-  expect(includedPermissions.join("\n")).not.toMatch(/metadata|setIamPolicy|projects\.(?!get$)/im);
-});
+test.each(Object.keys(GENERATED).filter((path) => path.startsWith("iam/")))(
+  "%s cannot change metadata, unless it creates VMs",
+  (path) => {
+    const [{ includedPermissions }] = shipped(path);
+    expect(includedPermissions).not.toEqual([]);
+    // Compute asks for this of whoever makes a group from a template that has metadata.
+    expect(includedPermissions.filter((each) => /metadata|setIamPolicy|projects\.(?!get$)/i.test(each))).toEqual(
+      path === "iam/instance-groups-admin.yaml" ? ["compute.instances.setMetadata"] : [],
+    );
+  },
+);
 
 test("the dry run may change nothing, and shares no port or name with the real one or with upstream", async () => {
   const [real, dry] = [shipped("gce-ccm.yaml"), shipped("gce-ccm-dry-run.yaml")];
