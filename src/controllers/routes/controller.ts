@@ -43,8 +43,11 @@ export class RouteController implements Worker {
   private routings: ReadonlyMap<string, NodeRouting> = new Map();
   /** UIDs of Nodes for which a route could not be created. */
   private readonly unroutable = new Set<string>();
-  /** Destination ranges. */
-  private readonly creating = new Set<string>();
+  /**
+   * By destination range, the creations that the latest plan does not reflect. While there is one, a second route
+   * for that range must wait: the next plan may find that the first has to be deleted before it.
+   */
+  private readonly creating = new Map<string, "running" | "ended">();
   /** Routes that wait for room in the quota. */
   private readonly overQuota = new Set<string>();
   /** Names of the Nodes that the latest plan has not seen as they are now. */
@@ -156,6 +159,7 @@ export class RouteController implements Worker {
     const { fleet, runtime } = this.parts;
     await runtime.clock.sleep(PLAN_DELAY_MS, signal);
     this.unplanned.clear();
+    for (const [range, state] of this.creating) if (state === "ended") this.creating.delete(range);
     const routes = this.table.known;
     if (routes === undefined) return "done";
     const nodes = routedNodesOf(fleet, this.table.network);
@@ -201,7 +205,6 @@ export class RouteController implements Worker {
     if (wrongProject) throw new Error(wrongProject);
     const { route } = action;
     if (action.kind === "delete" && this.mayBeNeeded(route)) return { againInMs: 1000 };
-    // A creation still under way for this range may be about to turn stale.
     if (action.kind === "create" && this.creating.has(route.destination.text)) return { againInMs: 1000 };
     const details = { ...detailsOf(route), ...(action.kind === "delete" && { why: this.unused.get(name)?.why }) };
     const verb = action.kind === "create" ? "Creating a route" : "Deleting a route that no Node needs";
@@ -231,12 +234,12 @@ export class RouteController implements Worker {
 
   private async create(route: Route, signal: AbortSignal): Promise<void> {
     const range = route.destination.text;
-    this.creating.add(range);
+    this.creating.set(range, "running");
     this.history.noteCreation(route);
-    // Held until the next plan has seen the outcome.
-    await this.table
-      .create(route, signal)
-      .finally(() => this.parts.runtime.clock.after(3 * PLAN_DELAY_MS, () => this.creating.delete(range)));
+    await this.table.create(route, signal).finally(() => {
+      this.creating.set(range, "ended");
+      this.queues.plans.add(ALL);
+    });
   }
 
   private async delete(route: Route, signal: AbortSignal): Promise<void> {
