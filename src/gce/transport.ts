@@ -47,7 +47,7 @@ export interface ComputeReply<T> {
 }
 
 /** A ComputeError from an answer, with the time when its attempt left. */
-export interface Refusal {
+export interface ErrorReply {
   readonly error: ComputeError;
   readonly sentAt: number;
 }
@@ -86,7 +86,7 @@ export class ComputeTransport {
   }
 
   /** Like `send`, for callers to whom a refusal and its time are evidence. Writes need a `requestId`. */
-  async trySend<T>(call: ComputeCall, signal: AbortSignal): Promise<ComputeReply<T> | Refusal> {
+  async trySend<T>(call: ComputeCall, signal: AbortSignal): Promise<ComputeReply<T> | ErrorReply> {
     const failures = new Map<ComputeErrorKind, number>();
     for (;;) {
       const result = await this.attempt<T>(call, failures.has("transient"), signal).catch((error: unknown) => {
@@ -112,7 +112,7 @@ export class ComputeTransport {
     call: ComputeCall,
     mayHaveLanded: boolean,
     signal: AbortSignal,
-  ): Promise<ComputeReply<T> | Refusal> {
+  ): Promise<ComputeReply<T> | ErrorReply> {
     const writing = isWrite(call);
     const budget = writing ? this.writes : this.reads;
     await budget.take(call.priority ?? "foreground", signal);

@@ -6,7 +6,7 @@ import type { Member } from "./groups.ts";
 import type { NodeFinder } from "./nodes.ts";
 import { drain } from "./rolling/drain.ts";
 import { rollIdOf } from "./rolling/journal.ts";
-import { Marks } from "./rolling/marks.ts";
+import { NodeMarker } from "./rolling/node-marker.ts";
 import type { DrainTimings, RollParts } from "./rolling/parts.ts";
 import { isRunning, missingNodesError, takesPart } from "./rolling/plan.ts";
 
@@ -50,11 +50,11 @@ export async function drainAndRemove(
     });
   };
   // An ID of its own keeps a roll of the same group from undoing these marks.
-  const marks = new Marks(client, join.nodes, `${rollIdOf(group)}-removal`);
+  const marker = new NodeMarker(client, join.nodes, `${rollIdOf(group)}-removal`);
   let nodes = claimUndrained(members);
   try {
     do {
-      await drainAll(parts, marks, nodes, signal);
+      await drainAll(parts, marker, nodes, signal);
       // The size does not show a shrink that is still in flight.
       const { targetSize } = await groups.settle(group, { signal });
       if (targetSize < group.targetSize) {
@@ -68,7 +68,7 @@ export async function drainAndRemove(
     } while (nodes.length > 0);
     await groups.remove(group, [...names]);
   } catch (error) {
-    const failure = await marks.tidyUp();
+    const failure = await marker.tidyUp();
     if (failure) say(`The Nodes could not be uncordoned: ${failure}`);
     throw error;
   }
@@ -76,13 +76,13 @@ export async function drainAndRemove(
 
 async function drainAll(
   { client, clock, timings, say }: RollParts<DrainTimings>,
-  marks: Marks,
+  marker: NodeMarker,
   nodes: readonly NodeView[],
   signal: AbortSignal,
 ): Promise<void> {
   await withScope(signal, async (scope) => {
     // All are cordoned first, so that no Pod moves to a Node that is about to go.
-    await Promise.all(nodes.map((node) => marks.add(node, ["cordon", "exclude"], scope)));
+    await Promise.all(nodes.map((node) => marker.add(node, ["cordon", "exclude"], scope)));
     for (const { name } of nodes) say(`${name}: cordoning and draining`);
     const timeoutMs = timings.drainTimeoutMs;
     await Promise.all(nodes.map(({ name }) => drain(name, { client, clock, timeoutMs, say }, scope)));

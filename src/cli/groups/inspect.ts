@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { lastSegment } from "../../gce/names.ts";
 import { describeCreationError } from "../../groups/creation-errors.ts";
 import type { Group, GroupDump, Member } from "../../groups/groups.ts";
-import type { Step } from "../../groups/rolling/journal.ts";
+import type { RollStep } from "../../groups/rolling/journal.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { listGroups } from "../../groups/list-groups.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
@@ -101,7 +101,7 @@ async function describe(reference: string, flags: GroupsFlags): Promise<void> {
 interface UnfinishedRoll {
   readonly done: number;
   readonly total: number;
-  readonly underWay: readonly Pick<Step, "name" | "phase">[];
+  readonly underWay: readonly Pick<RollStep, "name" | "phase">[];
 }
 
 async function unfinishedRoll(
@@ -109,8 +109,8 @@ async function unfinishedRoll(
   client: KubeClient,
   group: Group,
 ): Promise<UnfinishedRoll | undefined> {
-  const { isPending, Journal } = await import("../../groups/rolling/journal.ts");
-  const journal = new Journal(client, group);
+  const { isPending, RollJournal } = await import("../../groups/rolling/journal.ts");
+  const journal = new RollJournal(client, group);
   // The rest of the description is worth having to a user who may not read the journal.
   const found = await journal.load(NEVER_ABORTED).catch((error: unknown) => {
     runtime.log.warn({ error: messageOf(error) }, "Whether a rolling update is unfinished could not be read");

@@ -15,19 +15,19 @@ export const ServiceAnnotation = {
   paused: "gce-ccm.io/paused",
 } as const;
 
-export type AnnotationKey = (typeof ServiceAnnotation)[keyof typeof ServiceAnnotation];
+export type ServiceAnnotationKey = (typeof ServiceAnnotation)[keyof typeof ServiceAnnotation];
 
 /** An annotation that nothing reads, but that plainly stands for one which keeps traffic out. */
 export interface MisspeltKey {
   readonly key: string;
-  readonly meant: AnnotationKey;
+  readonly meant: ServiceAnnotationKey;
 }
 
 const KNOWN_KEYS: ReadonlySet<string> = new Set(Object.values(ServiceAnnotation));
 const MAX_TYPOS = 2;
 
 /** The names that people give each restricting key, without prefix or punctuation. */
-const NAMES: readonly (readonly [meant: AnnotationKey, names: readonly string[]])[] = [
+const NAMES: readonly (readonly [meant: ServiceAnnotationKey, names: readonly string[]])[] = [
   [
     ServiceAnnotation.type,
     [
@@ -65,7 +65,7 @@ export function misspeltKeysIn(annotations: Readonly<Record<string, string>> = {
   });
 }
 
-function meaningOf(key: string): AnnotationKey | undefined {
+function meaningOf(key: string): ServiceAnnotationKey | undefined {
   const { type, oldType, sourceRanges } = ServiceAnnotation;
   const nearest = [type, oldType, sourceRanges].find((known) => distance(key.toLowerCase(), known) <= MAX_TYPOS);
   if (nearest) return nearest === oldType ? type : nearest;

@@ -32,7 +32,7 @@ export async function closeFirewall(
   // A write that is under way may be opening the rule.
   await computeWriter.idle(path, signal);
   if (!observer.store.knows(path)) await observer.store.read([path], "closing", signal);
-  const [step] = closingSteps(path, observer.store.peek<Firewall>(path), service.wishes.ports, sources);
+  const [step] = closingSteps(path, observer.store.peek<Firewall>(path), service.settings.ports, sources);
   if (step === undefined || changes.dryRun) return "done";
 
   const beforeSending = (): void => {

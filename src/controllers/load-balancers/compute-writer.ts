@@ -101,7 +101,7 @@ export class ComputeWriter {
       await this.fleet.cloud.compute.write({ ...callOf(step), priority: lane, beforeSending }, signal);
     } catch (error) {
       if (isComputeError(error, "quota") && !step.replaces) throw error;
-      store.doubt(path);
+      store.invalidate(path);
       if (isComputeError(error, ...ANSWERS)) {
         await store.get(path, lane, signal);
         if (store.peek(path) !== before) return "planAgain";
@@ -125,7 +125,7 @@ export class ComputeWriter {
     const result = resultOf(step, before);
     if (result !== "unknown") store.put(path, result);
     else {
-      store.doubt(path);
+      store.invalidate(path);
       await store.get(path, lane, signal);
     }
     conflicts.record(path, before, store.peek(path));

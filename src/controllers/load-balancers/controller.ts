@@ -157,7 +157,7 @@ export class LoadBalancerController implements Worker {
     // A VM that is back under its name may have been dropped from pools while we still count it.
     const returned = ([member, id]: [string, string]): boolean =>
       before.members.get(member) !== id && observer.store.hasMember(member);
-    if ([...now.members].some(returned)) observer.store.doubtMembers();
+    if ([...now.members].some(returned)) observer.store.invalidateMembers();
     observer.backends = now;
     observer.refusals.follow(now);
     this.queueServing();

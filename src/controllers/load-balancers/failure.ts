@@ -9,7 +9,7 @@ export interface Failure {
   readonly creating?: string | undefined;
 }
 
-export class CreationError extends Error {
+export class InsertFailedError extends Error {
   constructor(
     readonly collection: string,
     cause: unknown,
@@ -19,7 +19,7 @@ export class CreationError extends Error {
 }
 
 export function failureOf(error: unknown): Failure {
-  if (error instanceof CreationError) return { ...failureOf(error.cause), creating: error.collection };
+  if (error instanceof InsertFailedError) return { ...failureOf(error.cause), creating: error.collection };
   return { message: messageOf(error), kind: error instanceof ComputeError ? error.kind : "other" };
 }
 

@@ -24,7 +24,7 @@ import {
   needsTeardown,
   type ServiceCache,
   type ServiceView,
-  type ServiceWishes,
+  type ServiceSettings,
   wantsLoadBalancer,
 } from "./services.ts";
 import { isHandedOff, type LoadBalancerSpec, parseSpec, type PresentKind } from "./spec.ts";
@@ -35,7 +35,7 @@ const PLACE_VALID_MS = 60_000;
 const EXTERNAL_GROUPS_VALID_MS = 10_000;
 
 /** A Service's situation over one pass. It shows the store and the backends as they are when it is asked. */
-export interface Observation {
+export interface ServiceObservation {
   readonly spec: LoadBalancerSpec;
   readonly paths: Paths;
   /** Every resource that the Service can have, and that we look after. */
@@ -54,7 +54,7 @@ export class Observer {
   backends: Backends;
   private readonly subnets: Subnets;
   private readonly externalGroups: Expiring<readonly ExternalGroup[]>;
-  private readonly specs = new WeakMap<ServiceWishes, { present: string; spec: LoadBalancerSpec }>();
+  private readonly specs = new WeakMap<ServiceSettings, { present: string; spec: LoadBalancerSpec }>();
   private readonly ownPaths = new Map<string, readonly string[]>();
 
   /** `client` reads the cluster ID, and records a new one if `changes` lets it. */
@@ -103,9 +103,9 @@ export class Observer {
   specOf(service: ServiceView): LoadBalancerSpec {
     const kind = this.presentKindOf(service);
     const present = `${kind?.scheme} ${kind?.tier}`;
-    const known = this.specs.get(service.wishes);
-    const spec = known?.present === present ? known.spec : parseSpec(service.wishes, kind);
-    this.specs.set(service.wishes, { present, spec });
+    const known = this.specs.get(service.settings);
+    const spec = known?.present === present ? known.spec : parseSpec(service.settings, kind);
+    this.specs.set(service.settings, { present, spec });
     return spec;
   }
 
@@ -116,7 +116,7 @@ export class Observer {
   }
 
   /** Reads all of the Service's resources if `fresh`, and otherwise only those that are not known. */
-  async observe(service: ServiceView, fresh: boolean, lane: Lane, signal: AbortSignal): Promise<Observation> {
+  async observe(service: ServiceView, fresh: boolean, lane: Lane, signal: AbortSignal): Promise<ServiceObservation> {
     const { store, wrongProject } = this;
     if (wrongProject) throw new Error(wrongProject);
     const known = await this.place.get(signal);

@@ -1,6 +1,6 @@
 import { quoted } from "../../config/messages.ts";
 import { normalized, ServiceAnnotation } from "./annotations.ts";
-import type { ServiceWishes } from "./services.ts";
+import type { ServiceSettings } from "./services.ts";
 
 export type Scheme = "external" | "internal";
 
@@ -19,13 +19,13 @@ const SET_THE_TYPE = `Set ${ServiceAnnotation.type} to Internal or External.`;
  * Whether a Service's load balancer is internal or external. A wrong guess would put it on the internet or
  * take its IP, so anything short of an exact spelling leaves the `present` scheme as it is.
  */
-export function chooseScheme(wishes: ServiceWishes, present: Scheme | undefined): SchemeChoice {
-  const { annotations } = wishes;
+export function chooseScheme(settings: ServiceSettings, present: Scheme | undefined): SchemeChoice {
+  const { annotations } = settings;
   const unchanged = present ?? "external";
   const keys = [ServiceAnnotation.type, ServiceAnnotation.oldType].filter((key) => annotations[key] !== undefined);
   const key = keys.find((each) => normalized(annotations[each]) !== "");
   if (key === undefined) {
-    const hint = keys[0] ? `${keys[0]} is empty.` : hintOfInternal(wishes);
+    const hint = keys[0] ? `${keys[0]} is empty.` : hintOfInternal(settings);
     return hint ? { scheme: unchanged, ambiguity: `${hint} ${SET_THE_TYPE}` } : { scheme: "external" };
   }
 
@@ -43,7 +43,7 @@ export function chooseScheme(wishes: ServiceWishes, present: Scheme | undefined)
 }
 
 /** A sign that a Service with no type was meant to be internal. */
-function hintOfInternal({ annotations, misspeltKeys }: ServiceWishes): string | undefined {
+function hintOfInternal({ annotations, misspeltKeys }: ServiceSettings): string | undefined {
   const misspelt = misspeltKeys.find(({ meant }) => meant !== ServiceAnnotation.sourceRanges);
   if (misspelt) return `Nothing reads the annotation ${quoted(misspelt.key)}; the key is ${misspelt.meant}.`;
   const { globalAccess, internalSubnet, share, alphaShare } = ServiceAnnotation;

@@ -4,7 +4,13 @@ import type { EventSubject } from "../../kube/events.ts";
 import { type ObjectView, WatchCache } from "../../kube/watch-cache.ts";
 import { pick } from "../../runtime/collections.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
-import { type AnnotationKey, type MisspeltKey, misspeltKeysIn, normalized, ServiceAnnotation } from "./annotations.ts";
+import {
+  type ServiceAnnotationKey,
+  type MisspeltKey,
+  misspeltKeysIn,
+  normalized,
+  ServiceAnnotation,
+} from "./annotations.ts";
 
 /** Upstream's names, stored on users' Services. No finalizer may be added: upstream would never remove it. */
 export const Finalizer = {
@@ -21,10 +27,10 @@ export const OPERATIONS_PENDING = "gce-ccm.io/OperationsPending";
 const GKE_CLASS = /^networking\.gke\.io\/l4-regional-(external|internal)-legacy$/;
 
 /** What a user can edit that bears on the load balancer. */
-export interface ServiceWishes {
+export interface ServiceSettings {
   readonly type: string | undefined;
   readonly loadBalancerClass: string | undefined;
-  readonly annotations: Readonly<Partial<Record<AnnotationKey, string>>>;
+  readonly annotations: Readonly<Partial<Record<ServiceAnnotationKey, string>>>;
   readonly misspeltKeys: readonly MisspeltKey[];
   readonly ipFamilies: readonly string[];
   readonly ports: readonly { readonly protocol: string; readonly port: number }[];
@@ -40,7 +46,7 @@ export interface ServiceView extends ObjectView {
   readonly name: string;
   readonly deleting: boolean;
   readonly finalizers: readonly string[];
-  readonly wishes: ServiceWishes;
+  readonly settings: ServiceSettings;
   readonly statusIps: readonly string[];
   readonly hasPortsError: boolean;
   readonly journal: string | undefined;
@@ -62,7 +68,7 @@ export function projectService({ metadata = {}, spec = {}, status = {} }: V1Serv
     name: metadata.name ?? "",
     deleting: metadata.deletionTimestamp !== undefined,
     finalizers: metadata.finalizers ?? [],
-    wishes: {
+    settings: {
       type: spec.type,
       loadBalancerClass: spec.loadBalancerClass,
       annotations: pick(metadata.annotations, Object.values(ServiceAnnotation)),
@@ -84,8 +90,8 @@ export function serviceSubject({ namespace, name, uid }: ServiceView): EventSubj
   return { apiVersion: "v1", kind: "Service", namespace, name, uid };
 }
 
-export function wantsLoadBalancer({ deleting, wishes }: ServiceView): boolean {
-  return !deleting && wishes.type === "LoadBalancer" && wishes.loadBalancerClass === undefined;
+export function wantsLoadBalancer({ deleting, settings }: ServiceView): boolean {
+  return !deleting && settings.type === "LoadBalancer" && settings.loadBalancerClass === undefined;
 }
 
 /** Whether some controller has begun to build for it. */
@@ -94,15 +100,15 @@ export function isBegun({ finalizers, statusIps }: ServiceView): boolean {
 }
 
 export function needsTeardown(service: ServiceView): boolean {
-  const { finalizers, deleting, wishes } = service;
+  const { finalizers, deleting, settings } = service;
   if (wantsLoadBalancer(service)) return false;
-  if (!deleting && GKE_CLASS.test(wishes.loadBalancerClass ?? "")) return false;
+  if (!deleting && GKE_CLASS.test(settings.loadBalancerClass ?? "")) return false;
   if (finalizers.includes(Finalizer.external) || finalizers.includes(Finalizer.internal)) return true;
   // The controller of another class may be using this finalizer.
-  return finalizers.includes(Finalizer.cleanup) && (deleting || wishes.type !== "LoadBalancer");
+  return finalizers.includes(Finalizer.cleanup) && (deleting || settings.type !== "LoadBalancer");
 }
 
 /** Any value but "false" pauses: during an incident, a typo must not let the controller go on. */
-export function isPaused({ wishes }: ServiceView): boolean {
-  return normalized(wishes.annotations[ServiceAnnotation.paused] ?? "false") !== "false";
+export function isPaused({ settings }: ServiceView): boolean {
+  return normalized(settings.annotations[ServiceAnnotation.paused] ?? "false") !== "false";
 }

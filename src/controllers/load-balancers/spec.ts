@@ -1,9 +1,9 @@
 import { canonicalIp, ipFamily, parseCidr } from "../../runtime/cidr.ts";
 import { quoted } from "../../config/messages.ts";
 import { isResourceName } from "../../gce/names.ts";
-import { type AnnotationKey, normalized, ServiceAnnotation } from "./annotations.ts";
+import { type ServiceAnnotationKey, normalized, ServiceAnnotation } from "./annotations.ts";
 import { chooseScheme, type Scheme } from "./scheme.ts";
-import { Finalizer, type ServiceView, type ServiceWishes } from "./services.ts";
+import { Finalizer, type ServiceView, type ServiceSettings } from "./services.ts";
 
 export const EVERYONE = "0.0.0.0/0";
 export const MAX_SOURCE_RANGES = 5000;
@@ -23,7 +23,7 @@ export interface Sources {
   readonly reading: "whole" | "partial" | "misspelt";
 }
 
-/** A Service's wishes, parsed. It describes a load balancer only when `problems` is empty. */
+/** A Service's settings, parsed. It describes a load balancer only when `problems` is empty. */
 export interface LoadBalancerSpec {
   readonly scheme: Scheme;
   readonly protocol: string;
@@ -47,14 +47,14 @@ export interface LoadBalancerSpec {
   readonly ambiguities: readonly string[];
 }
 
-export function parseSpec(wishes: ServiceWishes, present?: PresentKind): LoadBalancerSpec {
-  const { annotations, loadBalancerIp, healthCheckNodePort } = wishes;
-  const { scheme, problem, ambiguity } = chooseScheme(wishes, present?.scheme);
+export function parseSpec(settings: ServiceSettings, present?: PresentKind): LoadBalancerSpec {
+  const { annotations, loadBalancerIp, healthCheckNodePort } = settings;
+  const { scheme, problem, ambiguity } = chooseScheme(settings, present?.scheme);
   const problems = problem ? [problem] : [];
   const ambiguities = ambiguity ? [ambiguity] : [];
   const internal = scheme === "internal";
-  const ports = [...new Set(wishes.ports.map(({ port }) => port))];
-  const [protocol = "TCP", ...otherProtocols] = new Set(wishes.ports.map((port) => port.protocol));
+  const ports = [...new Set(settings.ports.map(({ port }) => port))];
+  const [protocol = "TCP", ...otherProtocols] = new Set(settings.ports.map((port) => port.protocol));
   if (otherProtocols.length > 0) problems.push("Mixed protocols are not supported. Use one Service for each protocol.");
   else if (protocol !== "TCP" && protocol !== "UDP") problems.push(`${protocol} is not supported. Use TCP or UDP.`);
   if (ports.length === 0) problems.push("It has no ports. Add one.");
@@ -63,20 +63,20 @@ export function parseSpec(wishes: ServiceWishes, present?: PresentKind): LoadBal
       `A firewall rule holds at most ${MAX_FIREWALL_PORT_ENTRIES} ports or runs of ports. Split the Service.`,
     );
   }
-  if (present === undefined && !wishes.ipFamilies.includes("IPv4")) {
+  if (present === undefined && !settings.ipFamilies.includes("IPv4")) {
     problems.push("It is IPv6 only, and only IPv4 load balancers can be built. Add IPv4 to its ipFamilies.");
   }
   if (loadBalancerIp !== undefined && ipFamily(loadBalancerIp) !== 4) {
     problems.push(`loadBalancerIP cannot be ${quoted(loadBalancerIp)}. Give an IPv4 address.`);
   }
 
-  const nameIn = (key: AnnotationKey): string | undefined => {
+  const nameIn = (key: ServiceAnnotationKey): string | undefined => {
     const name = annotations[key]?.trim() || undefined;
     if (name === undefined || isResourceName(name)) return name;
     problems.push(`${key} cannot be ${quoted(name)}. Give one resource's name, without its project or region.`);
     return undefined;
   };
-  const isTrue = (key: AnnotationKey): boolean => {
+  const isTrue = (key: ServiceAnnotationKey): boolean => {
     const value = normalized(annotations[key]);
     if (!/^(|true|false)$/.test(value)) problems.push(`${key} cannot be ${quoted(value)}. Give true or false.`);
     return value === "true";
@@ -87,13 +87,13 @@ export function parseSpec(wishes: ServiceWishes, present?: PresentKind): LoadBal
     scheme,
     protocol,
     ports,
-    sources: parseSources(wishes, problems, ambiguities),
-    affinity: wishes.sessionAffinity === "ClientIP" ? "CLIENT_IP" : "NONE",
+    sources: parseSources(settings, problems, ambiguities),
+    affinity: settings.sessionAffinity === "ClientIP" ? "CLIENT_IP" : "NONE",
     local,
     healthPort: healthCheckNodePort ?? KUBE_PROXY_HEALTH_PORT,
     requestedIp: loadBalancerIp && canonicalIp(loadBalancerIp),
     addressName: nameIn(ServiceAnnotation.addresses),
-    tier: internal ? undefined : parseTier(wishes, present?.tier, problems, ambiguities),
+    tier: internal ? undefined : parseTier(settings, present?.tier, problems, ambiguities),
     subnetName: internal ? (nameIn(ServiceAnnotation.subnet) ?? nameIn(ServiceAnnotation.internalSubnet)) : undefined,
     globalAccess: internal && isTrue(ServiceAnnotation.globalAccess),
     sharesBackend: internal && !local && (isTrue(ServiceAnnotation.share) || isTrue(ServiceAnnotation.alphaShare)),
@@ -106,7 +106,7 @@ export function parseSpec(wishes: ServiceWishes, present?: PresentKind): LoadBal
 }
 
 function parseTier(
-  { annotations }: ServiceWishes,
+  { annotations }: ServiceSettings,
   present: string | undefined,
   problems: string[],
   ambiguities: string[],
@@ -138,21 +138,21 @@ export function portRuns(ports: readonly number[]): string[] {
 }
 
 /** Whether the Service's own marks give it to one of GKE's controllers. */
-export function isHandedOff({ finalizers, wishes }: ServiceView, scheme: Scheme): boolean {
+export function isHandedOff({ finalizers, settings }: ServiceView, scheme: Scheme): boolean {
   if (finalizers.includes(Finalizer[scheme])) return false;
   if (scheme === "internal") return finalizers.includes("gke.networking.io/l4-ilb-v2");
   return (
-    wishes.annotations[ServiceAnnotation.rbs] === "enabled" ||
+    settings.annotations[ServiceAnnotation.rbs] === "enabled" ||
     finalizers.some((name) => /^gke\.networking\.io\/l4-netlb-v[23]$/.test(name))
   );
 }
 
-function parseSources(wishes: ServiceWishes, problems: string[], ambiguities: string[]): Sources {
+function parseSources(settings: ServiceSettings, problems: string[], ambiguities: string[]): Sources {
   const key = ServiceAnnotation.sourceRanges;
-  const annotated = wishes.annotations[key]?.trim();
-  const entries = wishes.sourceRanges.length > 0 ? wishes.sourceRanges : annotated ? annotated.split(",") : [];
+  const annotated = settings.annotations[key]?.trim();
+  const entries = settings.sourceRanges.length > 0 ? settings.sourceRanges : annotated ? annotated.split(",") : [];
   if (entries.length === 0) {
-    const misspelt = wishes.misspeltKeys.find(({ meant }) => meant === key);
+    const misspelt = settings.misspeltKeys.find(({ meant }) => meant === key);
     if (misspelt === undefined) return { ranges: [EVERYONE], reading: "whole" };
     ambiguities.push(`Nothing reads the annotation ${quoted(misspelt.key)}. Use ${key}, or loadBalancerSourceRanges.`);
     return { ranges: [EVERYONE], reading: "misspelt" };

@@ -113,7 +113,7 @@ export class ServiceState {
 }
 
 export function asksTheSame(a: ServiceView, b: ServiceView): boolean {
-  return a.deleting === b.deleting && isDeepStrictEqual(a.wishes, b.wishes);
+  return a.deleting === b.deleting && isDeepStrictEqual(a.settings, b.settings);
 }
 
 function delayAfter(failure: Failure, attempts: number): number {

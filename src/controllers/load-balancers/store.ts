@@ -19,8 +19,8 @@ interface Entry {
   readonly value: object | undefined;
   /** When the request behind it started, or the write ended. */
   readonly at: number;
-  /** "doubt" follows a write that failed, and lasts until the next read. */
-  readonly source: "get" | "list" | "doubt";
+  /** "invalidated" follows a write that failed, and lasts until the next read. */
+  readonly source: "get" | "list" | "invalidated";
   /** The host of a Shared VPC does not let us read it. */
   readonly unreadable?: true;
 }
@@ -49,7 +49,7 @@ export class ResourceStore {
   }
 
   knows(path: string): boolean {
-    return (this.entries.get(path)?.source ?? "doubt") !== "doubt";
+    return (this.entries.get(path)?.source ?? "invalidated") !== "invalidated";
   }
 
   isUnreadable(path: string): boolean {
@@ -105,13 +105,13 @@ export class ResourceStore {
     this.record(path, { value: shared, at: this.clock.now(), source: "get" });
   }
 
-  doubt(path: string): void {
-    this.entries.set(path, { value: this.peek(path), at: this.clock.now(), source: "doubt" });
+  invalidate(path: string): void {
+    this.entries.set(path, { value: this.peek(path), at: this.clock.now(), source: "invalidated" });
   }
 
   /** Compute drops a deleted VM from pools and groups, and does not put its successor back. */
-  doubtMembers(): void {
-    for (const path of this.memberLists) this.doubt(path);
+  invalidateMembers(): void {
+    for (const path of this.memberLists) this.invalidate(path);
   }
 
   hasMember(member: string): boolean {

@@ -7,9 +7,9 @@ import type { ControllerParts } from "../controller.ts";
 import { describeStep, firewallCommand } from "./calls.ts";
 import type { ComputeWriter } from "./compute-writer.ts";
 import { unconfirmedPaths } from "./confirmation.ts";
-import { CreationError, type Failure, failureOf, isBusy } from "./failure.ts";
+import { InsertFailedError, type Failure, failureOf, isBusy } from "./failure.ts";
 import type { PendingWrite } from "./journal.ts";
-import type { Observation, Observer } from "./observer.ts";
+import type { ServiceObservation, Observer } from "./observer.ts";
 import { holdsOf } from "./plan/addresses.ts";
 import { PUT_BACK } from "./plan/holding.ts";
 import { type Plan, planLoadBalancer, planTeardown } from "./plan/plan.ts";
@@ -123,7 +123,7 @@ export class ServiceSync {
         await this.converge(observation, planTeardown);
       }
 
-      const ip = !handedOff && this.service.wishes.loadBalancerClass === undefined ? null : undefined;
+      const ip = !handedOff && this.service.settings.loadBalancerClass === undefined ? null : undefined;
       this.state.journal.previousRule = undefined;
       await this.update({ ip, portsError: false, journal: null, removeFinalizers: Object.values(Finalizer) });
       this.record({ type: "Normal", reason: "DeletedLoadBalancer", message: "Deleted load balancer" });
@@ -131,7 +131,7 @@ export class ServiceSync {
     });
   }
 
-  private async attempt(work: (observation: Observation) => Promise<Result>): Promise<Result> {
+  private async attempt(work: (observation: ServiceObservation) => Promise<Result>): Promise<Result> {
     try {
       return await work(await this.observe());
     } catch (error) {
@@ -155,7 +155,7 @@ export class ServiceSync {
     };
   }
 
-  private async observe(): Promise<Observation> {
+  private async observe(): Promise<ServiceObservation> {
     const { state, service, lane, signal, startedAt } = this;
     const { observer } = this.parts;
     const { journal } = state;
@@ -179,7 +179,7 @@ export class ServiceSync {
     return observation;
   }
 
-  private situation(observation: Observation): Situation {
+  private situation(observation: ServiceObservation): Situation {
     const { journal, phase } = this.state;
     const now = this.parts.runtime.clock.now();
     const ruleFailed =
@@ -195,7 +195,7 @@ export class ServiceSync {
   }
 
   /** From what exists now, without what cannot be done. */
-  private plan(observation: Observation, planner: (situation: Situation) => Plan): Plan {
+  private plan(observation: ServiceObservation, planner: (situation: Situation) => Plan): Plan {
     const { observer, runtime } = this.parts;
     const { journal, published } = this.state;
     journal.settle(observation.resources, (path) => observer.store.peek(path), runtime.clock.now());
@@ -207,7 +207,7 @@ export class ServiceSync {
   }
 
   /** Returns the last plan, which has no steps unless this is a dry run. */
-  private async converge(observation: Observation, planner: (situation: Situation) => Plan): Promise<Plan> {
+  private async converge(observation: ServiceObservation, planner: (situation: Situation) => Plan): Promise<Plan> {
     const building = planner === planLoadBalancer;
     for (let round = 0; round < MAX_ROUNDS; round++) {
       this.requireCurrent();
@@ -237,7 +237,7 @@ export class ServiceSync {
   }
 
   /** Does the next thing that must come before this stage's writes. False when there is none. */
-  private async prepare(observation: Observation, plan: Plan, stage: readonly Step[]): Promise<boolean> {
+  private async prepare(observation: ServiceObservation, plan: Plan, stage: readonly Step[]): Promise<boolean> {
     const { observer } = this.parts;
     const { uid } = this.service;
     if (plan.newRule) observer.claims.set(uid, { ...plan.newRule, name: observation.paths.name });
@@ -259,19 +259,19 @@ export class ServiceSync {
   }
 
   /** Whether it had to ask Compute, which it does once in a pass. */
-  private async checkQuota(observation: Observation, plan: Plan): Promise<boolean> {
+  private async checkQuota(observation: ServiceObservation, plan: Plan): Promise<boolean> {
     const needs = this.hasRoom ? [] : this.roomNeeded(observation, plan);
     for (const [collection, more] of needs) {
       await this.parts.quotas.requireRoom(collection, more, this.signal).catch((error: unknown) => {
         if (isComputeError(error, "quota")) this.parts.quotas.refused(collection);
-        throw new CreationError(collection, error);
+        throw new InsertFailedError(collection, error);
       });
     }
     this.hasRoom ||= needs.length > 0;
     return needs.length > 0;
   }
 
-  private roomNeeded({ paths }: Observation, { newRule, steps }: Plan): [collection: string, more: number][] {
+  private roomNeeded({ paths }: ServiceObservation, { newRule, steps }: Plan): [collection: string, more: number][] {
     const { store } = this.parts.observer;
     if (newRule === undefined || this.state.journal.previousRule) return [];
     // A rule is deleted only if all that is deleted with it can be made again.
@@ -285,7 +285,7 @@ export class ServiceSync {
   }
 
   /** Records on the Service what must outlast us: the finalizers, the IP before its address goes, and the journal. */
-  private async writeAhead({ spec, paths }: Observation, plan: Plan, stage: readonly Step[]): Promise<boolean> {
+  private async writeAhead({ spec, paths }: ServiceObservation, plan: Plan, stage: readonly Step[]): Promise<boolean> {
     const { journal } = this.state;
     const rule = this.parts.observer.store.peek<ForwardingRule>(paths.rule);
     if (rule && stage.some(({ kind, path }) => kind === "delete" && path === paths.rule)) {
@@ -321,7 +321,7 @@ export class ServiceSync {
         this.state.journal.add(write, runtime.clock.now());
       } else if (step.kind === "create" && isComputeError(error, "quota")) this.state.journal.drop(write);
       if (step.kind === "create" && isComputeError(error, "quota")) quotas.refused(collection);
-      throw step.kind === "create" ? new CreationError(collection, error) : error;
+      throw step.kind === "create" ? new InsertFailedError(collection, error) : error;
     });
     switch (result) {
       case "planAgain":

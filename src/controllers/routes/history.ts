@@ -1,13 +1,13 @@
 import type { NodeCache } from "../../kube/nodes.ts";
 import { compactUid } from "./names.ts";
 import type { Route, RoutePlan } from "./plan.ts";
-import { type Evidence, type HopState, identityOf } from "./unused.ts";
+import { type RouteEvidence, type HopState, identityOf } from "./unused.ts";
 
 /** Twice the routes of the largest cluster that Kubernetes supports. */
 const MAX_REMEMBERED = 20_000;
 
 /** Gathers the evidence about unused routes. It is lost with the process. */
-export class RouteHistory implements Evidence {
+export class RouteHistory implements RouteEvidence {
   owners: ReadonlyMap<string, string> = new Map();
   readonly deletedNodes = new Set<string>();
   readonly deletedRoutes = new Set<string>();

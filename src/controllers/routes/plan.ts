@@ -5,7 +5,7 @@ import { grouped } from "../../runtime/collections.ts";
 import { familyRouteName, routeName } from "./names.ts";
 import { type Attachment, leadsTo, type NextHop, nextHopFor } from "./next-hop.ts";
 import { overlapTest } from "./overlap.ts";
-import { type Evidence, judgeUnused, NO_EVIDENCE, type UnusedRoute } from "./unused.ts";
+import { type RouteEvidence, judgeUnused, NO_EVIDENCE, type UnusedRoute } from "./unused.ts";
 
 /** A route with this cluster's name and description, in its network. */
 export interface Route {
@@ -61,7 +61,7 @@ export function planRoutes(
   nodes: readonly RoutedNode[],
   routes: readonly Route[],
   policy: RoutePolicy,
-  evidence: Evidence = NO_EVIDENCE,
+  evidence: RouteEvidence = NO_EVIDENCE,
 ): RoutePlan {
   const claimants = grouped(
     nodes.flatMap((node) => node.podCidrs.map(({ text }): [string, RoutedNode] => [text, node])),

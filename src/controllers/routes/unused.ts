@@ -11,7 +11,7 @@ const UNPROVEN = "it may be another cluster's";
 export type HopState = "running" | "stopped" | "gone" | "unknown";
 
 /** What this process has seen, beyond the present Nodes and routes. */
-export interface Evidence {
+export interface RouteEvidence {
   /** By route name, the UID of the Node that a route of this cluster last served, or else was made for. */
   readonly owners: ReadonlyMap<string, string>;
   /** The compact UIDs of the Nodes whose deletion the watch reported. */
@@ -22,7 +22,7 @@ export interface Evidence {
   readonly hops: ReadonlyMap<string, HopState>;
 }
 
-export const NO_EVIDENCE: Evidence = {
+export const NO_EVIDENCE: RouteEvidence = {
   owners: new Map(),
   deletedNodes: new Set(),
   deletedRoutes: new Set(),
@@ -53,7 +53,7 @@ export function judgeUnused(
   nodes: readonly RoutedNode[],
   routes: readonly Route[],
   { clusterName, clusterCidrs }: RoutePolicy,
-  evidence: Evidence,
+  evidence: RouteEvidence,
 ): UnusedRoute[] {
   if (unclaimed.length === 0) return [];
   const uidOf = ({ name }: Route): string => uidInRouteName(clusterName, name);

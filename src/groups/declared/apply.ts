@@ -7,7 +7,7 @@ import { linkOf } from "../../gce/names.ts";
 import type { GceGroups } from "../gce/provider.ts";
 import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup, zoneCountOf } from "./declaration.ts";
 import { type PlannedGroup, readManager } from "./observe.ts";
-import { type Change, planGroup } from "./plan.ts";
+import { type FieldChange, planGroup } from "./plan.ts";
 
 const NOT_READY_MS = 2 * 60_000;
 
@@ -58,7 +58,7 @@ function newManager(wanted: WantedGroup): Manager {
 function updateWrites(
   { gce: { managers }, signal }: ApplyContext,
   wanted: WantedGroup,
-  changes: readonly Change[],
+  changes: readonly FieldChange[],
 ): Write[] {
   const changed = new Set(changes.map(({ field }) => field));
   const policy = changes.flatMap(({ field, to }) =>

@@ -8,11 +8,11 @@ import { parseManager } from "../gce/parse.ts";
 import type { GceGroups } from "../gce/provider.ts";
 import { GroupNotFoundError } from "../groups.ts";
 import type { WantedGroup } from "./declaration.ts";
-import { type Found, type Plan, planGroup } from "./plan.ts";
+import { type ObservedGroup, type GroupPlan, planGroup } from "./plan.ts";
 
-export interface PlannedGroup extends Omit<Plan, "action"> {
+export interface PlannedGroup extends Omit<GroupPlan, "action"> {
   readonly wanted: WantedGroup;
-  readonly action: Plan["action"] | "unknown";
+  readonly action: GroupPlan["action"] | "unknown";
   /** Why the file cannot be applied at all. */
   readonly refusal?: string | undefined;
   /** Why this group alone could not be planned. */
@@ -29,7 +29,7 @@ export function planGroups(
   const declared = new Set(groups.map(managerPath));
   const listings = new Map<string, Promise<Map<string, GroupRef[]>>>();
 
-  async function find(wanted: WantedGroup): Promise<Found> {
+  async function find(wanted: WantedGroup): Promise<ObservedGroup> {
     try {
       return { kind: "present", manager: await readManager(gce, wanted, signal) };
     } catch (error) {
@@ -70,7 +70,7 @@ async function groupsByName(gce: GceGroups, project: string, signal: AbortSignal
 async function refusalOf(
   gce: GceGroups,
   { project, location, zones, template }: WantedGroup,
-  { action, changes }: Plan,
+  { action, changes }: GroupPlan,
   signal: AbortSignal,
 ): Promise<string | undefined> {
   if (action === "replace-required") {

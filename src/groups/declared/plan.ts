@@ -7,21 +7,21 @@ import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup } from "./decla
 export type Value = string | number | readonly string[];
 
 /** `field` is spelt as in the file. */
-export interface Change {
+export interface FieldChange {
   readonly field: string;
   readonly from?: Value;
   readonly to: Value;
 }
 
-export interface Plan {
+export interface GroupPlan {
   readonly action: "create" | "update" | "replace-required" | "nothing";
-  readonly changes: readonly Change[];
+  readonly changes: readonly FieldChange[];
   /** The ways in which it can destroy VMs. */
   readonly dangers: readonly string[];
   readonly notes: readonly string[];
 }
 
-export type Found =
+export type ObservedGroup =
   | { readonly kind: "absent" }
   /** Absent, but a group that the file does not declare has its name in another place. */
   | { readonly kind: "elsewhere"; readonly location: string }
@@ -29,7 +29,7 @@ export type Found =
 
 const FIXED_FIELDS = new Set(["baseInstanceName", "zones"]);
 
-export function planGroup(wanted: WantedGroup, found: Found, resize: boolean): Plan {
+export function planGroup(wanted: WantedGroup, found: ObservedGroup, resize: boolean): GroupPlan {
   const quiet = { dangers: [], notes: [] };
   if (found.kind === "absent") return { action: "create", changes: initialValues(wanted), ...quiet };
   if (found.kind === "elsewhere") {
@@ -56,7 +56,7 @@ export function planGroup(wanted: WantedGroup, found: Found, resize: boolean): P
   };
 }
 
-function initialValues(wanted: WantedGroup): Change[] {
+function initialValues(wanted: WantedGroup): FieldChange[] {
   const { template, size, zones, description, targetPools, paging = DEFAULTS.paging } = wanted;
   const values = { template, size, zones, baseInstanceName: baseNameOf(wanted), description, targetPools, paging };
   return [
@@ -65,7 +65,7 @@ function initialValues(wanted: WantedGroup): Change[] {
   ];
 }
 
-function differences(wanted: WantedGroup, live: Manager, resize: boolean): Change[] {
+function differences(wanted: WantedGroup, live: Manager, resize: boolean): FieldChange[] {
   const group = parseManager(live);
   const [policy, livePolicy] = [wanted.updatePolicy, live.updatePolicy];
   return [
@@ -92,7 +92,7 @@ function compare<T extends Value>(
   from: T,
   to: T | undefined,
   same: (a: T, b: T) => boolean = Object.is,
-): Change[] {
+): FieldChange[] {
   return to === undefined || same(from, to) ? [] : [{ field, from, to }];
 }
 
@@ -102,7 +102,7 @@ function sameSet(same: (a: string, b: string) => boolean): (a: readonly string[]
   return (a, b) => within(a, b) && within(b, a);
 }
 
-function dangerOf({ field, from, to }: Change, proactive: boolean): string | undefined {
+function dangerOf({ field, from, to }: FieldChange, proactive: boolean): string | undefined {
   if (field === "size" && Number(to) < Number(from)) {
     return `GCE deletes ${Number(from) - Number(to)} of its VMs, without a drain.`;
   }

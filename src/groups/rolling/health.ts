@@ -1,7 +1,7 @@
 import type { Member } from "../groups.ts";
-import type { Step } from "./journal.ts";
+import type { RollStep } from "./journal.ts";
 import { staying, takesPart } from "./plan.ts";
-import type { Members } from "./scene.ts";
+import type { Members } from "./group-watcher.ts";
 
 export interface Health {
   /** How many serving members the group is short of its own size. Successors that serve make it less. */
@@ -11,7 +11,7 @@ export interface Health {
 }
 
 /** Judges the whole group: old members and new, and any that joined during the roll. */
-export function healthOf(members: Members, steps: Iterable<Step>, serves: (member: Member) => boolean): Health {
+export function healthOf(members: Members, steps: Iterable<RollStep>, serves: (member: Member) => boolean): Health {
   const down = [...members.values()].filter((member) => takesPart(member) && !serves(member));
   let surplus = 0;
   for (const { name, phase, successor } of steps) {

@@ -14,7 +14,7 @@ const PHASES = ["kept", "waiting", "surging", "draining", "replacing", "done"] a
 export const MAX_STEPS = 2000;
 
 /** One member of the group as the roll found it. Each change is recorded before it is made. */
-export interface Step {
+export interface RollStep {
   readonly name: string;
   /** The VM's id at the start, which tells it from a successor of the same name. */
   readonly id?: string | undefined;
@@ -24,7 +24,7 @@ export interface Step {
   readonly nodeUid?: string | undefined;
 }
 
-export function isPending({ phase }: Step): boolean {
+export function isPending({ phase }: RollStep): boolean {
   return phase !== "kept" && phase !== "done";
 }
 
@@ -34,8 +34,8 @@ export function rollIdOf({ id }: Group): string {
 }
 
 /** A roll's progress, in a ConfigMap, so that any later run can resume it with the same list of members. */
-export class Journal {
-  readonly steps = new Map<string, Step>();
+export class RollJournal {
+  readonly steps = new Map<string, RollStep>();
   private readonly name: string;
   private readonly turns = new Semaphore(1);
   private readonly run = randomUUID();
@@ -54,11 +54,11 @@ export class Journal {
     if (stored === undefined) return false;
     const { format, ...data } = stored.data ?? {};
     const steps = Object.entries(data).flatMap(([key, text]) =>
-      key.startsWith(STEP_KEY) ? [parseJson(text) as Step | undefined] : [],
+      key.startsWith(STEP_KEY) ? [parseJson(text) as RollStep | undefined] : [],
     );
     if (
       format !== FORMAT ||
-      !steps.every((step): step is Step => typeof step?.name === "string" && PHASES.includes(step.phase))
+      !steps.every((step): step is RollStep => typeof step?.name === "string" && PHASES.includes(step.phase))
     ) {
       throw new Error(
         `ConfigMap kube-system/${this.name} was written by a later version, or edited. Use that version, or pass --abort`,
@@ -80,14 +80,14 @@ export class Journal {
   }
 
   /** Starts the journal, or takes it over: the next write of any other run then fails, and that run stops. */
-  open(steps: readonly Step[], signal: AbortSignal): Promise<void> {
+  open(steps: readonly RollStep[], signal: AbortSignal): Promise<void> {
     // The steps are taken in the order given here.
     this.steps.clear();
     return this.write({ format: FORMAT, group: this.group.id, run: this.run }, steps, signal);
   }
 
   /** Steps given `along` with it are stored in the same write. */
-  async record(step: Step, signal: AbortSignal, along: readonly Step[] = []): Promise<Step> {
+  async record(step: RollStep, signal: AbortSignal, along: readonly RollStep[] = []): Promise<RollStep> {
     await this.write({}, [step, ...along], signal);
     return step;
   }
@@ -106,7 +106,7 @@ export class Journal {
       });
   }
 
-  private write(header: Record<string, string>, steps: readonly Step[], signal: AbortSignal): Promise<void> {
+  private write(header: Record<string, string>, steps: readonly RollStep[], signal: AbortSignal): Promise<void> {
     for (const step of steps) this.steps.set(step.name, step);
     const data = {
       ...header,

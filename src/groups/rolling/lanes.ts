@@ -1,9 +1,9 @@
-import type { Journal, Step } from "./journal.ts";
-import type { Marks } from "./marks.ts";
+import type { RollJournal, RollStep } from "./journal.ts";
+import type { NodeMarker } from "./node-marker.ts";
 import type { RollParts } from "./parts.ts";
 import type { Pace } from "./plan.ts";
 import { GaveWay, Replacer } from "./replacer.ts";
-import type { Scene } from "./scene.ts";
+import type { GroupWatcher } from "./group-watcher.ts";
 import { Turns } from "./turns.ts";
 
 type Way = "bySurge" | "inPlace";
@@ -15,13 +15,13 @@ export class Lanes {
 
   constructor(
     private readonly parts: RollParts,
-    private readonly scene: Scene,
-    private readonly journal: Journal,
-    marks: Marks,
+    private readonly watcher: GroupWatcher,
+    private readonly journal: RollJournal,
+    marker: NodeMarker,
     private readonly pace: Pace,
   ) {
-    this.turns = new Turns(parts, scene, journal, pace.unavailable);
-    this.replacer = new Replacer(parts, scene, journal, marks, this.turns);
+    this.turns = new Turns(parts, watcher, journal, pace.unavailable);
+    this.replacer = new Replacer(parts, watcher, journal, marker, this.turns);
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -43,13 +43,13 @@ export class Lanes {
 
   private async lane(way: Way, mostSteps: number, signal: AbortSignal): Promise<void> {
     for (let taken = 0; taken < mostSteps; taken++) {
-      const step = this.turns.next(await this.scene.members(signal));
+      const step = this.turns.next(await this.watcher.members(signal));
       if (step === undefined) return;
       await this.take(step, way, signal);
     }
   }
 
-  private async take(step: Step, way: Way, signal: AbortSignal): Promise<void> {
+  private async take(step: RollStep, way: Way, signal: AbortSignal): Promise<void> {
     try {
       await this.replacer[way](step, signal).finally(() => this.turns.end(step));
     } catch (error) {

@@ -3,8 +3,8 @@ import type { NodeView } from "../../kube/nodes.ts";
 import { Label } from "../../kube/well-known.ts";
 import type { Group, Member } from "../groups.ts";
 import { updateOf } from "../nodes.ts";
-import type { Step } from "./journal.ts";
-import type { Members } from "./scene.ts";
+import type { RollStep } from "./journal.ts";
+import type { Members } from "./group-watcher.ts";
 
 export interface RollOptions {
   /** A count, or a percentage of the group such as `25%`. */
@@ -56,7 +56,7 @@ export function newcomers(members: Members, known: ReadonlySet<string>): Member[
  * resized the group and ended before it learned the name takes a member out of `unclaimed`, since
  * two steps that shared a successor would leave the group one smaller.
  */
-export function resumed(step: Step, members: Members, unclaimed: Member[] = []): Step {
+export function resumed(step: RollStep, members: Members, unclaimed: Member[] = []): RollStep {
   if (step.phase !== "surging" || !staying(members, step.name) || staying(members, step.successor)) return step;
   const newcomer = step.successor ? undefined : unclaimed.shift();
   return newcomer ? { ...step, successor: newcomer.name } : { ...step, phase: "waiting" };
@@ -66,7 +66,7 @@ export function resumed(step: Step, members: Members, unclaimed: Member[] = []):
  * A drain in place could never get leave to go on when no member may be missing. While its member still
  * serves, the step waits its turn again, and so gets a successor first.
  */
-export function withinPace(step: Step, { unavailable }: Pace, serves: boolean): Step {
+export function withinPace(step: RollStep, { unavailable }: Pace, serves: boolean): RollStep {
   return step.phase === "draining" && unavailable === 0 && serves
     ? { name: step.name, id: step.id, phase: "waiting" }
     : step;

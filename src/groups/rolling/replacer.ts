@@ -4,20 +4,20 @@ import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import { messageOf } from "../../runtime/text.ts";
 import type { Member } from "../groups.ts";
 import { drain } from "./drain.ts";
-import type { Journal, Step } from "./journal.ts";
-import type { Marks } from "./marks.ts";
+import type { RollJournal, RollStep } from "./journal.ts";
+import type { NodeMarker } from "./node-marker.ts";
 import type { RollParts } from "./parts.ts";
 import { isRunning, missingNodesError, staying } from "./plan.ts";
-import { type Members, type Scene, TimeoutError } from "./scene.ts";
+import { type Members, type GroupWatcher, TimeoutError } from "./group-watcher.ts";
 import { Successors } from "./successors.ts";
-import type { Stage, Turns } from "./turns.ts";
+import type { Disruption, Turns } from "./turns.ts";
 
 /** A VM and its Node go together. Stopping between them would uncordon a dying Node, or leave a VM without one. */
 const UNINTERRUPTED = NEVER_ABORTED;
 
 /** Ends a step early, so that its lane first replaces a member that has gone down. */
 export class GaveWay extends Error {
-  constructor(readonly to: Step) {
+  constructor(readonly to: RollStep) {
     super(`${to.name} goes first`);
   }
 }
@@ -28,38 +28,43 @@ export class Replacer {
 
   constructor(
     private readonly parts: RollParts,
-    private readonly scene: Scene,
-    private readonly journal: Journal,
-    private readonly marks: Marks,
+    private readonly watcher: GroupWatcher,
+    private readonly journal: RollJournal,
+    private readonly marker: NodeMarker,
     private readonly turns: Turns,
   ) {
-    this.successors = new Successors(parts, scene, journal, marks);
+    this.successors = new Successors(parts, watcher, journal, marker);
   }
 
   /** The old member is not touched until its successor serves. */
-  async bySurge(found: Step, signal: AbortSignal): Promise<void> {
+  async bySurge(found: RollStep, signal: AbortSignal): Promise<void> {
     const { groups, group, timings, say } = this.parts;
     let step = found;
-    const members = await this.scene.members(signal);
+    const members = await this.watcher.members(signal);
     if (step.phase === "waiting" && !staying(members, step.successor)) {
       if (!stillDue(step, members)) return this.skip(step, signal);
       await this.leaveFor(step, "surge", signal);
     }
     if (staying(members, step.name)) step = await this.drain(await this.successors.surge(step, signal), signal);
-    if (staying(await this.scene.members(signal), step.name)) {
+    if (staying(await this.watcher.members(signal), step.name)) {
       say(`${step.name}: removing it`);
       await groups.remove(group, [step.name], { signal: UNINTERRUPTED });
     }
     await this.deleteNode(step);
-    await this.scene.until(`${step.name} to be deleted`, timings.readyTimeoutMs, (now) => !now.has(step.name), signal);
+    await this.watcher.until(
+      `${step.name} to be deleted`,
+      timings.readyTimeoutMs,
+      (now) => !now.has(step.name),
+      signal,
+    );
     await this.journal.record({ ...step, phase: "done" }, signal);
   }
 
   /** The group is a member short until the new one serves. */
-  async inPlace(found: Step, signal: AbortSignal): Promise<void> {
+  async inPlace(found: RollStep, signal: AbortSignal): Promise<void> {
     const { groups, group, say } = this.parts;
     let step = found;
-    const members = await this.scene.members(signal);
+    const members = await this.watcher.members(signal);
     const old = step.phase === "waiting" ? stillDue(step, members) : original(step, members);
     if (step.phase === "waiting" && !old) return this.skip(step, signal);
     if (old && step.phase !== "replacing") {
@@ -84,7 +89,7 @@ export class Replacer {
    * Returns once the member is empty and may be destroyed. The write at each end fails if another run has taken
    * over, so that this one cordons or destroys nothing more.
    */
-  private async drain(found: Step, signal: AbortSignal): Promise<Step> {
+  private async drain(found: RollStep, signal: AbortSignal): Promise<RollStep> {
     const { client, clock, timings, say } = this.parts;
     const confirm = (): Promise<void> => this.journal.confirm(signal);
     let step = found;
@@ -94,46 +99,46 @@ export class Replacer {
       step = await this.journal.record({ ...step, nodeUid: node?.uid ?? step.nodeUid }, signal);
       if (node) {
         say(`${node.name}: cordoning and draining`);
-        await this.marks.add(node, ["cordon", "exclude"], signal);
+        await this.marker.add(node, ["cordon", "exclude"], signal);
         await drain(node.name, { client, clock, timeoutMs: timings.drainTimeoutMs, say, confirm }, signal);
         await clock.sleep(timings.postDrainDelayMs, signal);
       }
       await this.leaveFor(step, "destroy", signal);
       // A kubelet that has registered meanwhile may have Pods already.
-      node = this.scene.nodeOf((await this.scene.members(signal)).get(step.name));
+      node = this.watcher.nodeOf((await this.watcher.members(signal)).get(step.name));
       if (node === undefined || node.uid === step.nodeUid) return this.journal.record(step, signal);
     }
   }
 
   /** A running VM may hold Pods, so its Node is waited for, unless the roll has drained and deleted it. */
-  private async nodeToDrain({ name, nodeUid }: Step, signal: AbortSignal): Promise<NodeView | undefined> {
+  private async nodeToDrain({ name, nodeUid }: RollStep, signal: AbortSignal): Promise<NodeView | undefined> {
     const { allowMissingNodes, timings } = this.parts;
     let node: NodeView | undefined;
     const isSettled = (members: Members): boolean => {
       const member = staying(members, name);
-      node = this.scene.nodeOf(member);
+      node = this.watcher.nodeOf(member);
       return Boolean(node ?? nodeUid) || allowMissingNodes || !member || !isRunning(member);
     };
-    await this.scene.until(`a Node of ${name}`, timings.readyTimeoutMs, isSettled, signal).catch((error: unknown) => {
+    await this.watcher.until(`a Node of ${name}`, timings.readyTimeoutMs, isSettled, signal).catch((error: unknown) => {
       throw error instanceof TimeoutError ? missingNodesError([name]) : error;
     });
     return node;
   }
 
   /** A step that gives way waits its turn again, uncordoned, and hands over any successor. */
-  private async leaveFor(step: Step, stage: Stage, signal: AbortSignal): Promise<void> {
+  private async leaveFor(step: RollStep, stage: Disruption, signal: AbortSignal): Promise<void> {
     const urgent = await this.turns.ask(step, stage, signal);
     if (urgent === undefined) return;
     const heir = step.phase === "surging" ? { ...urgent, phase: step.phase, successor: step.successor } : urgent;
     this.parts.say(`${step.name}: ${urgent.name} is not Ready, so it goes first`);
     await this.journal.record({ name: step.name, id: step.id, phase: "waiting" }, signal, [heir]);
-    const node = this.scene.nodeOf((await this.scene.members(signal)).get(step.name));
-    if (node) await this.marks.undo(node, signal);
+    const node = this.watcher.nodeOf((await this.watcher.members(signal)).get(step.name));
+    if (node) await this.marker.undo(node, signal);
     throw new GaveWay(heir);
   }
 
   /** By the recorded UID, since after a crash the member may be gone, or its name another VM's. */
-  private async deleteNode({ nodeUid }: Step): Promise<void> {
+  private async deleteNode({ nodeUid }: RollStep): Promise<void> {
     const node = [...this.parts.join.nodes.values()].find(({ uid }) => uid === nodeUid);
     if (node === undefined) return;
     const request = {
@@ -146,20 +151,20 @@ export class Replacer {
     });
   }
 
-  private async skip(step: Step, signal: AbortSignal): Promise<void> {
+  private async skip(step: RollStep, signal: AbortSignal): Promise<void> {
     this.parts.say(`${step.name}: it has gone or been replaced already`);
     await this.journal.record({ ...step, phase: "done" }, signal);
   }
 }
 
 /** The member, if it is still the VM that the roll set out to replace. */
-function original({ name, id }: Step, members: Members): Member | undefined {
+function original({ name, id }: RollStep, members: Members): Member | undefined {
   const member = staying(members, name);
   return member?.id === id ? member : undefined;
 }
 
 /** A repair makes a new VM of the same name, which can be as outdated as the first. */
-function stillDue(step: Step, members: Members): Member | undefined {
+function stillDue(step: RollStep, members: Members): Member | undefined {
   const member = staying(members, step.name);
   return member?.update.state === "outdated" ? member : original(step, members);
 }

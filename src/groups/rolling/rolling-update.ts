@@ -1,8 +1,8 @@
 import { InvalidInputError } from "../../runtime/errors.ts";
 import { withScope } from "../../runtime/abort.ts";
-import { isPending, Journal, MAX_STEPS, rollIdOf, type Step, TakenOverError } from "./journal.ts";
+import { isPending, RollJournal, MAX_STEPS, rollIdOf, type RollStep, TakenOverError } from "./journal.ts";
 import { Lanes } from "./lanes.ts";
-import { Marks } from "./marks.ts";
+import { NodeMarker } from "./node-marker.ts";
 import type { RollParts } from "./parts.ts";
 import {
   isRunning,
@@ -17,7 +17,7 @@ import {
   takesPart,
   withinPace,
 } from "./plan.ts";
-import { type Members, Scene } from "./scene.ts";
+import { type Members, GroupWatcher } from "./group-watcher.ts";
 
 /** The journal is polled, since the documented role may not watch it. */
 const CONFIRM_EVERY_MS = 500;
@@ -26,32 +26,32 @@ export interface RollPlan {
   readonly resuming: boolean;
   readonly pace: Pace;
   readonly pending: readonly { readonly name: string; readonly node: string | undefined; readonly why: string }[];
-  readonly steps: readonly Step[];
+  readonly steps: readonly RollStep[];
 }
 
 /** Replaces a group's outdated members, a few at a time. */
 export class RollingUpdate {
-  private readonly scene: Scene;
-  private readonly journal: Journal;
-  private readonly marks: Marks;
+  private readonly watcher: GroupWatcher;
+  private readonly journal: RollJournal;
+  private readonly marker: NodeMarker;
 
   constructor(private readonly parts: RollParts) {
     const { groups, group, client, join, clock } = parts;
-    this.scene = new Scene(groups, group, join, clock);
-    this.journal = new Journal(client, group);
-    this.marks = new Marks(client, join.nodes, rollIdOf(group));
+    this.watcher = new GroupWatcher(groups, group, join, clock);
+    this.journal = new RollJournal(client, group);
+    this.marker = new NodeMarker(client, join.nodes, rollIdOf(group));
   }
 
   /** Changes nothing. The list is fixed when a roll starts, as on Spotinst each replacement makes the rest look old. */
   async plan(options: RollOptions, signal: AbortSignal): Promise<RollPlan> {
     const { group } = this.parts;
-    const [resuming, members] = await Promise.all([this.journal.load(signal), this.scene.members(signal)]);
+    const [resuming, members] = await Promise.all([this.journal.load(signal), this.watcher.members(signal)]);
     const all = [...members.values()].filter((member) => takesPart(member));
     if (!resuming && all.length > MAX_STEPS) {
       throw new InvalidInputError(`group ${group.name} has ${all.length} members, and a roll can track ${MAX_STEPS}`);
     }
     const outdated = new Map(
-      selectOutdated(all, (member) => this.scene.nodeOf(member), options.force).map(({ member, why }) => [
+      selectOutdated(all, (member) => this.watcher.nodeOf(member), options.force).map(({ member, why }) => [
         member.name,
         why,
       ]),
@@ -59,12 +59,12 @@ export class RollingUpdate {
     const unclaimed = newcomers(members, this.journal.names());
     const listed = resuming
       ? [...this.journal.steps.values()].map((step) => resumed(step, members, unclaimed))
-      : all.map(({ name, id }): Step => ({ name, id, phase: outdated.has(name) ? "waiting" : "kept" }));
+      : all.map(({ name, id }): RollStep => ({ name, id, phase: outdated.has(name) ? "waiting" : "kept" }));
     // Members that are down already go first, or the group would lack them on top of the limit.
-    const rank = ({ name, successor }: Step): number =>
-      successor ? 0 : 1 + Number(this.scene.isServing(members.get(name)));
+    const rank = ({ name, successor }: RollStep): number =>
+      successor ? 0 : 1 + Number(this.watcher.isServing(members.get(name)));
     const steps = listed.toSorted((a, b) => rank(a) - rank(b));
-    const nodes = all.flatMap((member) => this.scene.nodeOf(member) ?? []);
+    const nodes = all.flatMap((member) => this.watcher.nodeOf(member) ?? []);
     if (!resuming && outdated.size > 0 && nodes.length === 0) {
       throw new InvalidInputError(
         `no member of ${group.name} is a Node of this cluster, so none would be drained. Check --kubeconfig`,
@@ -72,20 +72,20 @@ export class RollingUpdate {
     }
     const missing = steps.filter(({ name, phase, nodeUid }) => {
       const member = members.get(name);
-      return phase === "waiting" && !nodeUid && member && isRunning(member) && !this.scene.nodeOf(member);
+      return phase === "waiting" && !nodeUid && member && isRunning(member) && !this.watcher.nodeOf(member);
     });
     if (missing.length > 0 && !this.parts.allowMissingNodes) throw missingNodesError(missing.map(({ name }) => name));
     const surged = steps.filter(({ phase, name }) => phase === "surging" && staying(members, name));
     const pending = steps.filter(isPending).map(({ name, phase }) => ({
       name,
-      node: this.scene.nodeOf(members.get(name))?.name,
+      node: this.watcher.nodeOf(members.get(name))?.name,
       why:
         phase === "waiting"
           ? (outdated.get(name) ?? "it was chosen when the roll began")
           : `it was ${phase} when the last run ended`,
     }));
     const pace = paceOf(group, group.targetSize - surged.length, nodes, options);
-    const paced = steps.map((step) => withinPace(step, pace, this.scene.isServing(members.get(step.name))));
+    const paced = steps.map((step) => withinPace(step, pace, this.watcher.isServing(members.get(step.name))));
     return { resuming, pace, pending, steps: paced };
   }
 
@@ -98,23 +98,23 @@ export class RollingUpdate {
         const running = AbortSignal.any([scope, stop.signal]);
         this.untilTakenOver(scope).catch((reason: unknown) => stop.abort(reason));
         await this.prepare(steps, running);
-        await new Lanes(this.parts, this.scene, this.journal, this.marks, pace).run(running);
+        await new Lanes(this.parts, this.watcher, this.journal, this.marker, pace).run(running);
       });
     } catch (error) {
       // The marks are now the other run's.
       if (error instanceof TakenOverError && !error.aborted) throw error;
-      const failure = await this.marks.tidyUp();
+      const failure = await this.marker.tidyUp();
       if (failure) this.parts.say(`The Nodes' marks could not be undone; --abort tries again: ${failure}`);
       throw error;
     }
-    await this.marks.undoAll(signal);
+    await this.marker.undoAll(signal);
     await this.journal.discard(signal);
   }
 
   /** Forgets the roll and undoes our marks, in that order so that a live run stops evicting. VMs stay as they are. */
   async abort(signal: AbortSignal): Promise<void> {
     await this.journal.discard(signal);
-    await this.marks.undoAll(signal);
+    await this.marker.undoAll(signal);
   }
 
   /** Members that the fixed list missed, as when the template changed during the roll. Spotinst cannot tell. */
@@ -125,28 +125,28 @@ export class RollingUpdate {
     return members.filter((member) => takesPart(member) && member.update.state === "outdated").map(({ name }) => name);
   }
 
-  private async prepare(steps: readonly Step[], signal: AbortSignal): Promise<void> {
-    const { scene } = this;
+  private async prepare(steps: readonly RollStep[], signal: AbortSignal): Promise<void> {
+    const { watcher } = this;
     const kept = steps.filter(({ phase }) => phase === "kept");
     const lacking = (members: Members): string[] =>
-      kept.map(({ name }) => name).filter((name) => staying(members, name) && !scene.isServing(members.get(name)));
-    const down = lacking(await scene.members(signal));
+      kept.map(({ name }) => name).filter((name) => staying(members, name) && !watcher.isServing(members.get(name)));
+    const down = lacking(await watcher.members(signal));
     // Taking more away from a group that is short already would go beyond the limits.
     if (down.length > 0 && steps.some(({ phase }) => phase === "waiting")) {
       const what = `members that need no update to be Ready Nodes: ${down.slice(0, 5).join(", ")}`;
       this.parts.say(`Waiting for ${what}`);
-      await scene.until(what, this.parts.timings.readyTimeoutMs, (now) => lacking(now).length === 0, signal);
+      await watcher.until(what, this.parts.timings.readyTimeoutMs, (now) => lacking(now).length === 0, signal);
     }
-    const members = await scene.members(signal);
+    const members = await watcher.members(signal);
     const marking = steps.map(async ({ name, id, phase, successor }) => {
       const member = members.get(name);
-      const node = phase === "waiting" && member?.id === id ? scene.nodeOf(member) : undefined;
+      const node = phase === "waiting" && member?.id === id ? watcher.nodeOf(member) : undefined;
       // So that evicted Pods prefer Nodes that will stay.
-      if (node && !node.unschedulable) await this.marks.add(node, ["taint"], signal);
+      if (node && !node.unschedulable) await this.marker.add(node, ["taint"], signal);
       // An earlier run that was stopped has taken its shields off.
       const surged =
-        this.parts.group.provider === "gce" && successor !== name && scene.nodeOf(staying(members, successor));
-      if (surged) await this.marks.add(surged, ["shield"], signal);
+        this.parts.group.provider === "gce" && successor !== name && watcher.nodeOf(staying(members, successor));
+      if (surged) await this.marker.add(surged, ["shield"], signal);
     });
     await Promise.all(marking);
   }

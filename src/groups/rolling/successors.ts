@@ -2,11 +2,11 @@ import { Semaphore } from "../../runtime/wait-line.ts";
 import { describeCreationError } from "../creation-errors.ts";
 import { newInstanceNames } from "../gce/names.ts";
 import type { Member } from "../groups.ts";
-import type { Journal, Step } from "./journal.ts";
-import type { Marks } from "./marks.ts";
+import type { RollJournal, RollStep } from "./journal.ts";
+import type { NodeMarker } from "./node-marker.ts";
 import type { RollParts } from "./parts.ts";
 import { newcomers, staying } from "./plan.ts";
-import type { Members, Scene } from "./scene.ts";
+import type { Members, GroupWatcher } from "./group-watcher.ts";
 
 /** Makes, recognises and waits for the members that take the old ones' places. */
 export class Successors {
@@ -15,15 +15,15 @@ export class Successors {
 
   constructor(
     private readonly parts: RollParts,
-    private readonly scene: Scene,
-    private readonly journal: Journal,
-    private readonly marks: Marks,
+    private readonly watcher: GroupWatcher,
+    private readonly journal: RollJournal,
+    private readonly marker: NodeMarker,
   ) {}
 
   /** Adds a successor beside the member, unless it has one, and waits until that serves. */
-  async surge(found: Step, signal: AbortSignal): Promise<Step> {
+  async surge(found: RollStep, signal: AbortSignal): Promise<RollStep> {
     const { groups, group, say } = this.parts;
-    const members = await this.scene.members(signal);
+    const members = await this.watcher.members(signal);
     const step = staying(members, found.successor)
       ? await this.journal.record({ ...found, phase: "surging" }, signal)
       : await (group.namedCreation
@@ -38,10 +38,10 @@ export class Successors {
         await this.journal.record({ ...step, phase: "waiting", successor: undefined }, signal);
         throw cannotBeCreated(member);
       }
-      const node = this.scene.nodeOf(member);
+      const node = this.watcher.nodeOf(member);
       // It is empty, which is just what the autoscaler looks for.
-      if (node) await this.marks.add(node, ["shield"], signal);
-      return this.scene.isServing(member);
+      if (node) await this.marker.add(node, ["shield"], signal);
+      return this.watcher.isServing(member);
     };
     await this.untilSteady(`${successor} to be a Ready Node`, serves, signal);
     say(`${name}: ${successor} is Ready`);
@@ -49,7 +49,7 @@ export class Successors {
   }
 
   /** Waits until the member that the cloud makes in place of the old one serves. */
-  async untilReplaced(found: Step, signal: AbortSignal): Promise<Step> {
+  async untilReplaced(found: RollStep, signal: AbortSignal): Promise<RollStep> {
     const keepsName = this.parts.group.provider === "gce";
     let step = found;
     const serves = async (members: Members): Promise<boolean> => {
@@ -61,15 +61,15 @@ export class Successors {
       if (member === undefined) return false;
       if (member.name !== step.successor) step = await this.journal.record({ ...step, successor: member.name }, signal);
       if (member.error) throw cannotBeCreated(member);
-      return this.scene.isServing(member) && this.scene.nodeOf(member)?.uid !== step.nodeUid;
+      return this.watcher.isServing(member) && this.watcher.nodeOf(member)?.uid !== step.nodeUid;
     };
     await this.untilSteady(`a Ready Node in place of ${step.name}`, serves, signal);
     return step;
   }
 
   /** Where the cloud chooses the name, a member that came earlier must not pass for the successor. */
-  async keepNewcomers(own: Step, signal: AbortSignal): Promise<void> {
-    const members = await this.scene.members(signal);
+  async keepNewcomers(own: RollStep, signal: AbortSignal): Promise<void> {
+    const members = await this.watcher.members(signal);
     const expected = [...this.journal.steps.values()].some(
       ({ name, phase, successor }) =>
         name !== own.name && !successor && (phase === "draining" || phase === "replacing"),
@@ -80,7 +80,7 @@ export class Successors {
     );
   }
 
-  private async createByName(found: Step, members: Members, signal: AbortSignal): Promise<Step> {
+  private async createByName(found: RollStep, members: Members, signal: AbortSignal): Promise<RollStep> {
     const { groups, group, say } = this.parts;
     // The recorded name is used again, as its creation may be under way, unless that VM is being deleted.
     const [successor = ""] =
@@ -93,12 +93,12 @@ export class Successors {
       await groups.createInstances(await groups.get(group.id, { signal }), [successor], { signal });
     } catch (error) {
       // An earlier run's request may have got there first.
-      if (!staying(await this.scene.members(signal), successor)) throw error;
+      if (!staying(await this.watcher.members(signal), successor)) throw error;
     }
     return step;
   }
 
-  private async createByResize(found: Step, signal: AbortSignal): Promise<Step> {
+  private async createByResize(found: RollStep, signal: AbortSignal): Promise<RollStep> {
     const { groups, group, timings, say } = this.parts;
     await this.keepNewcomers(found, signal);
     const step = await this.journal.record({ ...found, phase: "surging", successor: undefined }, signal);
@@ -106,7 +106,7 @@ export class Successors {
     await groups.grow(group, 1, { signal });
     let successor: string | undefined;
     const isListed = (members: Members): boolean => (successor = this.newcomers(members)[0]?.name) !== undefined;
-    await this.scene.until(`a successor of ${step.name} to be listed`, timings.readyTimeoutMs, isListed, signal);
+    await this.watcher.until(`a successor of ${step.name} to be listed`, timings.readyTimeoutMs, isListed, signal);
     return this.journal.record({ ...step, successor }, signal);
   }
 
@@ -126,7 +126,7 @@ export class Successors {
       since = (await serves(members)) ? Math.min(since, clock.now()) : Infinity;
       return clock.now() - since >= timings.minReadyMs;
     };
-    return this.scene.until(what, timings.readyTimeoutMs + timings.minReadyMs, isSteady, signal);
+    return this.watcher.until(what, timings.readyTimeoutMs + timings.minReadyMs, isSteady, signal);
   }
 }
 

@@ -7,7 +7,7 @@ import type { AuthHeaders } from "../../gce/tokens.ts";
 import type { Expiring } from "../../runtime/expiring.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { messageOf } from "../../runtime/text.ts";
-import { type Diagnosis, fault, ok, type Outcome } from "./diagnosis.ts";
+import { type Diagnosis, fault, ok, type CheckResult } from "./diagnosis.ts";
 import { probe } from "./probes.ts";
 
 const FIXES: Readonly<Partial<Record<ComputeErrorKind, string>>> = {
@@ -48,7 +48,7 @@ export async function checkCompute(
   compute: Compute,
   runtime: Runtime,
   signal: AbortSignal,
-): Promise<Outcome<Cloud>> {
+): Promise<CheckResult<Cloud>> {
   try {
     const cloud = await locateCloud(gce, compute, runtime, signal);
     const probed = await probe(cloud, cloud.project, "compute.instances.get", signal);

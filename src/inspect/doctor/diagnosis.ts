@@ -1,4 +1,4 @@
-export type Check =
+export type CheckName =
   | "configuration"
   | "metadata"
   | "compute"
@@ -12,42 +12,42 @@ export type Check =
 
 /** One line of the report. Only a fault fails the run. */
 export type Diagnosis =
-  | { readonly check: Check; readonly status: "ok"; readonly message: string }
+  | { readonly check: CheckName; readonly status: "ok"; readonly message: string }
   | {
-      readonly check: Check;
+      readonly check: CheckName;
       readonly status: "warning" | "fault" | "unchecked";
       readonly message: string;
       readonly fix: string;
     };
 
 /** What a check found, and what it obtained for the checks that build on it. */
-export interface Outcome<T> {
+export interface CheckResult<T> {
   readonly diagnoses: readonly Diagnosis[];
   readonly value?: T;
 }
 
-export function ok(check: Check, message: string): Diagnosis {
+export function ok(check: CheckName, message: string): Diagnosis {
   return { check, status: "ok", message };
 }
 
-export function warning(check: Check, message: string, fix: string): Diagnosis {
+export function warning(check: CheckName, message: string, fix: string): Diagnosis {
   return { check, status: "warning", message, fix };
 }
 
-export function fault(check: Check, message: string, fix: string): Diagnosis {
+export function fault(check: CheckName, message: string, fix: string): Diagnosis {
   return { check, status: "fault", message, fix };
 }
 
-export function unchecked(check: Check, message: string, fix: string): Diagnosis {
+export function unchecked(check: CheckName, message: string, fix: string): Diagnosis {
   return { check, status: "unchecked", message, fix };
 }
 
-export function blocked(...checks: Check[]): Diagnosis[] {
+export function blocked(...checks: CheckName[]): Diagnosis[] {
   return checks.map((check) => unchecked(check, "It depends on a check that failed", "Correct the faults above."));
 }
 
 /** A missing right is a fault, unless `optional` says what is lost without it. */
-export function lacking(check: Check, message: string, optional: string | undefined, fix: string): Diagnosis {
+export function lacking(check: CheckName, message: string, optional: string | undefined, fix: string): Diagnosis {
   return optional === undefined ? fault(check, message, fix) : warning(check, `${message}, so ${optional}`, fix);
 }
 

@@ -9,7 +9,7 @@ import { refuseWrite } from "../../fleet/connect.ts";
 import { computeNeedsOf, kubeNeedsOf } from "../../manager/permissions.ts";
 import { createRuntime, type Logger, type Runtime } from "../../runtime/runtime.ts";
 import { checkCompute, checkMetadata, checkToken } from "./cloud.ts";
-import { blocked, type Diagnosis, type Outcome } from "./diagnosis.ts";
+import { blocked, type Diagnosis, type CheckResult } from "./diagnosis.ts";
 import { checkIam, needsOfRole } from "./iam.ts";
 import { type Caller, checkKubernetes } from "./kubernetes.ts";
 import { checkOrphans } from "./load-balancers.ts";
@@ -49,7 +49,7 @@ async function examineCloud(
   { settings: { flags, gce, controllers }, cloudConfigured, groupRole, env }: Examination,
   runtime: Runtime,
   signal: AbortSignal,
-): Promise<Outcome<Cloud>> {
+): Promise<CheckResult<Cloud>> {
   const needs = [...computeNeedsOf(controllers), ...(groupRole ? needsOfRole(groupRole) : [])];
   const needsNetwork = needs.some(({ project }) => project === "network");
   const dependents = needsNetwork ? blocked("network", "iam") : blocked("iam");
@@ -61,7 +61,7 @@ async function examineCloud(
   const endpoint = resourceManagerEndpoint(gce.apiEndpoint, env);
   const [metadata, token] = await Promise.all([checkMetadata(gce, needsNetwork, signal), checkToken(tokens, signal)]);
   const compute = new Compute(transportTo(gce.apiEndpoint), runtime.clock);
-  const { diagnoses, value: cloud }: Outcome<Cloud> =
+  const { diagnoses, value: cloud }: CheckResult<Cloud> =
     token.status === "ok" ? await checkCompute(gce, compute, runtime, signal) : { diagnoses: [] };
   const resourceManager = endpoint.value === undefined ? undefined : transportTo(endpoint.value);
   const network = cloud && needsNetwork ? [await checkNetwork(cloud, signal)] : [];
@@ -73,7 +73,7 @@ async function examineCluster(
   { settings, as }: Examination,
   runtime: Runtime,
   signal: AbortSignal,
-): Promise<Outcome<Caller>> {
+): Promise<CheckResult<Caller>> {
   const { diagnoses, value: caller } = await checkKubernetes(settings.flags, runtime, signal);
   const rbac = caller ? await checkRbac(kubeNeedsOf(settings), caller, as, signal) : blocked("rbac");
   return { diagnoses: [...diagnoses, ...rbac], value: caller };

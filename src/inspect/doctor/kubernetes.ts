@@ -5,7 +5,7 @@ import { isKubeError } from "../../kube/errors.ts";
 import { kubeClientOf } from "../../fleet/connect.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { messageOf } from "../../runtime/text.ts";
-import { fault, ok, type Outcome } from "./diagnosis.ts";
+import { fault, ok, type CheckResult } from "./diagnosis.ts";
 
 export interface Caller {
   readonly client: KubeClient;
@@ -17,7 +17,11 @@ export function review<T>(client: KubeClient, path: string, body: object, signal
   return client.request<T>({ method: "POST", path, body, guardWrite: () => {} }, signal);
 }
 
-export async function checkKubernetes(flags: Flags, runtime: Runtime, signal: AbortSignal): Promise<Outcome<Caller>> {
+export async function checkKubernetes(
+  flags: Flags,
+  runtime: Runtime,
+  signal: AbortSignal,
+): Promise<CheckResult<Caller>> {
   try {
     const client = await kubeClientOf(flags, runtime);
     const user = await userOf(client, signal);

@@ -94,7 +94,7 @@ export async function findOrphans(
     const service = found.map(({ description }) => serviceDescribedBy(description)).find(Boolean);
     return [{ name, service, ip: listing.get(possible.rule)?.IPAddress, paths }];
   });
-  const inUse = services.some((service) => service.wishes.type === "LoadBalancer" || needsTeardown(service));
+  const inUse = services.some((service) => service.settings.type === "LoadBalancer" || needsTeardown(service));
   const unused = inUse ? [] : [...listing.keys()].filter((path) => shared.has(path));
   return [...(await Promise.all(own)).flat(), ...(unused.length > 0 ? [{ name: undefined, paths: unused }] : [])];
 }

@@ -3,12 +3,12 @@ import type { Environment } from "../../config/gce-config.ts";
 import { parseSecureUrl, SECURE_URL } from "../../config/gce-keys.ts";
 import { projectPath } from "../../gce/names.ts";
 import type { ComputeTransport } from "../../gce/transport.ts";
-import { fault, type Outcome } from "./diagnosis.ts";
+import { fault, type CheckResult } from "./diagnosis.ts";
 
 const VARIABLE = "CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER";
 
 /** Cloud Resource Manager's base URL. A simulated Compute API implies a simulated one: its token stays local. */
-export function resourceManagerEndpoint(apiEndpoint: string, env: Environment): Outcome<string> {
+export function resourceManagerEndpoint(apiEndpoint: string, env: Environment): CheckResult<string> {
   const override = env[VARIABLE];
   if (!override) {
     const { hostname, origin } = new URL(apiEndpoint);

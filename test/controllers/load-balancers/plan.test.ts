@@ -52,7 +52,7 @@ function wishOf({ internal, tier, subnet, reserved }, { protocol, ports, ranges,
 
 /** Which steps are carried out before the next edit arrives. */
 const prefixes = fc.array(fc.nat(5), { maxLength: 20, size: "max" });
-const wishes = fc.tuple(frontends, details).map(([frontend, detail]) => wishOf(frontend, detail));
+const settings = fc.tuple(frontends, details).map(([frontend, detail]) => wishOf(frontend, detail));
 const anyWishes = fc
   .tuple(frontends, details, mishaps)
   .map(([frontend, detail, mishap]) => wishOf(frontend, { ...detail, ...mishap }));
@@ -68,7 +68,7 @@ function play(history, afterEach = (_model: Model) => {}, model = new Model()) {
 
 test("after any edits, each cut short anywhere, planning ends with the resources of a fresh start", () => {
   fc.assert(
-    fc.property(histories, wishes, fc.nat(5), (history, wish, choice) => {
+    fc.property(histories, settings, fc.nat(5), (history, wish, choice) => {
       const [model, fresh] = [play(history), new Model()];
       model.wish = fresh.wish = wish;
       model.settle(choice);
@@ -133,7 +133,7 @@ test("no firewall rule is ever without targets, and a forwarding rule is made on
 
 test("whenever any edit fails before its new rule exists, the old rule is put back on the old IP", () => {
   fc.assert(
-    fc.property(wishes, wishes, prefixes, (first, second, choices) => {
+    fc.property(settings, settings, prefixes, (first, second, choices) => {
       const model = new Model();
       model.wish = first;
       model.settle();

@@ -132,13 +132,13 @@ export class Referee {
     if (this.state !== "live") return;
     if (hasRule && !ip && !this.wishesSince(since).some(isValid)) yield "the rule was deleted for an invalid Service";
     if (ip && ip !== home?.ip) {
-      const wishes = this.wishesSince(home?.since ?? 0);
-      if (home && new Set(wishes.map(placeOf)).size === 1) yield `${home.ip} was exchanged for ${ip}`;
+      const settings = this.wishesSince(home?.since ?? 0);
+      if (home && new Set(settings.map(placeOf)).size === 1) yield `${home.ip} was exchanged for ${ip}`;
       const asksForKind = ({ type = "External" }: Wish) =>
         type !== "Interal" && (type.toLowerCase() === "external") === isPublic(ip);
       const changesKind = home !== undefined && isPublic(home.ip) !== isPublic(ip);
       const exact = ({ type }: Wish) => type !== "INTERNAL" && type !== "EXTERNAL";
-      if ((changesKind || !home) && !wishes.some((wish) => asksForKind(wish) && (!home || exact(wish)))) {
+      if ((changesKind || !home) && !settings.some((wish) => asksForKind(wish) && (!home || exact(wish)))) {
         yield `no version asked for the kind of ${ip}`;
       }
       this.home = { ip, since };

@@ -31,7 +31,7 @@ export function backendsOf(members: string[], tags = ["node"]): Backends {
 /** The situation of a lone Service in an empty project, but for `given`. */
 export function situationOf({ metadata = {}, ...raw }: any, given: Partial<Situation> = {}): Situation {
   const service = projectService({ metadata: { uid: UID, namespace: "default", name: "web", ...metadata }, ...raw });
-  const spec = parseSpec(service.wishes);
+  const spec = parseSpec(service.settings);
   return {
     service,
     spec,

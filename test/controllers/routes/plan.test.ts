@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { contains, overlaps, parseRange } from "../../../src/runtime/ip-range.ts";
 import type { Attachment } from "../../../src/controllers/routes/next-hop.ts";
 import { planRoutes, type Route, type RoutedNode } from "../../../src/controllers/routes/plan.ts";
-import { type Evidence, type HopState, identityOf, NO_EVIDENCE } from "../../../src/controllers/routes/unused.ts";
+import { type RouteEvidence, type HopState, identityOf, NO_EVIDENCE } from "../../../src/controllers/routes/unused.ts";
 
 const range = (text: string) => parseRange(text)!;
 const policy = { clusterName: "blue", clusterCidrs: [range("10.0.0.0/16"), range("fd00::/48")] };
@@ -83,7 +83,7 @@ const X = route("x", A, "x");
 const X_SIX = route("x-v6", SIX, "x");
 const X_DELETED = { deletedNodes: new Set(["x"]) };
 
-test.each<[string, RoutedNode[], Route[], Partial<Evidence>, string[]]>([
+test.each<[string, RoutedNode[], Route[], Partial<RouteEvidence>, string[]]>([
   ["a Node that the list lacks", [node("a", B)], [X], hop("running"), ["keep"]],
   ["a VM that could not be read", [], [X], hop("unknown"), ["keep"]],
   ["a range wanted by a Node without a VM", attached({ kind: "gone" }), [X], hop("running"), ["keep"]],

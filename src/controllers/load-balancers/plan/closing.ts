@@ -1,10 +1,10 @@
 import { parseRange } from "../../../runtime/ip-range.ts";
 import { type Firewall, portBounds } from "../resources.ts";
-import type { ServiceWishes } from "../services.ts";
+import type { ServiceSettings } from "../services.ts";
 import { EVERYONE, MAX_SOURCE_RANGES, portRuns, type Sources } from "../spec.ts";
 import { differences, type Step } from "./steps.ts";
 
-type Ports = ServiceWishes["ports"];
+type Ports = ServiceSettings["ports"];
 
 /**
  * Shuts out of the traffic firewall rule whatever the Service does not admit. It depends on nothing but that

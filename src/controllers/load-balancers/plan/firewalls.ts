@@ -32,7 +32,7 @@ export function firewallSteps(situation: Situation, frontend: Frontend, check: C
   const { ip, keeper } = frontend;
   if (!situation.managesFirewalls) return [];
   const before = situation.existing<Firewall>(paths.firewall);
-  const closing = closingSteps(paths.firewall, before, service.wishes.ports, spec.sources);
+  const closing = closingSteps(paths.firewall, before, service.settings.ports, spec.sources);
   // With no address, the rule comes first. Until the firewall rule follows, nothing is admitted.
   if (keeper === "none" && (ip === undefined || ruleInService(situation) === undefined)) return closing;
   const closed = before && { ...before, ...closing[0]?.body };

@@ -25,7 +25,7 @@ export function holdingSteps(situation: Situation): Step[] {
   const rule = ruleInService(situation);
   if (rule === undefined && service.statusIps.length === 0) return abandonSteps(situation);
   // A port that was opened for a rule which was never made could be forwarded by a neighbour on the same IP.
-  const ports = service.wishes.ports.filter(
+  const ports = service.settings.ports.filter(
     ({ protocol, port }) =>
       rule === undefined ||
       (protocol === rule.IPProtocol && forwardedPorts(rule).some(([first, last]) => first <= port && port <= last)),
@@ -40,7 +40,7 @@ export function holdingSteps(situation: Situation): Step[] {
 function abandonSteps(situation: Situation): Step[] {
   const { paths, existing, history, service, spec } = situation;
   const firewall = existing<Firewall>(paths.firewall);
-  if (history.mayCreate) return closingSteps(paths.firewall, firewall, service.wishes.ports, spec.sources);
+  if (history.mayCreate) return closingSteps(paths.firewall, firewall, service.settings.ports, spec.sources);
   const why = "the load balancer cannot be built";
   return [
     ...(firewall ? [{ kind: "delete", stage: "deleteRule", path: paths.firewall, why } as const] : []),

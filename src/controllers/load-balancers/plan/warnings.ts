@@ -9,10 +9,10 @@ import { type Situation, someOf } from "./steps.ts";
 /** Compute accepts more without an error, and sends them nothing. */
 const MAX_INTERNAL_BACKENDS = 250;
 
-/** What falls short of the Service's wishes without stopping its load balancer. */
+/** What falls short of the Service's settings without stopping its load balancer. */
 export function warningsOf(situation: Situation, groups: GroupsPlan | undefined): EventText[] {
   const { backends, spec, subnet, managesFirewalls, service, paths, place } = situation;
-  const families = service.wishes.ipFamilies;
+  const families = service.settings.ipFamilies;
   const contested = allPaths(paths).filter(situation.isContested);
   const refused = refusedMembers(situation, groups);
   const inOtherSubnets = groups?.inOtherSubnets.map(lastSegment) ?? [];

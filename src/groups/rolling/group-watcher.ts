@@ -15,7 +15,7 @@ export type Members = ReadonlyMap<string, Member>;
 export class TimeoutError extends Error {}
 
 /** A group's members and their Nodes as they change. Everything that waits shares one poll. */
-export class Scene {
+export class GroupWatcher {
   private readonly polled: Expiring<Members>;
 
   constructor(

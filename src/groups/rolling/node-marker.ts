@@ -12,7 +12,7 @@ const CONFLICT_ATTEMPTS = 10;
 const UNDO_DEADLINE_MS = 60_000;
 
 /** What a roll puts on Nodes. An annotation, written with them, lists those that were not there already. */
-export class Marks {
+export class NodeMarker {
   private readonly writer: NodeWriter;
 
   constructor(
