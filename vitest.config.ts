@@ -13,6 +13,8 @@ export default defineConfig({
     },
     // End-to-end files mostly wait, so more of them than cores can run at once.
     maxWorkers: 4,
+    // Loading the sandbox anew for each file would take a tenth of the run.
+    isolate: false,
     maxConcurrency: 20,
     testTimeout: 90_000,
     hookTimeout: 180_000,

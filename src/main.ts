@@ -12,6 +12,7 @@ import { table } from "./cli/output.ts";
 import { ConfigError } from "./config/errors.ts";
 import { withoutLauncher } from "./config/launcher.ts";
 import { messageOf, printable } from "./runtime/text.ts";
+import { setV8Flags } from "./runtime/v8-flags.ts";
 
 const program = new Command("gce-ccm")
   .addCommand(doctorCommand())
@@ -42,8 +43,10 @@ failAtExitIfOutputIsLost();
 try {
   const argv = process.argv.slice(2);
   const { args } = withoutLauncher(argv);
+  const isSubcommand = /^[a-z]/i.test(args[0] ?? "") && args[0] !== "help";
+  if (args[0] !== "autoscaler") setV8Flags(isSubcommand ? "command" : "manager");
   // The controller manager's own flags follow Go's syntax, which commander does not parse.
-  if (/^[a-z]/i.test(args[0] ?? "") && args[0] !== "help") await program.parseAsync(args, { from: "user" });
+  if (isSubcommand) await program.parseAsync(args, { from: "user" });
   else await managerCommand(argv.length === 0 || args[0] === "help" ? ["--help"] : argv, usage);
 } catch (error) {
   const faults = error instanceof ConfigError ? error.faults : [messageOf(error)];

@@ -4,6 +4,9 @@ import { join } from "node:path";
 import { AUDIT_POLICY } from "./audit.ts";
 import { type KeyPair, serverCertificate } from "./certificates.ts";
 
+/** Nothing here uses these, and the API server starts a quarter faster without them. */
+const UNUSED_APIS = ["autoscaling/v1", "autoscaling/v2", "batch/v1", "certificates.k8s.io/v1", "resource.k8s.io/v1"];
+
 export interface ApiServerSetup {
   readonly folder: string;
   readonly port: number;
@@ -43,6 +46,7 @@ export async function apiServerArguments(setup: ApiServerSetup): Promise<string[
     `--service-account-signing-key-file=${tokenKey}`,
     `--disable-admission-plugins=${unserved.join(",")}`,
     "--allow-privileged",
+    `--runtime-config=${UNUSED_APIS.map((api) => `${api}=false`).join(",")}`,
     ...(setup.auditLog
       ? [
           `--audit-policy-file=${await file("audit-policy.json", JSON.stringify(AUDIT_POLICY))}`,

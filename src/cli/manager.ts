@@ -1,7 +1,6 @@
 import { flagsHelp } from "../config/help.ts";
 import { loadSettings, type Settings } from "../config/settings.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
-import { keepHeapSmall } from "../runtime/heap.ts";
 import { VERSION } from "../runtime/version.ts";
 import type { Logger } from "../runtime/runtime.ts";
 import { print, table } from "./output.ts";
@@ -13,7 +12,6 @@ export async function managerCommand(argv: readonly string[], usage: () => strin
   if (loaded.kind === "help") return print(`${usage()}\n${flagsHelp().trimEnd()}`);
   if (loaded.kind === "version") return print(`gce-ccm ${VERSION}`);
 
-  keepHeapSmall();
   const { settings } = loaded;
   const { createLogger, levelOf } = await import("../runtime/log.ts");
   const log = await createLogger(settings.flags.once && settings.flags.v === 0 ? "warn" : levelOf(settings.flags.v));

@@ -1,11 +1,7 @@
 import { canonicalIp, parseCidr } from "../runtime/cidr.ts";
 import { contains, parseRange } from "../runtime/ip-range.ts";
+import type { NodeAddress } from "./node-address.ts";
 import type { Nic } from "./vm.ts";
-
-export interface NodeAddress {
-  readonly type: "InternalIP" | "ExternalIP" | "InternalDNS" | "Hostname";
-  readonly address: string;
-}
 
 const POD_IPV6_PREFIX_LENGTH = 112;
 

@@ -1,4 +1,4 @@
-import type { NodeAddress } from "../fleet/addresses.ts";
+import type { NodeAddress } from "../fleet/node-address.ts";
 
 export type { NodeAddress };
 

@@ -6,9 +6,7 @@ import { Child } from "../../sandbox/child.ts";
 import { runCli } from "../support/cli.ts";
 import { eventually } from "../support/eventually.ts";
 import { processesNaming } from "../support/processes.ts";
-import { useScratchFolders } from "../support/scratch.ts";
-
-const scratch = useScratchFolders();
+import { scratch } from "../support/scratch.ts";
 
 /** Every program of a sandbox names its folder, which lies in TMPDIR, in its arguments. */
 async function expectNothingLeftIn(temporary) {

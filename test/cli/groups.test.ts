@@ -7,11 +7,11 @@ import { calling, SCOPES, ZONE } from "../groups/gce/rig.ts";
 import { runCli } from "../support/cli.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";
-import { useScratchFolders } from "../support/scratch.ts";
+import { scratch } from "../support/scratch.ts";
 import { permissionsOf } from "../support/shipped.ts";
 
 const ROLE = permissionsOf("instance-groups");
-const HOME = useScratchFolders()();
+const HOME = scratch();
 const ALONE = {
   HOME,
   KUBECONFIG: undefined,

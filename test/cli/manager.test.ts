@@ -2,9 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { runCli, startBrokenCli } from "../support/cli.ts";
-import { useScratchFolders } from "../support/scratch.ts";
-
-const scratch = useScratchFolders();
+import { scratch } from "../support/scratch.ts";
 
 test("--help lists the subcommands and the flags", async () => {
   const { code, stdout } = await runCli(["--help"]);

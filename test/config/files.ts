@@ -1,14 +1,11 @@
 import { randomUUID } from "node:crypto";
-import { mkdtempSync } from "node:fs";
-import { rm, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { afterAll } from "vitest";
 import { ConfigError } from "../../src/config/errors.ts";
+import { scratch } from "../support/scratch.ts";
 
-const folder = mkdtempSync(join(tmpdir(), "gce-ccm-config-"));
-afterAll(() => rm(folder, { recursive: true }));
+const folder = scratch();
 
 export async function configFile(content: string | Buffer) {
   const path = join(folder, `${randomUUID()}.conf`);

@@ -33,6 +33,8 @@ test("a project number becomes its id, by the API or else by metadata", async ()
 test("an outage never leaves a project number in place of its id", async () => {
   const { gce, locate } = await startRig(NUMBERED);
   gce.inject({ fault: fail(503) });
+  expect((await locate()).project).toBe("rig-project");
+  gce.metadata.override("project/numeric-project-id", "9");
   await expect(locate()).rejects.toMatchObject({ kind: "transient" });
 });
 

@@ -11,14 +11,12 @@ import type { CallLimits } from "../../src/gce/transport.ts";
 import { type Clock, systemClock } from "../../src/runtime/clock.ts";
 import { createRuntime } from "../../src/runtime/runtime.ts";
 import { type GceSimulatorOptions, startGceSimulator } from "../../sandbox/gce/simulator.ts";
-import { useScratchFolders } from "../support/scratch.ts";
+import { scratch } from "../support/scratch.ts";
 
 export const { signal } = new AbortController();
 export const PLACED = "project-id = rig-project\nlocal-zone = us-central1-a";
 export const KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIExample0 laptop";
 export const fail = (status: number, reason?: string) => ({ kind: "error", status, reason }) as const;
-
-const scratch = useScratchFolders();
 
 export function fileWith(text: string) {
   const path = join(scratch(), "file");

@@ -12,10 +12,9 @@ import { createRuntime } from "../../src/runtime/runtime.ts";
 import { clientCertificate } from "../../sandbox/kube/certificates.ts";
 import { createServiceAccount } from "../../sandbox/kube/service-account.ts";
 import { useSandbox } from "../support/sandbox.ts";
-import { useScratchFolders } from "../support/scratch.ts";
+import { scratch } from "../support/scratch.ts";
 
 const sandbox = await useSandbox();
-const scratch = useScratchFolders();
 const { url, authority } = sandbox.controlPlane;
 const [first, second] = await Promise.all(["first", "second"].map((name) => createServiceAccount(sandbox.admin, name)));
 const [ann, bob] = await Promise.all(["ann", "bob"].map((name) => clientCertificate(authority, name)));

@@ -13,13 +13,12 @@ import { kubernetesBin } from "../../sandbox/programs/kubernetes.ts";
 import { QUICK, scenes } from "../controllers/lifecycle/scenes.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";
-import { useScratchFolders } from "../support/scratch.ts";
+import { scratch } from "../support/scratch.ts";
 import { KOPS_RULES, objectsOf, permissionsOf, podOf, shippedText } from "../support/shipped.ts";
 
 const sandbox = await useSandbox({ leaseDurationSeconds: 4 });
 const { controlPlane, gce } = sandbox;
 const { controlIsDeleted } = scenes(sandbox);
-const scratch = useScratchFolders();
 const bin = await kubernetesBin();
 
 function kubectl(args: string[], input?: string) {
@@ -113,12 +112,14 @@ test("under the RBAC and flags of kOps, Nodes are initialised and deleted as nod
 
 test("the autoscaler server applies, starts with its arguments, and serves a trusted client, probes and metrics", async () => {
   gce.project.setPermissions(["cluster", "instance-groups"].flatMap(permissionsOf));
-  const absent = `https://www.googleapis.com/compute/v1/projects/${gce.project.id}/zones/${gce.self.zone}/instanceGroups/db`;
+  gce.groups.addTemplate({ name: "db" });
+  gce.groups.addGroup({ name: "db", template: "db", size: 1, zone: gce.self.zone });
+  const named = `https://www.googleapis.com/compute/v1/projects/${gce.project.id}/zones/${gce.self.zone}/instanceGroups/db`;
   const objects = objectsOf(
     await renderChart(
       `apiServer.port=${new URL(controlPlane.url).port},metrics.podMonitor=true`,
       "autoscaler.enabled=true,autoscaler.tlsSecretName=tls,autoscaler.spotinst.secretName=spot",
-      `autoscaler.groups[0].id=${absent},autoscaler.groups[0].min=1,autoscaler.groups[0].max=3`,
+      `autoscaler.groups[0].id=${named},autoscaler.groups[0].min=1,autoscaler.groups[0].max=3`,
       "autoscaler.discovery[0].namePrefix=pool,autoscaler.discovery[0].max=5",
     ),
   );

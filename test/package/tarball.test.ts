@@ -4,11 +4,10 @@ import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { startGceSimulator } from "../../sandbox/gce/simulator.ts";
-import { useScratchFolders } from "../support/scratch.ts";
+import { scratch } from "../support/scratch.ts";
 
 const ROOT = join(import.meta.dirname, "../..");
 const TSC = join(ROOT, "node_modules/.bin/tsc");
-const scratch = useScratchFolders();
 
 test("the tarball installs alone, its command runs, and the documented programs compile and run", async () => {
   const gce = await startGceSimulator();

@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { Child } from "../../sandbox/child.ts";
 import { processesNaming } from "../support/processes.ts";
 
-const source = (file) => JSON.stringify(new URL(`../../src/sandbox/${file}`, import.meta.url));
+const source = (file) => JSON.stringify(new URL(`../../sandbox/${file}`, import.meta.url));
 
 test.concurrent.for(["SIGINT", "SIGTERM", "SIGKILL", "SIGUSR2"] as const)(
   "a parent that dies of %s leaves neither its child nor its temporary folder",

@@ -11,10 +11,9 @@ import { spawnManager } from "../../sandbox/manager.ts";
 import { scenes } from "../controllers/lifecycle/scenes.ts";
 import { eventually } from "../support/eventually.ts";
 import { useSandbox } from "../support/sandbox.ts";
-import { useScratchFolders } from "../support/scratch.ts";
+import { scratch } from "../support/scratch.ts";
 
 const sandbox = await useSandbox({ leaseDurationSeconds: 4 });
-const scratch = useScratchFolders();
 const { admin, gce, controlPlane } = sandbox;
 const reader = await createServiceAccount(admin, "reader", [{ nonResourceURLs: ["/metrics"], verbs: ["get"] }]);
 const stranger = await createServiceAccount(admin, "stranger", []);

@@ -10,7 +10,8 @@ import { kubernetesBin } from "../../sandbox/programs/kubernetes.ts";
  */
 export default async function setup() {
   const folder = await mkdtemp(join(tmpdir(), "gce-ccm-build-"));
-  await Promise.all([bundle(folder), kubernetesBin()]);
-  process.env.GCE_CCM_TEST_COMMAND = join(folder, "main.js");
+  await Promise.all([bundle(join(folder, "dist")), kubernetesBin()]);
+  process.env.GCE_CCM_TEST_COMMAND = join(folder, "dist/main.js");
+  process.env.GCE_CCM_TEST_SCRATCH = folder;
   return () => rm(folder, { recursive: true, force: true });
 }

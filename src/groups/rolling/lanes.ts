@@ -61,7 +61,8 @@ export class Lanes {
   }
 
   private async together(work: readonly Promise<void>[]): Promise<void> {
-    await Promise.all(work.map((each) => each.catch((error: unknown) => this.turns.fail(error))));
-    this.turns.throwIfFailed();
+    for (const each of work) each.catch((error: unknown) => this.turns.fail(error));
+    const failure = (await Promise.allSettled(work)).find((result) => result.status === "rejected");
+    if (failure) throw failure.reason;
   }
 }

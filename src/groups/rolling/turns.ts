@@ -50,10 +50,6 @@ export class Turns {
     this.failure ??= error;
   }
 
-  throwIfFailed(): void {
-    if (this.failure) throw this.failure;
-  }
-
   /**
    * Waits for leave. If a member that awaits its turn is down, waiting might never end, so its step is begun
    * and returned: the caller must give way to it.
@@ -73,7 +69,7 @@ export class Turns {
         Object.assign(turn, { stage, asking: false });
         return true;
       }
-      this.throwIfFailed();
+      if (this.failure) throw this.failure;
       urgent = this.waitingAndDown(members);
       if (urgent) return Boolean(this.begin(urgent));
       if ([...this.turns.values()].some(({ asking }) => !asking)) return "excused";

@@ -10,14 +10,13 @@ import { fail } from "../../gce/rig.ts";
 import { calling, ZONE } from "../gce/rig.ts";
 import { runCli } from "../../support/cli.ts";
 import { eventually } from "../../support/eventually.ts";
-import { useScratchFolders } from "../../support/scratch.ts";
+import { scratch } from "../../support/scratch.ts";
 import { permissionsOf } from "../../support/shipped.ts";
 import { ALONE, clientOf, startAutoscaler } from "./client.ts";
 
 // Each test starts a server, and a starved one would miss its own deadlines.
 vi.setConfig({ maxConcurrency: 6 });
 
-const scratch = useScratchFolders();
 const REGION = ZONE.slice(0, -2);
 const ZONAL = { kind: "zonal", place: { zone: ZONE }, scope: `zones/${ZONE}` };
 const REGIONAL = { kind: "regional", place: { region: REGION }, scope: `regions/${REGION}` };

@@ -4,10 +4,9 @@ import { afterAll, expect, test } from "vitest";
 import { parse, stringify } from "yaml";
 import { startGceSimulator } from "../../../sandbox/gce/simulator.ts";
 import { runCli, startBrokenCli } from "../../support/cli.ts";
-import { useScratchFolders } from "../../support/scratch.ts";
+import { scratch } from "../../support/scratch.ts";
 import { permissionsOf } from "../../support/shipped.ts";
 
-const newFolder = useScratchFolders();
 const gce = await startGceSimulator({ project: { permissions: permissionsOf("instance-groups-admin") } });
 afterAll(async () => {
   await gce.close();
@@ -21,7 +20,7 @@ const writeTo = (name) => (call) => call.write && (call.name === name || call.bo
 const writes = (name) => gce.calls.filter(writeTo(name)).map(({ method }) => method.split(".")[1]);
 
 function runOn(content, command, ...args) {
-  const cwd = newFolder();
+  const cwd = scratch();
   writeFileSync(join(cwd, "g.yaml"), content);
   return runCli(["groups", command, "-f", "g.yaml", ...args], { cwd, env: gce.env });
 }
@@ -201,7 +200,7 @@ test.concurrent.for([
   ["mute", { stdout: "closed", stderr: "closed" }, /^$/],
   ["unlogged", { stderr: "full" }, /^$/],
 ] as const)("apply runs to its end and then fails, when its output is lost: %s", async ([name, broken, message]) => {
-  const cwd = newFolder();
+  const cwd = scratch();
   writeFileSync(join(cwd, "g.yaml"), stringify({ groups: [group(name)] }));
   const { ended } = startBrokenCli(["groups", "apply", "-f", "g.yaml", "-v", "6"], broken, { cwd, env: gce.env });
   const { code, stderr } = await ended;

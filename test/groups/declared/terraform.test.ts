@@ -7,15 +7,14 @@ import { hclString } from "../../../src/groups/declared/hcl.ts";
 import { startGceSimulator } from "../../../sandbox/gce/simulator.ts";
 import { condaProgram } from "../../../sandbox/programs/conda.ts";
 import { runCli } from "../../support/cli.ts";
-import { useScratchFolders } from "../../support/scratch.ts";
+import { scratch } from "../../support/scratch.ts";
 
-const newFolder = useScratchFolders();
 const program = await condaProgram("opentofu", "tofu");
 const gce = await startGceSimulator();
 afterAll(() => gce.close());
 
 function tofu(hcl, args, input = "") {
-  const cwd = newFolder();
+  const cwd = scratch();
   writeFileSync(join(cwd, "main.tf"), hcl);
   return execFileSync(program, args, { cwd, input, env: { HOME: cwd }, encoding: "utf8" });
 }
@@ -31,7 +30,7 @@ function evaluate(literals) {
 }
 
 async function terraform(groups, ...args) {
-  const cwd = newFolder();
+  const cwd = scratch();
   writeFileSync(join(cwd, "g.yaml"), JSON.stringify({ groups }));
   writeFileSync(join(cwd, "gce.conf"), "[global]\nproject-id = from-conf\n");
   const result = await runCli(["groups", "terraform", "-f", "g.yaml", "--cloud-config", "gce.conf", ...args], {

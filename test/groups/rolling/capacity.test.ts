@@ -1,9 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { NODES } from "../../../sandbox/kube/admin.ts";
 import { eventually } from "../../support/eventually.ts";
 import { marksOf, PODS, useRig } from "./rig.ts";
+
+// Each test starts several commands, and a starved one would miss its own deadlines.
+vi.setConfig({ maxConcurrency: 8 });
 
 const rig = await useRig();
 const { admin, gce } = rig;

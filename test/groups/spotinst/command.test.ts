@@ -1,14 +1,12 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, test } from "vitest";
-import { useScratchFolders } from "../../support/scratch.ts";
+import { scratch } from "../../support/scratch.ts";
 import { FLAVOURS, startRig } from "./rig.ts";
-
-const folder = useScratchFolders();
 
 describe.concurrent.each(FLAVOURS)("gce-ccm groups on %s, with no GCE to answer", (flavour) => {
   test("list and describe show sizes and why a member needs an update", async (t) => {
-    const { cli, account, elastigroup } = await startRig(flavour, folder(), t);
+    const { cli, account, elastigroup } = await startRig(flavour, scratch(), t);
     account.membersOf(elastigroup.id)[0]!.createdAt = "2020-01-1T00:00:00.000Z";
     const list = await cli(["list"]);
     t.expect(list).toMatchObject({ code: 0, stderr: "" });
@@ -22,7 +20,7 @@ describe.concurrent.each(FLAVOURS)("gce-ccm groups on %s, with no GCE to answer"
   });
 
   test("VMs are deleted only with --yes, and never by a cluster's suffix", async (t) => {
-    const { cli, elastigroup, small, memberIds, writes, account } = await startRig(flavour, folder(), t);
+    const { cli, elastigroup, small, memberIds, writes, account } = await startRig(flavour, scratch(), t);
     const [victim, kept] = memberIds(small);
     t.expect((await cli(["resize", elastigroup.id, "2"])).stderr).toContain("pass --yes");
     const claim = await cli(["delete", "nodes", "--cluster", "example.com", "--yes"]);
@@ -35,7 +33,7 @@ describe.concurrent.each(FLAVOURS)("gce-ccm groups on %s, with no GCE to answer"
   });
 
   test("a dump has an entry for each resource, and neither it nor the log has a secret", async (t) => {
-    const { cli, env, elastigroup, small } = await startRig(flavour, folder(), t);
+    const { cli, env, elastigroup, small } = await startRig(flavour, scratch(), t);
     elastigroup.compute = { launchSpecification: { userData: "hush", startupScript: "hush" } };
     small.metadata = [{ key: "kube-env", value: "hush" }];
     const { stdout, stderr } = await cli(["dump", "-v", "9"]);
@@ -49,7 +47,7 @@ describe.concurrent.each(FLAVOURS)("gce-ccm groups on %s, with no GCE to answer"
 
 describe.concurrent("gce-ccm groups", () => {
   test("a lost write fails, says that the outcome is unknown, and logs no token", async (t) => {
-    const { cli, env, spotinst, ocean, writes } = await startRig("aws", folder(), t);
+    const { cli, env, spotinst, ocean, writes } = await startRig("aws", scratch(), t);
     spotinst.inject({ fault: { kind: "lostWrite" } });
     const { code, stdout, stderr } = await cli(["resize", ocean.id, "4", "-v", "9"]);
     t.expect(code).toBe(1);
@@ -60,7 +58,7 @@ describe.concurrent("gce-ccm groups", () => {
   });
 
   test("credentials come from a file, and without any it says what to set", async (t) => {
-    const { cli, env } = await startRig("aws", folder(), t);
+    const { cli, env } = await startRig("aws", scratch(), t);
     const unset = { SPOTINST_TOKEN: undefined, SPOTINST_ACCOUNT: undefined };
     t.expect((await cli(["list"], unset)).stderr).toContain("Set SPOTINST_TOKEN");
     const file = join(env.HOME, "credentials");

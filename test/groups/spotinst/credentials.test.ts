@@ -3,15 +3,14 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { loadSpotinstCredentials } from "../../../src/groups/spotinst/credentials.ts";
-import { useScratchFolders } from "../../support/scratch.ts";
+import { scratch } from "../../support/scratch.ts";
 
-const folder = useScratchFolders();
 const INI = "[default]\ntoken = secret\naccount = act-1\n";
 const JSON_FILE = '{"token": "secret", "account": "act-1"}';
 const PROD = { SPOTINST_CREDENTIALS_PROFILE: "prod" };
 
 function load(content: string | Buffer, env = {}) {
-  const HOME = folder();
+  const HOME = scratch();
   mkdirSync(join(HOME, ".spotinst"));
   writeFileSync(join(HOME, ".spotinst", "credentials"), content);
   return loadSpotinstCredentials({ HOME, ...env });
@@ -50,7 +49,7 @@ test.for<[string, string | Buffer, object]>([
 });
 
 test("without a token or a file there are no credentials", async () => {
-  expect(await loadSpotinstCredentials({ HOME: folder() })).toBeUndefined();
+  expect(await loadSpotinstCredentials({ HOME: scratch() })).toBeUndefined();
 });
 
 test("each profile gets its own token, whatever the others are called", async () => {

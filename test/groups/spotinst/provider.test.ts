@@ -2,15 +2,14 @@ import { describe, test, vi } from "vitest";
 import { nodeFinder } from "../../../src/groups/nodes.ts";
 import { createInstanceGroups, GroupNotFoundError } from "../../../src/index.ts";
 import type { NodeView } from "../../../src/kube/nodes.ts";
-import { useScratchFolders } from "../../support/scratch.ts";
+import { scratch } from "../../support/scratch.ts";
 import { FLAVOURS, startRig } from "./rig.ts";
 
-const folder = useScratchFolders();
 const names = (items: readonly { name: string }[]) => items.map(({ name }) => name);
 const capacity = { minimum: 0, maximum: 1, target: 0 };
 
 test("the library finds Spotinst through the environment, and needs no GCE on AWS", async (t) => {
-  const { env, elastigroup, memberIds } = await startRig("aws", folder(), t);
+  const { env, elastigroup, memberIds } = await startRig("aws", scratch(), t);
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
   t.onTestFinished(() => void vi.unstubAllEnvs());
   const groups = await createInstanceGroups({ provider: "spotinst", spotinstFlavour: "aws" });
@@ -20,7 +19,7 @@ test("the library finds Spotinst through the environment, and needs no GCE on AW
 
 describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   test("every kind is listed with its real target and limits", async (t) => {
-    const { groups, ocean } = await startRig(flavour, folder(), t);
+    const { groups, ocean } = await startRig(flavour, scratch(), t);
     const ownAutoscaler = [t.expect.stringContaining("own autoscaler")];
     t.expect(await groups.list()).toMatchObject({
       failures: [],
@@ -34,7 +33,7 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   });
 
   test("an unreadable Ocean is reported, hides no other group, and stops a look-up by name", async (t) => {
-    const { groups, spotinst, ocean } = await startRig(flavour, folder(), t);
+    const { groups, spotinst, ocean } = await startRig(flavour, scratch(), t);
     spotinst.inject({ match: ({ path }) => path.endsWith("/nodes"), fault: { kind: "error", status: 400 } });
     const listing = await groups.list();
     t.expect(names(listing.groups)).toEqual(["nodes.prod.example.com"]);
@@ -43,7 +42,7 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   });
 
   test("a cluster owns groups by suffix and its Ocean's launch specs, but not Ocean's own Elastigroups", async (t) => {
-    const { groups, account } = await startRig(flavour, folder(), t);
+    const { groups, account } = await startRig(flavour, scratch(), t);
     for (const name of ["Spotinst::Ocean::x.example.com", "nodes.notexample.com"]) {
       account.add("elastigroup", { name, capacity });
     }
@@ -53,7 +52,7 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   });
 
   test("a short name matches exactly, never by suffix, and two matches are refused", async (t) => {
-    const { groups, account, elastigroup } = await startRig(flavour, folder(), t);
+    const { groups, account, elastigroup } = await startRig(flavour, scratch(), t);
     const masters = account.add("elastigroup", { name: "a.masters.example.com", capacity });
     t.expect((await groups.get("nodes", { cluster: "prod.example.com" })).id).toBe(elastigroup.id);
     t.expect((await groups.get("a", { cluster: "example.com" })).id).toBe(masters.id);
@@ -63,7 +62,7 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   });
 
   test("members find their Nodes, and a request without an instance is skipped", async (t) => {
-    const { groups, account, elastigroup, memberIds } = await startRig(flavour, folder(), t);
+    const { groups, account, elastigroup, memberIds } = await startRig(flavour, scratch(), t);
     const ids = memberIds(elastigroup);
     account.addMember(elastigroup, { id: undefined });
     const members = await groups.members(await groups.get(elastigroup.id));
@@ -74,7 +73,7 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   });
 
   test("each pass reads an Ocean's nodes once and splits them by launch spec", async (t) => {
-    const { groups, spotinst, account, ocean, small, large, memberIds } = await startRig(flavour, folder(), t);
+    const { groups, spotinst, account, ocean, small, large, memberIds } = await startRig(flavour, scratch(), t);
     const all = (await groups.list()).groups;
     for (const status of ["Registering", "Failed"]) {
       const added = account.addMember(large, { status });
@@ -94,7 +93,7 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   });
 
   test.for(["elastigroup", "ocean"] as const)("an %s is resized and grown, and keeps its limits", async (kind, t) => {
-    const rig = await startRig(flavour, folder(), t);
+    const rig = await startRig(flavour, scratch(), t);
     const group = await rig.groups.get(rig[kind].id);
     await rig.groups.resize(group, 2);
     t.expect(rig.memberIds(group)).toHaveLength(2);
@@ -106,14 +105,14 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   });
 
   test("an Ocean without a target grows from its number of nodes", async (t) => {
-    const { groups, ocean, memberIds } = await startRig(flavour, folder(), t);
+    const { groups, ocean, memberIds } = await startRig(flavour, scratch(), t);
     Object.assign(ocean.capacity!, { target: null });
     await groups.grow(await groups.get(ocean.id), 1);
     t.expect(memberIds(ocean)).toHaveLength(4);
   });
 
   test("a launch spec grows by launching nodes, and cannot be lowered", async (t) => {
-    const { groups, small, memberIds, writes } = await startRig(flavour, folder(), t);
+    const { groups, small, memberIds, writes } = await startRig(flavour, scratch(), t);
     const group = await groups.get(small.id);
     await groups.resize(group, 3);
     await groups.grow(group, 1);
@@ -127,7 +126,7 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   test.for(["elastigroup", "ocean", "small"] as const)(
     "replace keeps the size of %s and remove lowers it",
     async (key, t) => {
-      const rig = await startRig(flavour, folder(), t);
+      const rig = await startRig(flavour, scratch(), t);
       const group = await rig.groups.get(rig[key].id);
       const [first, second] = rig.memberIds(group);
       const changes: string[] = [];
@@ -141,7 +140,7 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   );
 
   test("a stranger, a removal past the minimum and a surge are refused before any write", async (t) => {
-    const { groups, elastigroup, small, large, memberIds, writes } = await startRig(flavour, folder(), t);
+    const { groups, elastigroup, small, large, memberIds, writes } = await startRig(flavour, scratch(), t);
     const group = await groups.get(elastigroup.id);
     await t.expect(groups.remove(await groups.get(small.id), memberIds(large))).rejects.toThrow("not a member");
     await t.expect(groups.remove(group, memberIds(group))).rejects.toThrow("from 1 to");
@@ -153,7 +152,7 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   test.for(["elastigroup", "ocean", "small"] as const)(
     "deleting %s takes its VMs alone, and then it is not found",
     async (key, t) => {
-      const rig = await startRig(flavour, folder(), t);
+      const rig = await startRig(flavour, scratch(), t);
       const { groups } = rig;
       const group = await groups.get(rig[key].id);
       await groups.delete(group);
@@ -167,7 +166,7 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
   );
 
   test("a 400 for a group that is still listed does not mean that it is gone", async (t) => {
-    const { groups, spotinst, elastigroup } = await startRig(flavour, folder(), t);
+    const { groups, spotinst, elastigroup } = await startRig(flavour, scratch(), t);
     spotinst.inject({ times: 1, fault: { kind: "error", status: 400, reason: "BUSY" } });
     await t
       .expect(groups.get(elastigroup.id))
@@ -184,7 +183,7 @@ describe.concurrent.each(FLAVOURS)("on %s", (flavour) => {
     ["2026-03-05T12:00:00Z", undefined, "unknown"],
     ["0", "2026-03-05T12:00:00Z", "unknown"],
   ])("a member made at %s in a group changed at %s is %s", async ([createdAt, updatedAt, state], t) => {
-    const { groups, account, elastigroup, small } = await startRig(flavour, folder(), t);
+    const { groups, account, elastigroup, small } = await startRig(flavour, scratch(), t);
     for (const resource of [elastigroup, small]) {
       resource.updatedAt = updatedAt;
       account.membersOf(resource.id)[0]!.createdAt = createdAt;

@@ -6,10 +6,9 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { kubernetesBin } from "../../../sandbox/programs/kubernetes.ts";
-import { useScratchFolders } from "../../support/scratch.ts";
+import { scratch } from "../../support/scratch.ts";
 
 const PROGRAMS = ["etcd", "kube-apiserver", "kubectl"];
-const scratch = useScratchFolders();
 const server = createServer();
 let archive;
 let downloads = 0;

@@ -32,7 +32,7 @@ const EXTERNAL_POOL = "35.3.0.0/16";
 const MAX_RULE_PORTS = 5;
 
 /** An IP is never handed out twice, so a client that lets one go cannot get it back by luck. */
-let lastOffset = 0n;
+const ipsHandedOut = new WeakMap<ApiRequest["project"], bigint>();
 
 const [getAddress, listAddresses] = readRoutes(ADDRESSES);
 
@@ -96,13 +96,17 @@ function buildAddress(request: ApiRequest): object {
   const common = { ...body, networkTier, region: project.link(scope) };
   if (body.addressType === "INTERNAL") {
     const subnetwork = ordinarySubnetwork(request);
-    return { ...common, address: internalIp(subnetwork.ipCidrRange, ip, "address"), subnetwork: subnetwork.selfLink };
+    return {
+      ...common,
+      address: internalIp(request, subnetwork.ipCidrRange, ip, "address"),
+      subnetwork: subnetwork.selfLink,
+    };
   }
   // Only an ephemeral IP that is in use can be promoted.
   if (ip !== undefined && !rulesAt(request, ip).some((rule) => rule.networkTier === networkTier)) {
     throw refuse("Specified IP address is not allocated to the project or does not belong to the specified scope.");
   }
-  return { ...common, addressType: "EXTERNAL", address: ip ?? nextIp(EXTERNAL_POOL) };
+  return { ...common, addressType: "EXTERNAL", address: ip ?? nextIp(request, EXTERNAL_POOL) };
 }
 
 function buildRule(request: ApiRequest): object {
@@ -131,7 +135,7 @@ function externalRule(request: ApiRequest): object {
     throw refuse("The network tier of the address and the rule must be the same.");
   }
   return {
-    IPAddress: ip ?? nextIp(EXTERNAL_POOL),
+    IPAddress: ip ?? nextIp(request, EXTERNAL_POOL),
     target: referenced(request, "target", target, "targetPools").selfLink,
   };
 }
@@ -159,12 +163,17 @@ function internalRule(request: ApiRequest): object {
   const subnetwork = network.IPv4Range ? undefined : ordinarySubnetwork(request);
   const address = addressesIn(request).items.find((each) => each.address === body.IPAddress);
   checkSharing(body, rulesAt(request, body.IPAddress), address);
-  const IPAddress = internalIp(subnetwork?.ipCidrRange ?? network.IPv4Range ?? "", body.IPAddress, "IPAddress");
+  const IPAddress = internalIp(
+    request,
+    subnetwork?.ipCidrRange ?? network.IPv4Range ?? "",
+    body.IPAddress,
+    "IPAddress",
+  );
   return { IPAddress, backendService: service.selfLink, network: network.selfLink, subnetwork: subnetwork?.selfLink };
 }
 
-function internalIp(cidr: string, requested: unknown, field: string): unknown {
-  if (requested === undefined) return nextIp(cidr);
+function internalIp(request: ApiRequest, cidr: string, requested: unknown, field: string): unknown {
+  if (requested === undefined) return nextIp(request, cidr);
   const [range, host] = [parseRange(cidr), parseRange(`${requested}/32`)];
   if (range && host && contains(range, host)) return requested;
   throw invalidField(
@@ -175,7 +184,9 @@ function internalIp(cidr: string, requested: unknown, field: string): unknown {
 }
 
 /** From the top of the range, since VMs take theirs from the bottom. */
-function nextIp(cidr: string): string {
+function nextIp({ project }: ApiRequest, cidr: string): string {
   const { first = 0n, last = 0n } = parseRange(cidr) ?? {};
-  return formatRange(4, last - 2n - (lastOffset++ % (last - first - 2n)), 32).replace("/32", "");
+  const offset = ipsHandedOut.get(project) ?? 0n;
+  ipsHandedOut.set(project, offset + 1n);
+  return formatRange(4, last - 2n - (offset % (last - first - 2n)), 32).replace("/32", "");
 }

@@ -1,0 +1,13 @@
+import { setFlagsFromString } from "node:v8";
+
+const FLAGS = {
+  // V8 sizes its heap for the machine, and would spend 100 MiB on garbage from watches. These two
+  // flags take effect at run time and, unlike `--max-old-space-size`, set no limit to run into.
+  manager: ["--semi-space-growth-factor=1", "--heap-growing-percent=30"],
+  // The HTTP parser is WebAssembly. Optimising it costs a tenth of a second, which a short run never wins back.
+  command: ["--no-wasm-tier-up", "--no-wasm-dynamic-tiering"],
+} as const;
+
+export function setV8Flags(program: keyof typeof FLAGS): void {
+  for (const flag of FLAGS[program]) setFlagsFromString(flag);
+}
