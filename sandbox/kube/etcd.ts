@@ -23,8 +23,8 @@ export async function startEtcd(bin: string, folder: string): Promise<Etcd> {
     "--listen-peer-urls=http://127.0.0.1:0",
     "--unsafe-no-fsync",
     // A lone member waits out one election before it serves.
-    "--heartbeat-interval=20",
-    "--election-timeout=100",
+    "--heartbeat-interval=50",
+    "--election-timeout=250",
     "--logger=zap",
     "--log-level=error",
   ];

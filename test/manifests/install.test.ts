@@ -112,14 +112,12 @@ test("under the RBAC and flags of kOps, Nodes are initialised and deleted as nod
 
 test("the autoscaler server applies, starts with its arguments, and serves a trusted client, probes and metrics", async () => {
   gce.project.setPermissions(["cluster", "instance-groups"].flatMap(permissionsOf));
-  gce.groups.addTemplate({ name: "db" });
-  gce.groups.addGroup({ name: "db", template: "db", size: 1, zone: gce.self.zone });
-  const named = `https://www.googleapis.com/compute/v1/projects/${gce.project.id}/zones/${gce.self.zone}/instanceGroups/db`;
+  const absent = `https://www.googleapis.com/compute/v1/projects/${gce.project.id}/zones/${gce.self.zone}/instanceGroups/db`;
   const objects = objectsOf(
     await renderChart(
       `apiServer.port=${new URL(controlPlane.url).port},metrics.podMonitor=true`,
       "autoscaler.enabled=true,autoscaler.tlsSecretName=tls,autoscaler.spotinst.secretName=spot",
-      `autoscaler.groups[0].id=${named},autoscaler.groups[0].min=1,autoscaler.groups[0].max=3`,
+      `autoscaler.groups[0].id=${absent},autoscaler.groups[0].min=1,autoscaler.groups[0].max=3`,
       "autoscaler.discovery[0].namePrefix=pool,autoscaler.discovery[0].max=5",
     ),
   );
@@ -163,11 +161,12 @@ test("the autoscaler server applies, starts with its arguments, and serves a tru
   const client = new AutoscalerClient(grpcPort, tls, { "grpc.ssl_target_name_override": "localhost" });
   sandbox.onClose(async () => client.close());
   const { nodeGroups } = await client.call<any>("NodeGroups");
-  expect(nodeGroups.map(({ debug }) => debug.split("/").at(-1)).toSorted()).toEqual(["db (1:3)", "pool-a (0:5)"]);
+  expect(nodeGroups.map(({ debug }) => debug.split("/").at(-1)).toSorted()).toEqual(["pool-a (0:5)"]);
 
   const token = kubectl(["create", "token", "--namespace=kube-system", "gce-ccm-metrics"]).trim();
   const metrics = await (await get("/metrics", { authorization: `Bearer ${token}` })).body.text();
   expect(metrics).toContain('gce_ccm_autoscaler_groups{readable="true"} 1');
+  expect(metrics).toContain('gce_ccm_autoscaler_groups{readable="false"} 1');
   const requests = (await controlPlane.requests()).filter(({ user }) => user.endsWith(`:${serviceAccountName}`));
   expect(requests).toContainEqual(expect.objectContaining({ resource: "subjectaccessreviews", status: 201 }));
   expect(requests.filter(({ status }) => status === 403)).toEqual([]);

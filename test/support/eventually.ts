@@ -5,5 +5,5 @@ import { vi } from "vitest";
  * `expect.poll`, it works in concurrent tests and their helpers.
  */
 export function eventually<T>(check: () => T | Promise<T>, timeout = 30_000) {
-  return vi.waitFor(check, { timeout, interval: 100 });
+  return vi.waitFor(check, { timeout, interval: 200 });
 }
