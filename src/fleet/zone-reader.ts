@@ -1,5 +1,6 @@
 import type { Compute } from "../gce/compute.ts";
 import { ComputeError, isComputeError } from "../gce/errors.ts";
+import { nameFilters, PAGE_SIZE } from "../gce/name-filters.ts";
 import { projectPath, vmPath } from "../gce/names.ts";
 import type { RateLimiter } from "../runtime/rate-limiter.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -7,9 +8,6 @@ import { escapeRegExp, messageOf } from "../runtime/text.ts";
 import type { Priority } from "../runtime/wait-line.ts";
 import { parseVm, type Vm, VM_FIELDS } from "./vm.ts";
 
-const PAGE_SIZE = 500;
-/** Compute refuses a filter of about 4 KB. */
-const MAX_FILTER_CHARACTERS = 3500;
 /** A filter that passes over more than 10,000 VMs draws on a small quota of its own. */
 const FREE_FILTER_PAGES = 19;
 const RETRY_DENIED_LIST_MS = 5 * 60_000;
@@ -84,7 +82,7 @@ export class ZoneReader {
     if (names.size <= 1 || this.runtime.clock.now() < this.listDeniedUntil) return undefined;
     const { namePrefix = "" } = this.options;
     const prefix = [...names].every((name) => name.startsWith(namePrefix)) ? namePrefix : "";
-    const filters = nameFilters(names);
+    const filters = nameFilters([...names].map((name) => ({ pattern: escapeRegExp(name), vms: 1 })));
     const wanted = (vm: Vm): boolean => names.has(vm.name);
     const startedAt = this.runtime.clock.now();
     try {
@@ -151,18 +149,4 @@ export class ZoneReader {
     }
     return { readings, pages };
   }
-}
-
-function nameFilters(names: Iterable<string>): string[] {
-  const chunks: string[][] = [];
-  let room = 0;
-  for (const name of names) {
-    if (room <= name.length || chunks.at(-1)?.length === PAGE_SIZE) {
-      chunks.push([]);
-      room = MAX_FILTER_CHARACTERS;
-    }
-    chunks.at(-1)?.push(escapeRegExp(name));
-    room -= name.length + 1;
-  }
-  return chunks.map((chunk) => `name eq "(${chunk.join("|")})"`);
 }

@@ -1,3 +1,4 @@
+import { nameFilters } from "../../gce/name-filters.ts";
 import { parseResourcePath } from "../../gce/names.ts";
 import { grouped } from "../../runtime/collections.ts";
 import { escapeRegExp } from "../../runtime/text.ts";
@@ -6,22 +7,18 @@ import type { Group, Member } from "../groups.ts";
 import type { GceCatalog, GroupInstance } from "./catalog-types.ts";
 import { updateOf } from "./parse.ts";
 
-const PAGE_SIZE = 500;
-const MAX_FILTER_CHARACTERS = 3500;
 /** Each page brings its VMs' whole metadata, so this also bounds memory. */
 const PAGES_AT_ONCE = 12;
 
 interface Query {
   readonly project: string;
   readonly zone: string;
-  readonly prefixes: string[];
-  vms: number;
+  readonly filter: string;
 }
 
 /**
- * The members of settled groups, from lists of VMs. Pages of one list come one after another, so the
- * lists are cut by base name into about a page each and read together. A group whose VMs do not add
- * up is left out: only its own listing shows members that are failing, renamed or abandoned.
+ * The members of settled groups, from lists of VMs. The lists are filtered by base name, and read together.
+ * A group whose VMs do not add up is left out: only its own listing shows members that are failing, renamed or abandoned.
  */
 export async function surveyMembers(
   catalog: GceCatalog,
@@ -31,10 +28,8 @@ export async function surveyMembers(
   const settled = groups.filter((group) => group.stable && !group.standbySize);
   const queries = queriesFor(settled.filter(({ targetSize }) => targetSize > 0));
   const slots = new Semaphore(PAGES_AT_ONCE);
-  const read = ({ project, zone, prefixes }: Query): Promise<GroupInstance[]> =>
-    slots.run(signal, () =>
-      catalog.instances(zone, { project, filter: `name eq "(${prefixes.join("|")}).*"`, signal }),
-    );
+  const read = ({ project, zone, filter }: Query): Promise<GroupInstance[]> =>
+    slots.run(signal, () => catalog.instances(zone, { project, filter, signal }));
   const lists = queries.length < settled.length ? await Promise.allSettled(queries.map(read)) : [];
   // Prefixes can overlap, so a VM can come twice.
   const vms = new Map(
@@ -60,26 +55,13 @@ export async function surveyMembers(
 }
 
 function queriesFor(groups: readonly Group[]): Query[] {
-  const queries: Query[] = [];
-  const open = new Map<string, Query>();
-  for (const group of groups) {
-    const { project } = parseResourcePath(group.id);
-    const prefix = escapeRegExp((group.baseInstanceName ?? "").replace(/#.*/, ""));
-    const vms = Math.ceil(group.targetSize / group.zones.length);
-    for (const zone of group.zones) {
-      let query = open.get(`${project}/${zone}`);
-      if (
-        query === undefined ||
-        query.vms + vms > PAGE_SIZE ||
-        query.prefixes.join("|").length > MAX_FILTER_CHARACTERS
-      ) {
-        query = { project, zone, prefixes: [], vms: 0 };
-        open.set(`${project}/${zone}`, query);
-        queries.push(query);
-      }
-      query.prefixes.push(prefix);
-      query.vms += vms;
-    }
-  }
-  return queries;
+  const patterns = groups.flatMap(({ id, baseInstanceName = "", targetSize, zones }) => {
+    const pattern = `${escapeRegExp(baseInstanceName.replace(/#.*/, ""))}.*`;
+    const vms = Math.ceil(targetSize / zones.length);
+    return zones.map((zone) => [`${parseResourcePath(id).project}/${zone}`, { pattern, vms }] as const);
+  });
+  return [...grouped(patterns)].flatMap(([place, own]) => {
+    const [project = "", zone = ""] = place.split("/");
+    return nameFilters(own).map((filter) => ({ project, zone, filter }));
+  });
 }
