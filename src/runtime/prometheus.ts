@@ -1,4 +1,4 @@
-import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from "prom-client";
 import { onAbort } from "./abort.ts";
 import type { Labels, Metrics, MetricSpec } from "./metrics.ts";
 import { VERSION } from "./version.ts";
@@ -14,20 +14,8 @@ export class PrometheusMetrics implements Metrics {
     this.gauge({ name: "gce_ccm_build_info", help: "Always 1.", labelNames: ["version"] }, () => [
       [1, { version: VERSION }],
     ]);
-    this.gauge({ name: "process_resident_memory_bytes", help: "Resident memory." }, () => [
-      [process.memoryUsage.rss()],
-    ]);
-    this.gauge({ name: "process_start_time_seconds", help: "When the process started." }, () => [
-      [performance.timeOrigin / 1000],
-    ]);
-    new Counter({
-      ...this.configOf({ name: "process_cpu_seconds_total", help: "User and system CPU time." }),
-      collect(): void {
-        const { user, system } = process.cpuUsage();
-        this.reset();
-        this.inc((user + system) / 1e6);
-      },
-    });
+    // The Lease depends on the event loop, so its lag is among these. Sampling it more often would cost idle CPU.
+    collectDefaultMetrics({ register: this.registry, eventLoopMonitoringPrecision: 100 });
   }
 
   get contentType(): string {

@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { request, type RequestOptions } from "node:https";
 import { join } from "node:path";
 import type { TLSSocket } from "node:tls";
+import { collectDefaultMetrics, Registry } from "prom-client";
 import { expect, test } from "vitest";
 import { freePort } from "../../sandbox/free-port.ts";
 import { clientCertificate, createAuthority, serverCertificate } from "../../sandbox/kube/certificates.ts";
@@ -256,5 +257,9 @@ test("docs/metrics.md lists exactly the metrics that are served, with their type
   await podNetwork.started();
   const scrapes = await Promise.all([leader, podNetwork, await startAutoscaler()].map(({ scrape }) => scrape()));
   const served = pairs(scrapes.join(""), /^# TYPE (\S+) (\w+)/gm);
-  expect(pairs(page, /^\| `(\w+)` +\| (\w+)/gm)).toEqual([...new Set(served)]);
+  // The page names the library's defaults as a whole, since they differ between systems.
+  const register = new Registry();
+  collectDefaultMetrics({ register, eventLoopMonitoringPrecision: 10_000 });
+  const defaults = register.getMetricsAsArray().map(({ name, type }) => `${name} ${type}`);
+  expect(new Set(served)).toEqual(new Set([...pairs(page, /^\| `(\w+)` +\| (\w+)/gm), ...defaults]));
 });
