@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import type { TLSSocket } from "node:tls";
 import type { V1SubjectAccessReview, V1TokenReview, V1UserInfo } from "@kubernetes/client-node";
+import { LRUCache } from "lru-cache";
 import type { KubeClient } from "../kube/client.ts";
 import { NEVER_ABORTED, withDeadline } from "../runtime/abort.ts";
 import type { Clock } from "../runtime/clock.ts";
@@ -20,7 +21,7 @@ export type Access = "allowed" | "unauthenticated" | "forbidden";
 
 /** Asks the API server who a caller is and what it may read. A review that fails throws. */
 export class DelegatedAccess {
-  private readonly reviews = new Map<string, Expiring<unknown>>();
+  private readonly reviews = new LRUCache<string, Expiring<unknown>>({ max: MAX_CACHED_REVIEWS });
   private readonly slots = new Semaphore(REVIEWS_AT_ONCE);
 
   constructor(
@@ -60,7 +61,6 @@ export class DelegatedAccess {
     spec: object,
   ): Promise<Pick<T, "status">> {
     const key = createHash("sha256").update(JSON.stringify(spec)).digest("base64");
-    if (this.reviews.size >= MAX_CACHED_REVIEWS) this.reviews.clear();
     const review =
       this.reviews.get(key) ??
       new Expiring(this.clock, async () => {

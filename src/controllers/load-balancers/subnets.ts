@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { contains, parseRange } from "../../runtime/ip-range.ts";
 import type { Cloud } from "../../gce/cloud.ts";
 import { isComputeError } from "../../gce/errors.ts";
@@ -34,7 +35,7 @@ interface Subnetwork {
 
 /** Finds the subnetwork of an internal load balancer, and checks that it can hold one before anything is built. */
 export class Subnets {
-  private readonly cache = new Map<string, Expiring<Subnet>>();
+  private readonly cache = new LRUCache<string, Expiring<Subnet>>({ max: MAX_CACHED });
 
   constructor(
     private readonly cloud: Cloud,
@@ -43,7 +44,6 @@ export class Subnets {
 
   /** `annotated` is the Service's own choice, and `ofNodes` the subnetwork that most Nodes are in. */
   find(annotated: string | undefined, ofNodes: string | undefined, signal: AbortSignal): Promise<Subnet> {
-    if (this.cache.size > MAX_CACHED) this.cache.clear();
     const key = `${annotated} ${ofNodes}`;
     const entry =
       this.cache.get(key) ??

@@ -1,4 +1,5 @@
 import type { protos } from "@google-cloud/compute";
+import { LRUCache } from "lru-cache";
 import type { Cloud } from "../../gce/cloud.ts";
 import { isResourceName, lastSegment, parseResourcePath, pathOfUrl, projectPath } from "../../gce/names.ts";
 import { type CallOptions } from "../../instances/instances.ts";
@@ -24,7 +25,7 @@ const VALID_MS = 60 * 60_000;
 const MAX_CACHED = 5000;
 
 export class Catalog implements GceCatalog {
-  private readonly cache = new Map<string, Expiring<unknown>>();
+  private readonly cache = new LRUCache<string, Expiring<unknown>>({ max: MAX_CACHED });
 
   constructor(
     private readonly cloud: Expiring<Cloud>,
@@ -148,7 +149,6 @@ export class Catalog implements GceCatalog {
   }
 
   private cached<T>(key: string, signal: AbortSignal, load: () => Promise<T>): Promise<T> {
-    if (this.cache.size >= MAX_CACHED) this.cache.clear();
     const entry =
       this.cache.get(key) ?? new Expiring(this.clock, async () => ({ value: await load(), validForMs: VALID_MS }));
     this.cache.set(key, entry);
