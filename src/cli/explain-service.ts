@@ -1,56 +1,39 @@
 import type { Settings } from "../config/settings.ts";
-import { InvalidInputError } from "../runtime/errors.ts";
+import type { ServiceExplanation } from "../controllers/load-balancers/inspect.ts";
 import type { Connection } from "../fleet/connect.ts";
-import { explainService, type ServiceExplanation, viewLoadBalancers } from "../inspect/services.ts";
+import { Inspection } from "../inspect/inspection.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
+import { InvalidInputError } from "../runtime/errors.ts";
 import { printable } from "../runtime/text.ts";
 import { print, printJson, table } from "./output.ts";
-
-const STATES: Readonly<Record<ServiceExplanation["state"], string>> = {
-  settled: "Its load balancer is as the Service asks.",
-  pending: "Its load balancer, or its status, will be changed.",
-  blocked: "It cannot have what it asks for. Its backends are kept current, and its firewall rule is only narrowed.",
-  tearingDown: "Its load balancer will be deleted, and then its finalizers removed.",
-  paused: "It is left alone while it has the annotation gce-ccm.io/paused. These steps are waiting.",
-  handedOff: "Its annotations, finalizers or forwarding rule give it to another controller.",
-  notOurs: "It is not of type LoadBalancer, or it has a loadBalancerClass.",
-};
 
 export async function printServiceExplanation(
   settings: Settings,
   connection: Connection,
-  reference: string,
+  name: string,
   output: string,
 ): Promise<void> {
-  const view = await viewLoadBalancers(settings, connection, NEVER_ABORTED);
-  const service = view.services.find(({ namespace, name }) => `${namespace}/${name}` === reference);
-  if (service === undefined) {
-    throw new InvalidInputError(`there is no Service ${reference}; give service/NAMESPACE/NAME`);
-  }
-  const explanation = await explainService(view, service, NEVER_ABORTED);
-  if (output === "json") return printJson(explanation);
+  // A Service is explained even if --controllers leaves its controller out.
+  const controllers = new Set(["service-lb-controller"] as const);
+  const inspection = new Inspection({ ...settings, controllers }, connection, { kind: "service", name });
+  const [finding] = (await inspection.once(NEVER_ABORTED)).findings.get(`service/${name}`) ?? [];
+  if (finding === undefined) throw new InvalidInputError(`there is no Service ${name}; give service/NAMESPACE/NAME`);
+  if (finding.failure) throw new Error(finding.failure);
+  if (output === "json") return printJson(finding.details);
 
-  const { loadBalancer, scheme, statusIp, state, problem, backends, resources, steps, warnings } = explanation;
+  const { loadBalancer, scheme, statusIp, state, backends, resources, steps } = finding.details as ServiceExplanation;
   const facts = [
     ["Load balancer:", `${loadBalancer} (${scheme})`],
     ["IP in status:", statusIp ?? "-"],
     ["Backend VMs:", String(backends)],
   ];
-  const fallsShort = state === "settled" && warnings.length > 0;
-  const summary = fallsShort ? "Nothing is pending, but its load balancer falls short of the Service." : STATES[state];
+  const existing = resources.map((path) => [path]);
+  const pending = steps.map(({ stage, action, why }) => [stage, action, why]);
   const sections = [
-    table(["Service:", reference], state === "notOurs" ? [] : facts),
-    [summary, problem ?? [], warnings.map((warning) => `Warning: ${warning}`)].flat().map(printable).join("\n"),
-    resources.length > 0 &&
-      table(
-        ["EXISTS"],
-        resources.map((path) => [path]),
-      ),
-    steps.length > 0 &&
-      table(
-        ["STAGE", "STEP", "BECAUSE"],
-        steps.map(({ stage, action, why }) => [stage, action, why]),
-      ),
+    table(["Service:", name], state === "notOurs" ? [] : facts),
+    finding.why.split("\n").map(printable).join("\n"),
+    existing.length > 0 && table(["EXISTS"], existing),
+    pending.length > 0 && table(["STAGE", "STEP", "BECAUSE"], pending),
   ];
   print(sections.filter(Boolean).join("\n\n"));
 }

@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import type { Finding } from "../controllers/controller.ts";
+import type { Finding } from "../controllers/inspector.ts";
 import { InvalidInputError } from "../runtime/errors.ts";
 import type { NodeExplanation } from "../inspect/nodes.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";

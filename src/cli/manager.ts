@@ -21,7 +21,10 @@ export async function managerCommand(argv: readonly string[], usage: () => strin
   const signal = stopSignal();
   try {
     const { runManager } = await import("../manager/manager.ts");
-    await runManager(settings, log, signal);
+    const duty = settings.flags.dryRun
+      ? (await import("../inspect/dry-run.ts")).DryRun
+      : (await import("../manager/controllers.ts")).ControllerSet;
+    await runManager(settings, duty, log, signal);
   } catch (error) {
     if (error !== signal.reason) throw error;
   }

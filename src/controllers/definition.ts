@@ -1,14 +1,11 @@
 import type { ControllerName, Settings } from "../config/settings.ts";
-import type { Fleet } from "../fleet/fleet.ts";
-import type { Vm } from "../fleet/vm.ts";
+import type { Heartbeats } from "../fleet/heartbeats.ts";
 import type { KubeClient } from "../kube/client.ts";
-import type { Heartbeats, Kubelet } from "../fleet/heartbeats.ts";
-import type { NodeCache, NodeView } from "../kube/nodes.ts";
+import type { NodeCache } from "../kube/nodes.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { Worker } from "../runtime/worker.ts";
-import type { ControllerParts, Finding } from "./controller.ts";
+import type { ControllerParts, Worker } from "./controller.ts";
+import type { Inspector } from "./inspector.ts";
 import type { Needs } from "./needs.ts";
-import type { Observation } from "./node/observe.ts";
 
 /** All that the rest of the program knows of a controller. Its wiring, roles and checks are derived from this. */
 export interface ControllerDefinition {
@@ -17,42 +14,39 @@ export interface ControllerDefinition {
   readonly account: string;
   /** The component that its events name, where upstream's differs from the controller's name. */
   readonly eventSource?: string;
+  /** The kind of object that `explain` asks it about. */
+  readonly explains: Subject["kind"];
+  /** Whether its finding about one Node depends on the other Nodes, so that all must be listed. */
+  readonly comparesNodes?: true;
   readonly needs: Needs;
   /** Builds its workers, which the manager then runs. */
   start(parts: StartParts): Worker[];
-  /** Whether its finding about one Node depends on the other Nodes, so that all must be listed. */
-  readonly comparesNodes?: true;
-  /** Reads what its planner needs to say what is wrong or pending for each Node. It changes nothing. */
-  inspect?(snapshot: Snapshot, signal: AbortSignal): Promise<NodeInspector>;
+  inspector(parts: InspectorParts): Inspector;
 }
 
-export type RequiredCache = Pick<NodeCache, "health" | "fault" | "synced">;
+/** What `explain` is asked about. A Service's name is `NAMESPACE/NAME`, and no name means all of that kind. */
+export interface Subject {
+  readonly kind: "node" | "service";
+  readonly name?: string | undefined;
+}
 
-export interface StartParts extends ControllerParts {
+export type RequiredCache = Pick<NodeCache, "health" | "fault" | "synced" | "list" | "run"> & {
+  readonly changes: { add(listener: () => void): unknown };
+};
+
+interface SharedParts extends Omit<ControllerParts, "events"> {
   readonly settings: Settings;
-  /** It watches nothing unless a controller returns it among its workers. */
-  readonly heartbeats: Heartbeats;
-  clientOf(account: string): KubeClient;
-  /** Makes a watch cache under the main identity. The manager is not ready while that cache fails. */
+  /** Makes a watch cache under the main identity, and runs it. The manager is not ready while that cache fails. */
   require<Cache extends RequiredCache>(kind: string, create: (client: KubeClient, runtime: Runtime) => Cache): Cache;
 }
 
-export interface Snapshot {
-  readonly settings: Settings;
-  readonly fleet: Fleet;
-  /** The Nodes that are asked about. Their VMs have been read. */
-  readonly nodes: readonly NodeView[];
+export interface StartParts extends SharedParts, ControllerParts {
+  /** It watches nothing unless a controller returns it among its workers. */
+  readonly heartbeats: Heartbeats;
+  clientOf(account: string): KubeClient;
 }
 
-export interface InspectedNode {
-  readonly node: NodeView;
-  readonly observation: Observation;
-  readonly vm: Vm | undefined;
-  readonly kubelet: Kubelet;
-}
-
-export interface NodeInspector {
-  /** Whether the finding is worth a wait to learn if the Node's kubelet is alive. */
-  waitsForKubelet?(node: NodeView): boolean;
-  findingOf(inspected: InspectedNode): Finding;
+export interface InspectorParts extends SharedParts {
+  /** Undefined in a dry run, which asks about everything. */
+  readonly subject: Subject | undefined;
 }

@@ -1,12 +1,11 @@
 import { canonicalIp } from "../runtime/cidr.ts";
 import type { Cloud } from "../gce/cloud.ts";
 import { providerIdOf, type VmRef } from "../gce/names.ts";
-import { type NodeCache, type NodeView, onNodeChange } from "../kube/nodes.ts";
-import { Annotation, Label } from "../kube/well-known.ts";
+import { hasTaint, type NodeCache, type NodeView, onNodeChange } from "../kube/nodes.ts";
+import { Annotation, Label, TaintKey } from "../kube/well-known.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { type Outcome, WorkQueue } from "../runtime/work-queue.ts";
-import type { Progress, Worker } from "../runtime/worker.ts";
 import { parseNodeIps } from "./addresses.ts";
 import { Inventory } from "./inventory.ts";
 import type { NodeClaims } from "./match.ts";
@@ -15,7 +14,7 @@ import { type Ownership, ownershipOf, type OwnershipRules } from "./ownership.ts
 import type { Reading } from "./zone-reader.ts";
 
 /** The cluster's Nodes joined to their VMs: what every controller observes. */
-export class Fleet implements Worker {
+export class Fleet {
   /** A Node or its VM changed. */
   readonly changes = new Listeners<[nodeName: string]>();
   readonly inventory: Inventory;
@@ -29,6 +28,7 @@ export class Fleet implements Worker {
   /** The names of the Nodes whose VMs are in the cluster's project. */
   private readonly atHome = new Set<string>();
   private readonly projectNumbers: WorkQueue;
+  private readonly lookups = new Map<string, Promise<unknown>>();
 
   constructor(
     readonly cloud: Cloud,
@@ -50,8 +50,9 @@ export class Fleet implements Worker {
     });
   }
 
-  get progress(): Progress {
-    return this.projectNumbers;
+  /** While this is true, some Nodes that name their project by number do not count as ours yet. */
+  get isResolvingProjects(): boolean {
+    return this.projectNumbers.size > 0;
   }
 
   /** The project of some Node, when Nodes name other projects and none names the cluster's. */
@@ -81,6 +82,12 @@ export class Fleet implements Worker {
     return reading && reading.startedAt >= node.seenAt ? reading : undefined;
   }
 
+  /** Undefined until the Node is initialised, as nothing has confirmed yet that its providerID names the right VM. */
+  confirmedVmOf(node: NodeView): VmRef | undefined {
+    const ownership = this.ownershipOf(node);
+    return ownership.kind === "ours" && !hasTaint(node, TaintKey.uninitialized) ? ownership.ref : undefined;
+  }
+
   nodeNamesOf(ref: VmRef): readonly string[] {
     return this.nodeNames.get(providerIdOf(ref)) ?? [];
   }
@@ -92,6 +99,16 @@ export class Fleet implements Worker {
 
   run(signal: AbortSignal): Promise<void> {
     return this.projectNumbers.run(signal);
+  }
+
+  /** For a caller that does not `run` the fleet. All Nodes of one project number share a lookup. */
+  async resolveProjectOf(node: NodeView, signal: AbortSignal): Promise<void> {
+    const ownership = this.ownershipOf(node);
+    if (ownership.kind !== "unresolvedProject") return;
+    const { project } = ownership;
+    const lookup = this.lookups.get(project) ?? this.resolveProject(project, signal);
+    this.lookups.set(project, lookup);
+    await lookup.finally(() => this.lookups.delete(project));
   }
 
   private async resolveProject(number: string, signal: AbortSignal): Promise<Outcome> {

@@ -3,7 +3,6 @@ import { repeat } from "../runtime/clock.ts";
 import type { Query } from "../runtime/http.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import type { Progress, Worker } from "../runtime/worker.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { isKubeError } from "../kube/errors.ts";
 import type { NodeCache, NodeView } from "../kube/nodes.ts";
@@ -48,16 +47,20 @@ export interface Kubelet {
   readonly lastSignAtEpochMs?: number | undefined;
 }
 
+export function isSilent({ state }: Kubelet): boolean {
+  return state === "silent";
+}
+
 /** Weaker than silence: enough to look at the VM, and to delete a Node only if that VM is provably another. */
 export function isUnheard({ state, leaseMissing }: Kubelet): boolean {
   return state === "silent" || leaseMissing === true;
 }
 
 /** Tells which kubelets have gone silent, on our own clock, from their Leases. */
-export class Heartbeats implements Worker {
+export class Heartbeats {
   /** A Node's kubelet became unheard or silent, or is no longer known to be. */
   readonly changes = new Listeners<[nodeName: string]>();
-  private readonly leases: WatchCache<V1Lease, LeaseView>;
+  readonly leases: WatchCache<V1Lease, LeaseView>;
   /** The state of each kubelet that is unheard. */
   private unheard = new Map<string, Kubelet["state"]>();
   private scannedAt = Infinity;
@@ -77,12 +80,11 @@ export class Heartbeats implements Worker {
     this.leases = new WatchCache(client, { path: LEASES_PATH, query, project }, runtime);
   }
 
-  get progress(): Progress {
-    const { state } = this.leases.health;
-    return {
-      busy: state === "starting",
-      failures: state === "failing" ? ["the kubelets' Leases cannot be watched"] : [],
-    };
+  /** Why no kubelet can be found silent for now, however long one waits. */
+  get whyBlind(): string | undefined {
+    if (this.leases.health.state === "failing") return "the kubelets' Leases cannot be watched";
+    if (this.nodes.health.state !== "denied") return undefined;
+    return "Nodes may not be watched, so no kubelet counts as silent. Grant list and watch on nodes";
   }
 
   /** As of the last scan. */
@@ -119,8 +121,8 @@ export class Heartbeats implements Worker {
     };
   }
 
-  /** Asks the API server itself, since our watch may be behind or dead. */
-  async confirmSilent(node: NodeView, signal: AbortSignal, unheardWillDo = false): Promise<boolean> {
+  /** Asks the API server itself, since our watch may be behind or dead. `isQuiet` is what must still hold then. */
+  async confirmSilent(node: NodeView, signal: AbortSignal, isQuiet: typeof isSilent = isSilent): Promise<boolean> {
     const { renewedAt } = this.kubeletOf(node);
     try {
       // A list needs no permission beyond the watch's own.
@@ -136,7 +138,7 @@ export class Heartbeats implements Worker {
     }
     // A slow read can outlast a renewal and the start of another silence.
     const kubelet = this.kubeletOf(node);
-    return (unheardWillDo ? isUnheard(kubelet) : kubelet.state === "silent") && kubelet.renewedAt === renewedAt;
+    return isQuiet(kubelet) && kubelet.renewedAt === renewedAt;
   }
 
   async run(signal: AbortSignal): Promise<void> {

@@ -2,8 +2,6 @@ import { parseProviderId, type VmRef } from "../gce/names.ts";
 import { logFailure } from "../runtime/bugs.ts";
 import { backoffMs, repeat } from "../runtime/clock.ts";
 import type { Runtime } from "../runtime/runtime.ts";
-import { messageOf } from "../runtime/text.ts";
-import type { Progress, Worker } from "../runtime/worker.ts";
 import type { Fleet } from "./fleet.ts";
 
 const PERIOD_PER_CALL_MS = 1000;
@@ -11,10 +9,9 @@ const SHORTEST_PERIOD_MS = 30_000;
 const LONGEST_PERIOD_MS = 5 * 60_000;
 
 /** Refreshes the VM of every Node, less often the more calls that takes. */
-export class Sweeper implements Worker {
+export class Sweeper {
   private completedAt: number;
   private failures = 0;
-  private readonly errors = new Map<string, string>();
   /** Zones that are being read. One that hangs sits out the next sweeps instead of delaying them. */
   private readonly busy = new Set<string>();
   /** The calls that each zone's last complete reading took. */
@@ -35,10 +32,6 @@ export class Sweeper implements Worker {
     );
   }
 
-  get progress(): Progress {
-    return { busy: this.busy.size > 0, failures: [...this.errors].map(([zone, error]) => `${zone}: ${error}`) };
-  }
-
   run(signal: AbortSignal): Promise<void> {
     return repeat(this.runtime.clock, signal, () => this.sweep(signal));
   }
@@ -53,13 +46,11 @@ export class Sweeper implements Worker {
     const sweeps = [...zones].map(async ([key, { place, names }]) => {
       if (this.busy.has(key)) return;
       this.busy.add(key);
-      this.errors.delete(key);
       try {
         this.costs.set(key, await this.fleet.inventory.sweep(place, names, signal));
       } catch (error) {
         if (signal.aborted) return;
         failed = true;
-        this.errors.set(key, messageOf(error));
         logFailure(
           this.runtime,
           error,

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { LRUCache } from "lru-cache";
 import { logFailure } from "../runtime/bugs.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { KubeClient } from "./client.ts";
@@ -6,6 +7,8 @@ import { isKubeError } from "./errors.ts";
 
 /** Well inside the hour for which the API server keeps an event, so a lasting cause stays visible. */
 const REPEAT_AFTER_MS = 10 * 60_000;
+/** How often a controller meets a lasting cause again, so that its Warning is repeated before the event expires. */
+export const REMIND_MS: number = 15 * 60_000;
 const MAX_REMEMBERED = 10_000;
 const MAX_UNSENT = 10_000;
 const MAX_MESSAGE_CHARACTERS = 4000;
@@ -37,12 +40,11 @@ export function nodeSubject({ name, uid }: { name: string; uid: string }): Event
 /** Tells the operator on the object. Recording never blocks or fails the caller. */
 export class EventRecorder {
   /** A Warning is repeated for as long as its cause lasts; a Normal event reports one occurrence. */
-  private readonly warnings = new Map<string, Series>();
+  private readonly warnings = new LRUCache<string, Series>({ max: MAX_REMEMBERED });
   private unsent = 0;
 
-  /** With no client, events are only logged. */
   constructor(
-    private readonly client: KubeClient | undefined,
+    private readonly client: KubeClient,
     private readonly component: string,
     private readonly runtime: Runtime,
   ) {}
@@ -60,15 +62,15 @@ export class EventRecorder {
     const first = series.count === 1;
     series.sentAt = clock.now();
     if (event.type === "Warning") {
-      this.remember(key, series);
+      this.warnings.set(key, series);
       log.warn(
         { [subject.kind.toLowerCase()]: subject.name, namespace: subject.namespace, reason: event.reason },
         event.message,
       );
     }
-    if (this.client === undefined || this.unsent >= MAX_UNSENT) return;
+    if (this.unsent >= MAX_UNSENT) return;
     this.unsent++;
-    this.send(this.client, subject, event, series, first, signal)
+    this.send(subject, event, series, first, signal)
       .catch((error: unknown) => {
         series.sentAt = -Infinity;
         if (!signal.aborted) logFailure(this.runtime, error, {}, "An event could not be written");
@@ -76,15 +78,7 @@ export class EventRecorder {
       .finally(() => this.unsent--);
   }
 
-  private remember(key: string, series: Series): void {
-    this.warnings.delete(key);
-    this.warnings.set(key, series);
-    const [oldest] = this.warnings.keys();
-    if (this.warnings.size > MAX_REMEMBERED && oldest) this.warnings.delete(oldest);
-  }
-
   private async send(
-    client: KubeClient,
     subject: EventSubject,
     event: EventText,
     { name, count }: Series,
@@ -97,7 +91,7 @@ export class EventRecorder {
     if (!first) {
       try {
         const body = { count, lastTimestamp };
-        return await client.request({ method: "PATCH", path: `${path}/${name}`, body, priority }, signal);
+        return await this.client.request({ method: "PATCH", path: `${path}/${name}`, body, priority }, signal);
       } catch (error) {
         if (!isKubeError(error, "notFound")) throw error;
       }
@@ -113,6 +107,6 @@ export class EventRecorder {
       lastTimestamp,
       count,
     };
-    await client.request({ method: "POST", path, body, priority }, signal);
+    await this.client.request({ method: "POST", path, body, priority }, signal);
   }
 }

@@ -1,3 +1,4 @@
+import type { Change } from "../runtime/changes.ts";
 import type { NodeView } from "./nodes.ts";
 
 export interface NodeCondition {
@@ -20,4 +21,9 @@ export function networkConditionFor(node: NodeView, available: boolean, message:
   return ours && current?.status !== status
     ? { type: "NetworkUnavailable", status, reason: REASONS[status], message }
     : undefined;
+}
+
+export function conditionChange({ name }: NodeView, { status }: NodeCondition): Change {
+  const action = `Marking the Node's network ${status === "False" ? "available" : "unavailable"}`;
+  return { object: `node/${name}`, action, details: {} };
 }

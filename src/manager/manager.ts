@@ -6,16 +6,21 @@ import { LeaderElection } from "../kube/leader-election.ts";
 import { onAbort, withScope } from "../runtime/abort.ts";
 import { reportBug } from "../runtime/bugs.ts";
 import { backoffMs } from "../runtime/clock.ts";
-import { metricsUntil } from "../runtime/metrics.ts";
+import { type Metrics, metricsUntil } from "../runtime/metrics.ts";
 import { createRuntime, type Logger, type Runtime } from "../runtime/runtime.ts";
 import { VERSION } from "../runtime/version.ts";
 import { type Readiness, SecurePort } from "../serving/secure-port.ts";
-import { computeOf, kubeClientOf, refuseWrite } from "../fleet/connect.ts";
-import { ControllerSet } from "./controllers.ts";
+import { computeOf, type Connection, kubeClientOf, refuseWrite } from "../fleet/connect.ts";
+import type { Duty } from "./controllers.ts";
 import { lead, type Work } from "./leadership.ts";
 
-/** The controller manager, from valid settings until the signal aborts. */
-export async function runManager(settings: Settings, log: Logger, signal: AbortSignal): Promise<void> {
+/** The controller manager, from valid settings until the signal aborts. `Duty` is made anew for each term. */
+export async function runManager(
+  settings: Settings,
+  Duty: new (settings: Settings, connection: Connection) => Duty,
+  log: Logger,
+  signal: AbortSignal,
+): Promise<void> {
   const { flags, gce } = settings;
   const port = await SecurePort.prepare(flags);
   const guardWrite = (): void => {
@@ -41,28 +46,43 @@ export async function runManager(settings: Settings, log: Logger, signal: AbortS
   log.info({ version: VERSION, dryRun: flags.dryRun, config: redactedGceConfig(gce) }, "Starting");
 
   await withScope(signal, async (scope) => {
-    let controllers: ControllerSet | undefined;
-    // A standby is ready when it could take over. Neither depends on the cloud's health.
-    const ready = (): Readiness =>
-      election && !election.leading ? election.inContact : (controllers?.readiness ?? false);
+    let current: { readonly duty: Duty; started: boolean } | undefined;
+    // A standby is ready when it could take over. Neither it nor the leader depends on the cloud's health.
+    const ready = (): Readiness => {
+      if (election && !election.leading) return election.inContact;
+      const cause = current?.duty.caches.whyNotReady;
+      return cause ? { cause } : (current?.started ?? false);
+    };
     await port?.listen({ client, ready, runtime }, scope);
     const cloud = await untilLocated(settings, runtime, scope);
     const work: Work = {
-      run(term) {
-        controllers = new ControllerSet(settings, cloud, client, {
-          ...runtime,
-          metrics: metricsUntil(runtime.metrics, term),
-        });
-        onAbort(term, () => (controllers = undefined));
-        return controllers.run(term);
+      async run(term) {
+        const metrics = metricsUntil(runtime.metrics, term);
+        const duty = new Duty(settings, { cloud, client, runtime: { ...runtime, metrics } });
+        const state = { duty, started: false };
+        current = state;
+        onAbort(term, () => (current = undefined));
+        reportControllers(settings, metrics);
+        const onStarted = (): void => {
+          state.started = true;
+          log.info({ controllers: [...settings.controllers] }, "Controllers started");
+        };
+        await Promise.all([duty.caches.run(term), duty.run(term, onStarted)]);
       },
-      handicap: () => controllers?.handicap,
+      handicap: () => current?.duty.caches.handicap,
     };
     await (election ? lead(election, client, work, runtime, scope) : work.run(scope));
   }).catch((error: unknown) => {
     reportBug(runtime, error, {});
     throw error;
   });
+}
+
+function reportControllers({ controllers }: Settings, metrics: Metrics): void {
+  metrics.gauge(
+    { name: "running_managed_controllers", help: "1 for each controller that runs.", labelNames: ["name", "manager"] },
+    () => [...controllers].map((name) => [1, { name, manager: "cloud-controller-manager" }]),
+  );
 }
 
 /** Exiting for an outage of the cloud would only add a restart's delay to it. */

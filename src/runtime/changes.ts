@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import type { Logger } from "./runtime.ts";
 
 /** Twice the Nodes of the largest cluster. A change that is forgotten and comes up again is merely logged again. */
@@ -11,36 +12,31 @@ export interface Change {
   readonly details: object;
 }
 
-/** Every controller announces each change here first, which is where a dry run stops it. */
-export class Changes {
-  private readonly withheld = new Map<string, Change>();
-  /** What a dry run has logged, with what came up longest ago first. */
-  private readonly logged = new Set<string>();
+export function logChange(log: Logger, { object, action, details }: Change): void {
+  log.info({ object, ...details }, action);
+}
 
-  /** `collect` keeps each withheld change for `pending`, which only a run that soon ends can afford. */
+/** For the autoscaler server, whose dry run must answer each request as if it had made the change. */
+export class Changes {
+  /** What a dry run has logged. */
+  private readonly logged = new LRUCache<string, true>({ max: MAX_REMEMBERED });
+
   constructor(
     readonly dryRun: boolean,
     private readonly log: Logger,
-    private readonly collect: boolean = false,
   ) {}
-
-  /** What a dry run would have changed so far. */
-  get pending(): Change[] {
-    return [...this.withheld.values()];
-  }
 
   /** Logs the change, and says whether to make it. */
   proceed(change: Change): boolean {
-    const { object, action, details } = change;
-    if (!this.dryRun) {
-      this.log.info({ object, ...details }, action);
-      return true;
-    }
-    const key = `${object} ${action}`;
-    if (!this.logged.delete(key)) this.log.info({ object, dryRun: true, ...details }, `Dry run: ${action}`);
-    this.logged.add(key);
-    if (this.logged.size > MAX_REMEMBERED) this.logged.delete(this.logged.values().next().value ?? key);
-    if (this.collect) this.withheld.set(key, change);
-    return false;
+    const key = `${change.object} ${change.action}`;
+    if (!this.dryRun) logChange(this.log, change);
+    else if (!this.logged.get(key)) logChange(this.log, withheld(change));
+    if (this.dryRun) this.logged.set(key, true);
+    return !this.dryRun;
   }
+}
+
+/** The change as a dry run logs it. */
+export function withheld({ object, action, details }: Change): Change {
+  return { object, action: `Dry run: ${action}`, details: { dryRun: true, ...details } };
 }

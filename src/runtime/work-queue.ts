@@ -3,8 +3,6 @@ import { logFailure } from "./bugs.ts";
 import { backoffMs } from "./clock.ts";
 import type { Labels } from "./metrics.ts";
 import type { Runtime } from "./runtime.ts";
-import { messageOf } from "./text.ts";
-import type { Progress } from "./worker.ts";
 
 const SECONDS_BUCKETS = [0.001, 0.01, 0.1, 1, 10, 100];
 
@@ -24,13 +22,12 @@ export interface WorkQueueOptions {
 }
 
 /** Runs one pass at a time for each key. A key added during its pass gets one more. */
-export class WorkQueue implements Progress {
+export class WorkQueue {
   /** Each waiting key, with the time when it was added. */
   private readonly ready = new Map<string, number>();
   private readonly active = new Map<string, Promise<void>>();
   private readonly addedWhileActive = new Set<string>();
   private readonly retries = new Map<string, number>();
-  private readonly errors = new Map<string, string>();
   private readonly timers = new Map<string, () => void>();
   private readonly labels: Labels;
   private readonly meters;
@@ -58,14 +55,6 @@ export class WorkQueue implements Progress {
 
   get size(): number {
     return this.ready.size + this.active.size;
-  }
-
-  get busy(): boolean {
-    return this.size > 0;
-  }
-
-  get failures(): string[] {
-    return [...this.errors].map(([key, error]) => `${key}: ${error}`);
   }
 
   add(key: string): void {
@@ -104,10 +93,8 @@ export class WorkQueue implements Progress {
   private async pass(key: string, signal: AbortSignal): Promise<void> {
     const { clock } = this.runtime;
     const startedAt = clock.now();
-    this.errors.delete(key);
     const outcome = await this.options.reconcile(key, signal).catch((error: unknown): Outcome => {
       if (signal.aborted) return "done";
-      this.errors.set(key, messageOf(error));
       logFailure(this.runtime, error, { queue: this.options.name, key }, "A pass failed and will be retried");
       return "retry";
     });

@@ -59,8 +59,7 @@ async function watchKubelet(leaseDurationSeconds?: number) {
   const heartbeats = new Heartbeats(client, nodes, runtime, query);
   run(nodes.run(signal));
   run(heartbeats.run(signal));
-  const watching = () =>
-    nodes.health.state === "current" && !heartbeats.progress.busy && heartbeats.progress.failures.length === 0;
+  const watching = () => nodes.health.state === "current" && heartbeats.leases.health.state === "current";
   await until(watching);
   const kubelet = () => heartbeats.kubeletOf(nodes.get(name)!);
   return {
@@ -137,7 +136,7 @@ describe("heartbeats", () => {
   test("an outage of the API server does not count as silence", async () => {
     const { clock, proxy, heartbeats, watching, kubelet, expectSilentAfter } = await watchKubelet(40);
     proxy.cut();
-    await until(() => heartbeats.progress.failures.length > 0);
+    await until(() => heartbeats.whyBlind !== undefined);
     await clock.advance(3 * MINUTE);
     expect(kubelet().state).toBe("unknown");
     proxy.restore();
@@ -276,7 +275,7 @@ describe("the sweeper", () => {
     const { clock, sweeper, signal, run, readAt } = await startSweeper(fixedPeriodMs);
     run(sweeper.run(signal));
     for (const time of [0, periodMs, 2 * periodMs]) {
-      await until(() => !sweeper.progress.busy && clock.pending.length > 0);
+      await until(() => readAt().every((at) => at === time) && clock.pending.length > 0);
       expect([readAt(), clock.pending]).toEqual([[time, time, time], [periodMs]]);
       await clock.advance(periodMs);
     }
@@ -318,6 +317,6 @@ describe("the sweeper", () => {
     await sweeper.sweep(signal);
     expect(readAt()).toEqual([30_000, 30_000, undefined]);
     held.release();
-    await until(() => !sweeper.progress.busy);
+    await until(() => readAt()[2] !== undefined);
   });
 });

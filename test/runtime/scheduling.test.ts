@@ -250,5 +250,4 @@ test("a long dry run forgets the changes that no longer come up, and repeats non
   for (let index = 0; index < 30_000; index++) for (const name of ["lasting", index]) propose(`node/${name}`);
   propose("node/once");
   expect(logged.filter((object) => /once|lasting/.test(object))).toEqual(["node/once", "node/lasting", "node/once"]);
-  expect(changes.pending).toEqual([]);
 });

@@ -38,7 +38,6 @@ export class Brake {
     return engagesBrake(this.deletions.size + 1, remaining + this.deletions.size);
   }
 
-  /** Call it in the same tick as the verdict, since many deletions are under way at once. */
   count(uid: string): void {
     if (!this.deletions.has(uid)) this.deletions.set(uid, this.clock.now());
   }

@@ -5,24 +5,23 @@ import { nodeSubject } from "../../kube/events.ts";
 import type { Heartbeats } from "../../fleet/heartbeats.ts";
 import { NodeWriter } from "../../kube/node-writer.ts";
 import type { NodeView } from "../../kube/nodes.ts";
+import { logChange } from "../../runtime/changes.ts";
 import { repeat } from "../../runtime/clock.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
-import type { Progress, Worker } from "../../runtime/worker.ts";
-import type { ControllerParts } from "../controller.ts";
+import type { ControllerParts, Worker } from "../controller.ts";
 import { Brake } from "./brake.ts";
 import { NodeDeleter, type Proof } from "./deleter.ts";
 import {
   changesTaint,
   describeEvidence,
-  hingesOnKubelet,
   isOurTaint,
   judge,
   type LifecyclePolicy,
   mayDeleteUnmatched,
   type TaintAction,
+  taintChange,
   taintsAfter,
   type Verdict,
-  verdictAfterTaint,
 } from "./plan.ts";
 import { RejoinWatch } from "./rejoin.ts";
 import { proveUnmatched, zonesWithoutVm } from "./unmatched.ts";
@@ -31,10 +30,10 @@ import { proveUnmatched, zonesWithoutVm } from "./unmatched.ts";
 const CLOSE_WATCH_MS = 3 * 60_000;
 const RETRY_UNMATCHED_MS = 60_000;
 
-const TAINT_CHANGES: Readonly<Record<TaintAction, { action: string; reason: string }>> = {
-  taint: { action: "Adding the shutdown taint", reason: "InstanceShutdown" },
-  markOutOfService: { action: "Adding the out-of-service taint", reason: "NodeOutOfService" },
-  untaint: { action: "Removing the shutdown taint", reason: "InstanceRunning" },
+const EVENT_REASONS: Readonly<Record<TaintAction, string>> = {
+  taint: "InstanceShutdown",
+  markOutOfService: "NodeOutOfService",
+  untaint: "InstanceRunning",
 };
 
 /** What we remember of one Node's VM. */
@@ -82,21 +81,6 @@ export class LifecycleController implements Worker {
     });
   }
 
-  get progress(): Progress {
-    const { fleet } = this.parts;
-    // No silence would ever be established, so waiting for one would not end.
-    if (fleet.nodes.health.state === "denied") {
-      const failure = "Nodes may not be watched, so no kubelet counts as silent. Grant list and watch on nodes";
-      return { busy: this.queue.busy, failures: [failure, ...this.queue.failures] };
-    }
-    const undecided = (node: NodeView): boolean => {
-      const reading = fleet.readingOf(node);
-      if (reading === undefined || !hingesOnKubelet(node, reading, this.policy)) return false;
-      return this.heartbeats.kubeletOf(node).state !== "alive" && !this.heartbeats.unheardNodes.has(node.name);
-    };
-    return { busy: this.queue.busy || [...fleet.nodes.values()].some(undecided), failures: this.queue.failures };
-  }
-
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all([
       this.queue.run(signal),
@@ -112,7 +96,7 @@ export class LifecycleController implements Worker {
       if (!this.heartbeats.unheardNodes.has(node.name) && !node.taints.some(isOurTaint)) continue;
       const memory = this.memoryOf(node);
       const reading = fleet.readingOf(node);
-      // A reading from before the silence, which is all that an outage leaves, settles nothing.
+      // Only a reading from after the kubelet fell silent counts. During an outage of Compute we have no other.
       const steady =
         reading?.kind === "found" &&
         reading.startedAt >= memory.changedAt &&
@@ -138,7 +122,7 @@ export class LifecycleController implements Worker {
     const cached = fleet.readingOf(node);
     const hint = cached && this.verdictOn(node, cached, signal);
     if (!memory.readDue && (hint?.action ?? "keep") === "keep") {
-      // Renewals queue nothing, yet one that follows a 404 is worth an event.
+      // A kubelet that renews its Lease after its VM has gone deserves a Warning. Renewals queue no pass, so we poll.
       return cached?.kind === "gone" ? { againInMs: this.policy.monitorPeriodMs } : "done";
     }
     memory.readDue = false;
@@ -153,7 +137,7 @@ export class LifecycleController implements Worker {
     if (lookup.kind === "unlisted" || verdict?.action === "delete") {
       return this.deleter.deleteIfProven(() => this.prove(node, ref, signal), signal);
     }
-    // The next pass confirms this with a get.
+    // This reading may come from a list. The next pass expects the out-of-service taint, and so makes a get.
     if (verdict?.action === "markOutOfService" && hint?.action !== verdict.action) return "retry";
     return changesTaint(verdict) ? this.retaint(latest, lookup, verdict, signal) : "done";
   }
@@ -172,7 +156,8 @@ export class LifecycleController implements Worker {
     const verdict = node && this.verdictOn(node, reading, signal);
     if (node === undefined || verdict?.action !== "delete") return undefined;
     const evidence = describeEvidence(node, this.heartbeats.kubeletOf(node), reading);
-    const stillHolds = (): boolean => {
+    // The deletion is counted in the same tick as its last verdict, since many are under way at once.
+    const commit = (): boolean => {
       const holds = this.verdictOn(node, reading, signal).action === "delete";
       if (holds && verdict.reason === "vmGone") this.brake.count(node.uid);
       return holds;
@@ -184,7 +169,7 @@ export class LifecycleController implements Worker {
       why: verdict.why,
       startedAt: reading.startedAt,
       evidence,
-      stillHolds,
+      commit,
       onDeleted,
     };
   }
@@ -213,35 +198,25 @@ export class LifecycleController implements Worker {
     verdict: Verdict & { action: TaintAction },
     signal: AbortSignal,
   ): Promise<Outcome> {
-    const { changes, events } = this.parts;
-    const { action, reason } = TAINT_CHANGES[verdict.action];
+    const { events, runtime } = this.parts;
     if (verdict.action === "markOutOfService" && !(await this.heartbeats.confirmSilent(node, signal))) return "done";
-    const kubelet = this.heartbeats.kubeletOf(node);
-    const details = { why: verdict.why, ...describeEvidence(node, kubelet, reading) };
-    if (!changes.proceed({ object: `node/${node.name}`, action, details })) {
-      const next =
-        verdict.action === "taint"
-          ? verdictAfterTaint({ node, kubelet, reading, vmSeen: true }, this.policy)
-          : undefined;
-      return changesTaint(next) ? this.retaint(node, reading, next, signal) : "done";
-    }
-    const result = await this.writer.patch(
-      node,
-      { spec: { taints: taintsAfter(verdict.action, node.taints) } },
-      "foreground",
-      signal,
-    );
+    const change = taintChange(node, verdict, describeEvidence(node, this.heartbeats.kubeletOf(node), reading));
+    logChange(runtime.log, change);
+    const patch = { spec: { taints: taintsAfter(verdict.action, node.taints) } };
+    const result = await this.writer.patch(node, patch, "foreground", signal);
     if (result.kind === "conflict") return "retry";
     if (result.kind === "written") {
-      events.record(nodeSubject(node), { type: "Normal", reason, message: `${action}: ${verdict.why}.` }, signal);
+      const message = `${change.action}: ${verdict.why}.`;
+      events.record(nodeSubject(node), { type: "Normal", reason: EVENT_REASONS[verdict.action], message }, signal);
     }
     return "done";
   }
 
   private verdictOn(node: NodeView, reading: Reading, signal: AbortSignal): Verdict {
+    const { events, runtime } = this.parts;
     const memory = this.memoryOf(node);
     const state = reading.kind === "found" ? reading.vm.status : reading.kind;
-    if (state !== memory.state) Object.assign(memory, { state, changedAt: this.parts.runtime.clock.now() });
+    if (state !== memory.state) Object.assign(memory, { state, changedAt: runtime.clock.now() });
     memory.vmSeen ||= reading.kind === "found";
     const braked = reading.kind === "gone" && node.ready === "True" && this.brake.holds(node.uid);
     const verdict = judge(
@@ -250,26 +225,13 @@ export class LifecycleController implements Worker {
     );
     if (verdict.action === "keep" && verdict.alarming) {
       const message = `VM ${node.providerId} does not exist, yet the Node's kubelet is running, so the Node is kept. Correct the kubelet's --provider-id, delete the Node and restart the kubelet.`;
-      this.parts.events.record(
-        nodeSubject(node),
-        { type: "Warning", reason: "KubeletWithoutInstance", message },
-        signal,
-      );
+      events.record(nodeSubject(node), { type: "Warning", reason: "KubeletWithoutInstance", message }, signal);
     }
-    if (verdict.action === "keep" && verdict.braked) this.reportHeld(node, verdict.why, signal);
+    if (verdict.action === "keep" && verdict.braked) {
+      const message = `VM ${node.providerId} does not exist, but so many Nodes have lost their VMs in the last minute that Compute may be at fault. The Node is kept for as long as that lasts and it is Ready.`;
+      events.record(nodeSubject(node), { type: "Warning", reason: "DeletionHeld", message }, signal);
+    }
     return verdict;
-  }
-
-  private reportHeld(node: NodeView, why: string, signal: AbortSignal): void {
-    const { changes, events } = this.parts;
-    // The brake only delays a deletion, so a dry run that left it out would understate the loss.
-    if (changes.dryRun) {
-      const details = { why, until: "it is not Ready, or fewer Nodes have been deleted in the last minute" };
-      changes.proceed({ object: `node/${node.name}`, action: "Deleting the Node later", details });
-      return;
-    }
-    const message = `VM ${node.providerId} does not exist, but so many Nodes have lost their VMs in the last minute that Compute may be at fault. The Node is kept for as long as that lasts and it is Ready.`;
-    events.record(nodeSubject(node), { type: "Warning", reason: "DeletionHeld", message }, signal);
   }
 
   /** The Node as it is after a wait, if it is the same one and still ours. */

@@ -1,19 +1,20 @@
 import { nodeSubject } from "../../kube/events.ts";
-import type { Heartbeats } from "../../fleet/heartbeats.ts";
+import { type Heartbeats, isSilent, isUnheard } from "../../fleet/heartbeats.ts";
 import type { NodeWriter } from "../../kube/node-writer.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { withDeadline } from "../../runtime/abort.ts";
 import { reportBug } from "../../runtime/bugs.ts";
+import { logChange } from "../../runtime/changes.ts";
 import type { Labels } from "../../runtime/metrics.ts";
 import { messageOf } from "../../runtime/text.ts";
 import { Semaphore } from "../../runtime/wait-line.ts";
 import type { Outcome } from "../../runtime/work-queue.ts";
 import type { ControllerParts } from "../controller.ts";
-import type { DeletionReason } from "./plan.ts";
+import { deletion, type DeletionReason } from "./plan.ts";
 
-/** Less than a new VM needs to boot and take the Node over. */
+/** How long a reading may justify a deletion. It is less than a new VM needs to boot and take the Node over. */
 const EVIDENCE_VALID_MS = 5000;
-/** Few enough that evidence does not go stale in the API client's queue. */
+/** With more than this, readings would grow too old while deletions wait in the API client's queue. */
 const DELETIONS_AT_ONCE = 64;
 
 /** The result of fresh gets that allow a deletion. */
@@ -24,8 +25,8 @@ export interface Proof {
   readonly why: string;
   readonly startedAt: number;
   readonly evidence: object;
-  /** The last word, given after the Lease has been read again and in the same tick as the deletion is sent. */
-  stillHolds?(): boolean;
+  /** Judges once more, after the Lease has been read again. If it returns true, the deletion is sent at once. */
+  commit?(): boolean;
   onDeleted?(): void;
 }
 
@@ -49,13 +50,14 @@ export class NodeDeleter {
     );
   }
 
-  /** `prove` asks the cloud. After any doubt or failure the caller starts again from the beginning. */
+  /** `prove` asks the cloud. If it proves nothing or anything fails, the caller starts again from the beginning. */
   deleteIfProven(prove: () => Promise<Proof | undefined>, signal: AbortSignal): Promise<Outcome> {
     return this.slots.run(signal, async () => {
       const proof = await prove();
       if (proof === undefined) return "done";
-      if (!(await this.heartbeats.confirmSilent(proof.node, signal, proof.reason === "vmReplaced"))) return "done";
-      return proof.stillHolds?.() === false ? "done" : this.delete(proof, signal);
+      const isQuiet = proof.reason === "vmReplaced" ? isUnheard : isSilent;
+      if (!(await this.heartbeats.confirmSilent(proof.node, signal, isQuiet))) return "done";
+      return proof.commit?.() === false ? "done" : this.delete(proof, signal);
     });
   }
 
@@ -63,11 +65,10 @@ export class NodeDeleter {
     { node, reason, why, startedAt, evidence, onDeleted }: Proof,
     signal: AbortSignal,
   ): Promise<Outcome> {
-    const { changes, events, runtime } = this.parts;
+    const { events, runtime } = this.parts;
     const remainingMs = (): number => startedAt + EVIDENCE_VALID_MS - runtime.clock.now();
     if (remainingMs() <= 0) return "retry";
-    const details = { reason, why, ...evidence };
-    if (!changes.proceed({ object: `node/${node.name}`, action: "Deleting the Node", details })) return "done";
+    logChange(runtime.log, deletion(node, { reason, why }, evidence));
     // Checked as the request leaves, since a frozen process wakes with its timers still to fire.
     const guard = (): void => {
       runtime.guardWrite();

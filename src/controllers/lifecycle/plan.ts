@@ -4,6 +4,7 @@ import type { Reading } from "../../fleet/zone-reader.ts";
 import { isUnheard, type Kubelet } from "../../fleet/heartbeats.ts";
 import { hasTaint, type NodeView, type Taint } from "../../kube/nodes.ts";
 import { Annotation, TaintKey } from "../../kube/well-known.ts";
+import type { Change } from "../../runtime/changes.ts";
 
 /** The value of the out-of-service taint when it is ours. Kubernetes looks only at the key. */
 const OUR_VALUE = "gce-ccm";
@@ -48,11 +49,11 @@ export function judge(
       // A renewal that we saw late may be from before the 404. It is reason to wait, but not to raise an alarm.
       return outlivedVm && !kubelet.renewalSeenLate ? { action: "keep", why, alarming: true } : { action: "keep", why };
     }
-    // Either sign suggests a wrong providerID, where a kubelet's pause would cost it its Node.
-    const doubtful = outlivedVm || (!vmSeen && recordedId === undefined);
-    if (doubtful && node.ready === "True") {
-      const doubt = outlivedVm ? "its kubelet has run since then" : "it has never been seen to exist";
-      return { action: "keep", why: `its VM does not exist, but ${doubt} and the Node is still Ready` };
+    // A Node with a wrong providerID always gets a 404, so a short pause of its kubelet would be enough to delete it.
+    const mayNameWrongVm = outlivedVm || (!vmSeen && recordedId === undefined);
+    if (mayNameWrongVm && node.ready === "True") {
+      const sign = outlivedVm ? "its kubelet has run since then" : "it has never been seen to exist";
+      return { action: "keep", why: `its VM does not exist, but ${sign} and the Node is still Ready` };
     }
     if (braked && node.ready === "True") {
       return {
@@ -87,17 +88,6 @@ export function judge(
   return { action: "keep", why: `its VM exists and is ${vm.status}` };
 }
 
-/** The out-of-service taint that follows the shutdown taint, for previews, in which that is never written. */
-export function verdictAfterTaint(
-  evidence: Evidence,
-  policy: Pick<LifecyclePolicy, "outOfServiceTaint">,
-): Verdict | undefined {
-  if (judge(evidence, policy).action !== "taint") return undefined;
-  const node = { ...evidence.node, taints: taintsAfter("taint", evidence.node.taints) };
-  const next = judge({ ...evidence, node }, policy);
-  return next.action === "markOutOfService" ? next : undefined;
-}
-
 export function changesTaint(verdict: Verdict | undefined): verdict is Verdict & { action: TaintAction } {
   return verdict !== undefined && verdict.action !== "keep" && verdict.action !== "delete";
 }
@@ -112,17 +102,26 @@ export function isOurTaint({ key, value }: Taint): boolean {
   return key === TaintKey.shutdown || (key === TaintKey.outOfService && value === OUR_VALUE);
 }
 
-/** Whether the verdict depends on the kubelet's silence, which takes a while to observe. */
-export function hingesOnKubelet(node: NodeView, reading: Reading, policy: LifecyclePolicy): boolean {
-  const kubelet: Kubelet = { state: "silent", basis: "lease", quietForMs: Infinity, renewedAt: undefined };
-  const { action } = judge({ node, kubelet, reading, vmSeen: true }, policy);
-  return action !== "keep" && action !== "untaint";
-}
-
 /** Whether a Node without a providerID has met every condition for deletion but the cloud's own. */
 export function mayDeleteUnmatched(node: NodeView, kubelet: Kubelet, afterMs: number | undefined): boolean {
   const waited = afterMs !== undefined && kubelet.state === "silent" && kubelet.quietForMs >= afterMs;
   return waited && node.providerId === undefined && hasTaint(node, TaintKey.uninitialized) && node.ready !== "True";
+}
+
+const TAINT_ACTIONS: Readonly<Record<TaintAction, string>> = {
+  taint: "Adding the shutdown taint",
+  markOutOfService: "Adding the out-of-service taint",
+  untaint: "Removing the shutdown taint",
+};
+
+export function taintChange(node: NodeView, verdict: { action: TaintAction; why: string }, evidence: object): Change {
+  const details = { why: verdict.why, ...evidence };
+  return { object: `node/${node.name}`, action: TAINT_ACTIONS[verdict.action], details };
+}
+
+export function deletion(node: NodeView, verdict: { reason: DeletionReason; why: string }, evidence: object): Change {
+  const details = { reason: verdict.reason, why: verdict.why, ...evidence };
+  return { object: `node/${node.name}`, action: "Deleting the Node", details };
 }
 
 /** The one line that is logged before each deletion or taint. */

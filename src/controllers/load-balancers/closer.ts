@@ -1,9 +1,10 @@
+import { logChange } from "../../runtime/changes.ts";
 import type { Outcome } from "../../runtime/work-queue.ts";
 import type { Cloud } from "../../gce/cloud.ts";
-import { describeStep } from "./calls.ts";
 import { trafficFirewallPath } from "./names.ts";
 import { closingSteps } from "./plan/closing.ts";
 import type { Firewall } from "./resources.ts";
+import { stepChange } from "./service-updates.ts";
 import { isBegun, isPaused, wantsLoadBalancer } from "./services.ts";
 import { isHandedOff } from "./spec.ts";
 import { asksTheSame, type ServiceState } from "./state.ts";
@@ -20,7 +21,7 @@ export async function closeFirewall(
   queuePass: () => void,
   signal: AbortSignal,
 ): Promise<Outcome> {
-  const { services, observer, computeWriter, changes } = parts;
+  const { services, observer, computeWriter, runtime } = parts;
   const service = state && services.get(state.latest.uid);
   if (state === undefined || service === undefined) return "done";
   const { uid } = service;
@@ -33,14 +34,13 @@ export async function closeFirewall(
   await computeWriter.idle(path, signal);
   if (!observer.store.knows(path)) await observer.store.read([path], "closing", signal);
   const [step] = closingSteps(path, observer.store.peek<Firewall>(path), service.settings.ports, sources);
-  if (step === undefined || changes.dryRun) return "done";
+  if (step === undefined) return "done";
 
   const beforeSending = (): void => {
     const latest = services.get(uid);
     if (latest === undefined || !asksTheSame(latest, service)) throw new Superseded();
     state.wasClosed = true;
-    const object = `service/${service.namespace}/${service.name}`;
-    changes.proceed({ object, action: describeStep(step), details: { why: step.why } });
+    logChange(runtime.log, stepChange(service, step));
   };
   try {
     const result = await computeWriter.run(step, { lane: "closing", beforeSending }, signal);

@@ -3,9 +3,10 @@ import type { V1ConfigMap } from "@kubernetes/client-node";
 import type { Cloud } from "../../gce/cloud.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { isKubeError } from "../../kube/errors.ts";
-import type { Changes } from "../../runtime/changes.ts";
+import { type Change, logChange } from "../../runtime/changes.ts";
+import type { Logger } from "../../runtime/runtime.ts";
 import { clusterIdIn, regionalPath } from "./names.ts";
-import { isBegun, type ServiceView } from "./services.ts";
+import { isBegun, type ServiceCache } from "./services.ts";
 
 const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 const NAME = "ingress-uid";
@@ -18,40 +19,35 @@ interface Linked {
 
 /** The ID in the names of shared resources. A new one would orphan them, so it is minted only when none can be found. */
 export class ClusterId {
+  /** The ID that `find` last gave, if no ConfigMap holds it. */
+  unrecorded: string | undefined;
   private known: string | undefined;
 
   constructor(
     private readonly client: KubeClient,
     private readonly cloud: Cloud,
-    private readonly changes: Changes,
-    private readonly services: () => Iterable<ServiceView>,
+    private readonly services: ServiceCache,
+    private readonly log: Logger,
   ) {}
 
-  async load(signal: AbortSignal): Promise<string> {
+  /** It changes nothing. */
+  async find(signal: AbortSignal): Promise<string> {
     const stored = await this.read(signal);
-    if (stored) return (this.known = idOf(stored));
-    const id = (this.known ??= (await this.recover(signal)) ?? randomBytes(8).toString("hex"));
-    if (
-      !this.changes.proceed({
-        object: `configmap/kube-system/${NAME}`,
-        action: "Recording the cluster ID",
-        details: { id },
-      })
-    ) {
-      return id;
-    }
+    this.known = stored ? idOf(stored) : (this.known ?? (await this.recover(signal)) ?? randomBytes(8).toString("hex"));
+    this.unrecorded = stored ? undefined : this.known;
+    return this.known;
+  }
+
+  async findOrRecord(signal: AbortSignal): Promise<string> {
+    const id = await this.find(signal);
+    if (this.unrecorded === undefined) return id;
+    logChange(this.log, clusterIdChange(id));
+    const body = { metadata: { name: NAME }, data: { uid: id, "provider-uid": id } };
     try {
-      await this.client.request(
-        {
-          method: "POST",
-          path: CONFIG_MAPS,
-          body: { metadata: { name: NAME }, data: { uid: id, "provider-uid": id } },
-        },
-        signal,
-      );
+      await this.client.request({ method: "POST", path: CONFIG_MAPS, body }, signal);
       return id;
     } catch (error) {
-      if (isKubeError(error, "conflict")) return this.load(signal);
+      if (isKubeError(error, "conflict")) return this.findOrRecord(signal);
       throw error;
     }
   }
@@ -69,7 +65,7 @@ export class ClusterId {
   /** From what this cluster's load balancers point at. */
   private async recover(signal: AbortSignal): Promise<string | undefined> {
     const { compute } = this.cloud;
-    const built = [...this.services()].filter(isBegun);
+    const built = [...this.services.values()].filter(isBegun);
     const paths = built.flatMap(({ uid }) =>
       ["forwardingRules", "targetPools", "backendServices"].map((collection) =>
         regionalPath(this.cloud, collection, uid),
@@ -89,6 +85,10 @@ export class ClusterId {
       `ConfigMap kube-system/${NAME} is missing, and the load balancers use several cluster IDs (${[id, ...others].join(", ")}). Create it with the right one as uid`,
     );
   }
+}
+
+export function clusterIdChange(id: string): Change {
+  return { object: `configmap/kube-system/${NAME}`, action: "Recording the cluster ID", details: { id } };
 }
 
 function idOf({ data = {} }: V1ConfigMap): string {

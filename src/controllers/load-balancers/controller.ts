@@ -2,10 +2,10 @@ import { isDeepStrictEqual } from "node:util";
 import type { KubeClient } from "../../kube/client.ts";
 import { repeat } from "../../runtime/clock.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
-import { combinedProgress, type Progress, type Worker } from "../../runtime/worker.ts";
-import type { ControllerParts } from "../controller.ts";
+import type { ControllerParts, Worker } from "../controller.ts";
 import { backendsOf } from "./backends.ts";
 import { closeFirewall } from "./closer.ts";
+import { ClusterId } from "./cluster-id.ts";
 import { ComputeWriter } from "./compute-writer.ts";
 import { waitsForQuota } from "./failure.ts";
 import { Observer } from "./observer.ts";
@@ -52,8 +52,9 @@ export class LoadBalancerController implements Worker {
     providerClient: KubeClient,
     private readonly driftPeriodMs: number,
   ) {
-    const { fleet, changes, runtime } = parts;
-    const observer = new Observer(fleet, services, providerClient, changes, runtime.clock);
+    const { fleet, runtime } = parts;
+    const clusterId = new ClusterId(providerClient, fleet.cloud, services, runtime.log);
+    const observer = new Observer(fleet, services, (signal) => clusterId.findOrRecord(signal), runtime.clock);
     this.syncParts = {
       ...parts,
       services,
@@ -78,18 +79,8 @@ export class LoadBalancerController implements Worker {
     services.changes.add((current, previous) => this.onServiceChange(current, previous));
   }
 
-  get progress(): Progress {
-    const { state } = this.services.health;
-    const unwatchable = state === "denied" || state === "failing";
-    const watch = { busy: !this.started && !unwatchable, failures: unwatchable ? ["Services cannot be watched"] : [] };
-    const failures = [...this.states.values()].flatMap(({ phase, latest }) =>
-      phase.name === "failing" ? `${latest.namespace}/${latest.name}: ${phase.failure.message}` : [],
-    );
-    return this.started ? combinedProgress([watch, { busy: false, failures }, this.queue, this.backendChanges]) : watch;
-  }
-
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([this.services.run(signal), this.closings.run(signal), this.work(signal)]);
+    await Promise.all([this.closings.run(signal), this.work(signal)]);
   }
 
   private async work(signal: AbortSignal): Promise<void> {
@@ -99,7 +90,7 @@ export class LoadBalancerController implements Worker {
     await this.services.synced(signal);
     // Starting with half of the VMs known would be safe, but would take two rounds of calls.
     const startAt = clock.now() + FIRST_SWEEP_WAIT_MS;
-    while (((observer.backends = backendsOf(fleet)).unread || fleet.progress.busy) && clock.now() < startAt) {
+    while (((observer.backends = backendsOf(fleet)).unread || fleet.isResolvingProjects) && clock.now() < startAt) {
       await clock.sleep(POLL_MS, signal);
     }
     let driftCheckAt = clock.now();

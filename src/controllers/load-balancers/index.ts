@@ -1,6 +1,7 @@
 import type { ControllerDefinition } from "../definition.ts";
 import { EVENTS, type KubeNeed, permissionsIn } from "../needs.ts";
 import { LoadBalancerController } from "./controller.ts";
+import { loadBalancerInspector } from "./inspect.ts";
 import { createServiceCache } from "./services.ts";
 
 /** The account that holds the cluster ID's ConfigMap. */
@@ -20,6 +21,7 @@ export const loadBalancerController: ControllerDefinition = {
   name: "service-lb-controller",
   account: "service-controller",
   eventSource: "service-controller",
+  explains: "service",
   needs: {
     reads: [{ group: "", resource: "services", verbs: ["list", "watch"] }],
     writes: [
@@ -67,9 +69,9 @@ export const loadBalancerController: ControllerDefinition = {
     ],
   },
   start(parts) {
-    const { once, loadBalancerSyncPeriodMs } = parts.settings.flags;
     const services = parts.require("Services", createServiceCache);
-    const periodMs = once ? Infinity : loadBalancerSyncPeriodMs;
+    const periodMs = parts.settings.flags.loadBalancerSyncPeriodMs;
     return [new LoadBalancerController(parts, services, parts.clientOf(PROVIDER_ACCOUNT), periodMs)];
   },
+  inspector: loadBalancerInspector,
 };

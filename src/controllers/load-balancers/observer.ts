@@ -1,13 +1,10 @@
 import { lastSegment, parseResourcePath } from "../../gce/names.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
-import type { KubeClient } from "../../kube/client.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
-import type { Changes } from "../../runtime/changes.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { Expiring } from "../../runtime/expiring.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
 import { type Backends, backendsOf } from "./backends.ts";
-import { ClusterId } from "./cluster-id.ts";
 import { Conflicts } from "./conflicts.ts";
 import { type ExternalGroup, listExternalGroups } from "./external-groups.ts";
 import { parseJournal } from "./journal.ts";
@@ -57,12 +54,10 @@ export class Observer {
   private readonly specs = new WeakMap<ServiceSettings, { present: string; spec: LoadBalancerSpec }>();
   private readonly ownPaths = new Map<string, readonly string[]>();
 
-  /** `client` reads the cluster ID, and records a new one if `changes` lets it. */
   constructor(
     private readonly fleet: Fleet,
     private readonly services: ServiceCache,
-    client: KubeClient,
-    changes: Changes,
+    loadClusterId: (signal: AbortSignal) => Promise<string>,
     private readonly clock: Clock,
   ) {
     const { cloud } = fleet;
@@ -71,12 +66,11 @@ export class Observer {
     this.conflicts = new Conflicts(clock);
     this.subnets = new Subnets(cloud, clock);
     this.backends = backendsOf(fleet);
-    const id = new ClusterId(client, cloud, changes, () => services.values());
     this.place = new Expiring(clock, async () => {
       const [network, zones, clusterId] = await Promise.all([
         cloud.network.get(NEVER_ABORTED),
         cloud.zones.get(NEVER_ABORTED),
-        id.load(NEVER_ABORTED),
+        loadClusterId(NEVER_ABORTED),
       ]);
       return {
         value: { project: cloud.project, region: cloud.region, zones: zones.names, network, clusterId },
@@ -213,7 +207,7 @@ export class Observer {
     return { scheme: service.finalizers.includes(Finalizer.internal) ? "internal" : "external" };
   }
 
-  /** Whatever is kept for a Service that we never built would be left behind when that one goes. */
+  /** Only such a Service may keep a shared resource alive, since nothing would delete the resource after any other. */
   private willTearDown(service: ServiceView): boolean {
     return (
       wantsLoadBalancer(service) &&

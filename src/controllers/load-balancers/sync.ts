@@ -2,6 +2,7 @@ import { isComputeError } from "../../gce/errors.ts";
 import { parseResourcePath } from "../../gce/names.ts";
 import type { EventText } from "../../kube/events.ts";
 import { reportBug } from "../../runtime/bugs.ts";
+import { logChange } from "../../runtime/changes.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
 import type { ControllerParts } from "../controller.ts";
 import { describeStep, firewallCommand } from "./calls.ts";
@@ -17,14 +18,22 @@ import { recipeOf } from "./plan/rule.ts";
 import { isFirewallStep, isMemberStep, type Situation, type Step } from "./plan/steps.ts";
 import type { Quotas } from "./quotas.ts";
 import type { ForwardingRule } from "./resources.ts";
-import type { ServiceUpdate, ServiceWriter } from "./service-writer.ts";
-import { Finalizer, needsTeardown, type ServiceCache, serviceSubject, type ServiceView } from "./services.ts";
+import {
+  isFinished,
+  type ServiceUpdate,
+  stepChange,
+  updateAfter,
+  updateAfterTeardown,
+  updateBefore,
+} from "./service-updates.ts";
+import type { ServiceWriter } from "./service-writer.ts";
+import { needsTeardown, type ServiceCache, serviceSubject, type ServiceView } from "./services.ts";
 import { asksTheSame, type Cause, type Result, type ServiceState } from "./state.ts";
 
 /** Far more than any edit takes, with room for others' changes to shared resources. */
 const MAX_ROUNDS = 300;
 
-export interface SyncParts extends Pick<ControllerParts, "changes" | "events" | "runtime"> {
+export interface SyncParts extends Pick<ControllerParts, "events" | "runtime"> {
   readonly services: ServiceCache;
   readonly observer: Observer;
   readonly computeWriter: ComputeWriter;
@@ -69,7 +78,7 @@ export class ServiceSync {
       const { spec, paths } = observation;
       const first = this.plan(observation, planLoadBalancer);
       if (first.handedOff) {
-        await this.update({ addFinalizers: [Finalizer.cleanup] });
+        await this.update(updateBefore(first, spec));
         return { kind: "settled" };
       }
       const { phase } = this.state;
@@ -87,16 +96,10 @@ export class ServiceSync {
       if (this.parts.observer.store.peek(paths.rule) && !journal.mayDelete(paths.rule)) {
         journal.previousRule = undefined;
       }
-      const finished = last.problem === undefined && last.ip !== undefined;
-      const otherKind = Finalizer[spec.scheme === "internal" ? "external" : "internal"];
-      await this.update({
-        journal: journal.text(),
-        portsError: spec.mixedProtocols,
-        removeFinalizers: finished ? [otherKind] : [],
-      });
+      await this.update({ ...updateAfter(last, spec), journal: journal.text() });
       if (this.failure) return this.failed(this.failure);
       if (last.problem) return { kind: "refused", problem: last.problem };
-      if (!finished) return { kind: "waiting" };
+      if (!isFinished(last)) return { kind: "waiting" };
       if (hasNews) this.record({ type: "Normal", reason: "EnsuredLoadBalancer", message: "Ensured load balancer" });
       return { kind: "settled" };
     });
@@ -106,26 +109,23 @@ export class ServiceSync {
   tearDown(): Promise<Result> {
     if (this.failure) return Promise.resolve(this.failed(this.failure));
     return this.attempt(async (observation) => {
-      const { observer, runtime, changes } = this.parts;
-      const { handedOff, steps } = this.plan(observation, planTeardown);
+      const { observer, runtime } = this.parts;
+      const first = this.plan(observation, planTeardown);
       const latest = this.parts.services.get(this.service.uid);
       const released = this.state.phase.name === "tornDown" && !(latest && needsTeardown(latest));
-      if (released && steps.length === 0) return { kind: "tornDown" };
-      if (steps.length > 0) {
+      if (released && first.steps.length === 0) return { kind: "tornDown" };
+      if (first.steps.length > 0) {
         this.record({ type: "Normal", reason: "DeletingLoadBalancer", message: "Deleting load balancer" });
       }
       const clearingSince = runtime.clock.now();
       await this.converge(observation, planTeardown);
       if (this.state.journal.mayCreate(runtime.clock.now())) return { kind: "waiting" };
-      if (!changes.dryRun) {
-        const unconfirmed = observation.resources.filter((path) => !observer.store.isConfirmed(path, clearingSince));
-        await observer.store.confirm(unconfirmed, this.lane, this.signal);
-        await this.converge(observation, planTeardown);
-      }
+      const unconfirmed = observation.resources.filter((path) => !observer.store.isConfirmed(path, clearingSince));
+      await observer.store.confirm(unconfirmed, this.lane, this.signal);
+      await this.converge(observation, planTeardown);
 
-      const ip = !handedOff && this.service.settings.loadBalancerClass === undefined ? null : undefined;
       this.state.journal.previousRule = undefined;
-      await this.update({ ip, portsError: false, journal: null, removeFinalizers: Object.values(Finalizer) });
+      await this.update({ ...updateAfterTeardown(first, this.service), journal: null });
       this.record({ type: "Normal", reason: "DeletedLoadBalancer", message: "Deleted load balancer" });
       return { kind: "tornDown" };
     });
@@ -206,19 +206,18 @@ export class ServiceSync {
     return { ...plan, steps: plan.steps.filter(isPossible) };
   }
 
-  /** Returns the last plan, which has no steps unless this is a dry run. */
+  /** Returns the last plan, which has no steps. */
   private async converge(observation: ServiceObservation, planner: (situation: Situation) => Plan): Promise<Plan> {
     const building = planner === planLoadBalancer;
     for (let round = 0; round < MAX_ROUNDS; round++) {
       this.requireCurrent();
       const plan = this.plan(observation, planner);
       const stage = plan.steps.filter((step) => step.stage === plan.steps[0]?.stage);
-      const closes = stage[0]?.stage === "close" && !this.parts.changes.dryRun;
+      const closes = stage[0]?.stage === "close";
       try {
         // After any wait the plan is made again, as others may have changed a shared resource meanwhile.
         if (building && !closes && (await this.prepare(observation, plan, stage))) continue;
-        if (this.parts.changes.dryRun) for (const step of plan.steps) this.announce(step);
-        if (stage.length === 0 || this.parts.changes.dryRun) return plan;
+        if (stage.length === 0) return plan;
         const results = await Promise.allSettled(stage.map((step) => this.run(step)));
         const errors = results.flatMap((result): unknown[] => (result.status === "rejected" ? [result.reason] : []));
         for (const error of errors) this.reportBug(error);
@@ -296,13 +295,8 @@ export class ServiceSync {
       .filter((step) => step.kind === "create" || (stage.includes(step) && !isMemberStep(step) && !step.shared))
       .map(({ kind, path }) => this.pending(kind, path));
     const recorded = journal.isRecordedIn(this.parts.services.get(this.service.uid)?.journal, upcoming);
-    const admitsTraffic = !plan.steps.some((step) => isFirewallStep(step) && step.kind !== "delete");
     this.state.mayHaveResources ||= plan.problem === undefined;
-    return this.update({
-      addFinalizers: plan.problem ? [] : [Finalizer.cleanup, Finalizer[spec.scheme]],
-      ip: admitsTraffic ? plan.ip : undefined,
-      journal: recorded ? undefined : journal.text(upcoming),
-    });
+    return this.update({ ...updateBefore(plan, spec), journal: recorded ? undefined : journal.text(upcoming) });
   }
 
   private async run(step: Step): Promise<void> {
@@ -311,7 +305,7 @@ export class ServiceSync {
     const write = this.pending(step.kind, step.path);
     const beforeSending = (): void => {
       if (!isMemberStep(step)) this.requireCurrent();
-      this.announce(step);
+      logChange(runtime.log, stepChange(this.service, step));
     };
     const lane = step.stage === "close" ? "closing" : this.lane;
     const result = await computeWriter.run(step, { lane, beforeSending }, this.signal).catch((error: unknown) => {
@@ -374,11 +368,6 @@ export class ServiceSync {
   private requireCurrent(): void {
     const latest = this.parts.services.get(this.service.uid);
     if (latest ? !asksTheSame(latest, this.service) : !this.service.deleting) throw new Superseded();
-  }
-
-  private announce(step: Step): void {
-    const object = `service/${this.service.namespace}/${this.service.name}`;
-    this.parts.changes.proceed({ object, action: describeStep(step), details: { why: step.why } });
   }
 
   private report(hasNews: boolean): void {

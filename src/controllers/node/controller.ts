@@ -1,38 +1,28 @@
 import { isDeepStrictEqual } from "node:util";
-import { providerIdOf } from "../../gce/names.ts";
 import { claimsOf } from "../../fleet/fleet.ts";
 import { chooseVm } from "../../fleet/match.ts";
 import type { Found } from "../../fleet/zone-reader.ts";
-import { nodeSubject } from "../../kube/events.ts";
+import { nodeSubject, REMIND_MS } from "../../kube/events.ts";
 import type { Heartbeats } from "../../fleet/heartbeats.ts";
 import { NodeWriter, type WriteResult } from "../../kube/node-writer.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Annotation, Label, TaintKey } from "../../kube/well-known.ts";
+import { logChange } from "../../runtime/changes.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
-import type { Progress, Worker } from "../../runtime/worker.ts";
-import type { ControllerParts } from "../controller.ts";
+import type { ControllerParts, Worker } from "../controller.ts";
 import { NodeMetrics } from "./metrics.ts";
 import { type Observation, observeNode } from "./observe.ts";
 import { OwnNode } from "./own-node.ts";
-import { hasWrites, type NodePlan, type NodePolicy, planNode } from "./plan.ts";
+import { changeOf, hasWrites, type NodePlan, type NodePolicy, planNode } from "./plan.ts";
 import { lookupFailed, type Refusal, updateFailed } from "./refusals.ts";
 
-/** A cached reading older than this only shows that there may be work. */
+/** A cached reading older than this can show that a Node needs no change, but is never written to one. */
 const USABLE_READING_MS = 5000;
 const RETRY_UNTAINTED_MS = 10 * 60_000;
-/** Events expire, so one that explains why a Node is stuck is recorded again. */
-const REMIND_MS = 15 * 60_000;
 /** A renewal of the Lease queues nothing, yet it may be the first sign of a kubelet on a new VM. */
 const AWAIT_KUBELET_MS = 2000;
 const METADATA_SERVER = "the metadata server";
 const WRITES_PER_PASS = 12;
-
-const ACTIONS: Readonly<Record<NodePlan["purpose"], string>> = {
-  initialize: "Initialising the Node",
-  identify: "Giving the Node its providerID",
-  replace: "Recording that the Node's VM was replaced",
-  update: "Updating the Node from its VM",
-};
 
 /** cloud-node: initialises Nodes, then keeps their addresses and labels equal to their VMs'. */
 export class NodeController implements Worker {
@@ -59,10 +49,6 @@ export class NodeController implements Worker {
     fleet.nodes.changes.add((current, previous) => {
       if (current && previous && current.bootId !== previous.bootId) this.readDue.add(current.name);
     });
-  }
-
-  get progress(): Progress {
-    return this.queue;
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -106,7 +92,7 @@ export class NodeController implements Worker {
     const { kind } = this.parts.fleet.ownershipOf(node);
     if (!hasTaint(node, TaintKey.uninitialized) || (kind !== "ours" && kind !== "unidentified")) return undefined;
     const found = await this.ownNode.find(node, signal);
-    // Whatever stands in the way is left for Compute to confirm.
+    // A Node is refused only on what Compute says, so it is then looked up like any other.
     if (found === undefined || this.plan(node, found).refusal) return undefined;
     return { kind: "vm", found, matchedBy: METADATA_SERVER };
   }
@@ -141,19 +127,16 @@ export class NodeController implements Worker {
     { found, matchedBy }: Observation & { kind: "vm" },
     signal: AbortSignal,
   ): Promise<Outcome> {
-    const { fleet, changes, events } = this.parts;
+    const { fleet, events, runtime } = this.parts;
     const { vm } = found;
     let node = fleet.nodes.get(observed.name);
     for (let writes = 0; writes < WRITES_PER_PASS; writes++) {
-      // Such a change has queued the Node again.
+      // Whatever changed the Node has also queued it again, so this pass can end.
       if (node === undefined || !this.stillMatches(node, observed, found)) return "done";
       const plan = this.plan(node, found);
       if (!hasWrites(plan) && plan.purpose === "replace") return { againInMs: AWAIT_KUBELET_MS };
       if (!hasWrites(plan)) return plan.refusal ? this.refuse(node, plan.refusal, signal) : this.settled(node.name);
-      const details = { vm: providerIdOf(vm), vmId: vm.id, uid: node.uid, addresses: plan.addresses, ...plan.patch };
-      if (writes === 0 && !changes.proceed({ object: `node/${node.name}`, action: ACTIONS[plan.purpose], details })) {
-        return "done";
-      }
+      if (writes === 0) logChange(runtime.log, changeOf(node, vm, plan));
 
       const result = await this.writeNext(node, plan, signal);
       if (result.kind === "gone") return "done";

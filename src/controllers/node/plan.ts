@@ -8,6 +8,7 @@ import type { Kubelet } from "../../fleet/heartbeats.ts";
 import type { NodePatch } from "../../kube/node-writer.ts";
 import { hasTaint, type NodeStatusAddress, type NodeView, type Taint, withoutTaint } from "../../kube/nodes.ts";
 import { Annotation, Label, type LabelKey, TaintKey } from "../../kube/well-known.ts";
+import type { Change } from "../../runtime/changes.ts";
 import { wantedAddresses } from "./addresses.ts";
 import type { Refusal } from "./refusals.ts";
 import { replacementEvent, strandedMessage, strandedPodCidr } from "./replacement.ts";
@@ -34,6 +35,18 @@ export interface NodePlan {
 
 const TOPOLOGY_LABELS: ReadonlySet<LabelKey> = new Set([Label.zone, Label.betaZone, Label.region, Label.betaRegion]);
 const SYNCED: EventText = { type: "Normal", reason: "Synced", message: "Node synced successfully" };
+
+const ACTIONS: Readonly<Record<NodePlan["purpose"], string>> = {
+  initialize: "Initialising the Node",
+  identify: "Giving the Node its providerID",
+  replace: "Recording that the Node's VM was replaced",
+  update: "Updating the Node from its VM",
+};
+
+export function changeOf({ name, uid }: NodeView, vm: Vm, { purpose, addresses, patch }: NodePlan): Change {
+  const details = { vm: providerIdOf(vm), vmId: vm.id, uid, addresses, ...patch };
+  return { object: `node/${name}`, action: ACTIONS[purpose], details };
+}
 
 export function hasWrites(plan: NodePlan): boolean {
   return plan.addresses !== undefined || plan.patch !== undefined;

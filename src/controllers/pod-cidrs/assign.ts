@@ -2,29 +2,27 @@ import { nodeSubject } from "../../kube/events.ts";
 import type { NodeWriter } from "../../kube/node-writer.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { Annotation } from "../../kube/well-known.ts";
+import { logChange } from "../../runtime/changes.ts";
 import { messageOf } from "../../runtime/text.ts";
 import type { Outcome } from "../../runtime/work-queue.ts";
 import type { ControllerParts } from "../controller.ts";
 import { adviceAfter } from "../advice.ts";
-
-/** Events expire, so one about a lasting cause is recorded again. */
-export const REMIND_MS = 15 * 60_000;
+import { assignment } from "./plan.ts";
 
 /** Writes a Node's pod CIDRs. The write carries the version of `node`, so it never overwrites any. */
 export async function assignPodCidrs(
-  { changes, events, runtime }: ControllerParts,
+  { events, runtime }: ControllerParts,
   writer: NodeWriter,
   node: NodeView,
   podCIDRs: readonly string[],
-  evidence: object,
+  vm: string | undefined,
   signal: AbortSignal,
 ): Promise<Outcome> {
-  const details = { uid: node.uid, podCIDRs, ...evidence };
-  if (!changes.proceed({ object: `node/${node.name}`, action: "Assigning pod CIDRs", details })) return "done";
+  logChange(runtime.log, assignment(node, podCIDRs, vm));
   const patch = { annotations: { [Annotation.podCidrPending]: null }, spec: { podCIDR: podCIDRs[0], podCIDRs } };
   try {
     const { kind } = await writer.patch(node, patch, "foreground", signal);
-    // The cache now has the version that won, whether or not a field that we read has changed.
+    // After a conflict the cache has the newer Node. That queues no pass unless a field that we read has changed.
     return kind === "conflict" ? { againInMs: 10 } : "done";
   } catch (error) {
     signal.throwIfAborted();

@@ -1,18 +1,18 @@
-import { providerIdOf, type VmRef } from "../../gce/names.ts";
-import { isAliased } from "../../fleet/addresses.ts";
-import { nodeSubject } from "../../kube/events.ts";
-import { networkConditionFor } from "../../kube/network-condition.ts";
+import type { AliasPolicy } from "../../fleet/alias-ranges.ts";
+import type { Reading } from "../../fleet/zone-reader.ts";
+import type { VmRef } from "../../gce/names.ts";
+import { nodeSubject, REMIND_MS } from "../../kube/events.ts";
+import { conditionChange } from "../../kube/network-condition.ts";
 import { NodeWriter } from "../../kube/node-writer.ts";
-import { hasTaint, type NodeView } from "../../kube/nodes.ts";
-import { Annotation, TaintKey } from "../../kube/well-known.ts";
+import type { NodeView } from "../../kube/nodes.ts";
+import { logChange } from "../../runtime/changes.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
-import type { Progress, Worker } from "../../runtime/worker.ts";
-import type { ControllerParts } from "../controller.ts";
-import { type AliasPolicy, podCidrsOfVm } from "../../fleet/alias-ranges.ts";
-import { assignPodCidrs, REMIND_MS } from "./assign.ts";
+import type { ControllerParts, Worker } from "../controller.ts";
+import { assignPodCidrs } from "./assign.ts";
+import { planFromAliases, planNetworkCondition } from "./plan.ts";
 import { Twins } from "./twins.ts";
 
-/** A pod CIDR is for good, so it is never taken from a reading older than this. */
+/** A pod CIDR cannot be changed, so it is never taken from a reading older than this. */
 const USABLE_READING_MS = 5000;
 
 /** node-ipam from alias ranges, for Nodes that did not get theirs when they were initialised. */
@@ -21,7 +21,6 @@ export class CloudAllocator implements Worker {
   private readonly writer: NodeWriter;
   private readonly twins = new Twins();
 
-  /** `marksNetwork` is false when the route controller runs, and so owns the condition. */
   constructor(
     private readonly parts: ControllerParts,
     private readonly policy: AliasPolicy,
@@ -42,54 +41,38 @@ export class CloudAllocator implements Worker {
     });
   }
 
-  get progress(): Progress {
-    return this.queue;
-  }
-
   run(signal: AbortSignal): Promise<void> {
     return this.queue.run(signal);
   }
 
   private async reconcile(name: string, signal: AbortSignal): Promise<Outcome> {
-    const { fleet } = this.parts;
-    const node = fleet.nodes.get(name);
-    const ownership = node && fleet.ownershipOf(node);
-    // Until it is initialised, nothing has confirmed that the providerID names the right VM.
-    if (!node || node.deleting || ownership?.kind !== "ours" || hasTaint(node, TaintKey.uninitialized)) return "done";
-    if (node.podCidrs.length === 0) return this.allocate(node, ownership.ref, signal);
-    const message = this.twins.describe(node);
-    if (message) {
-      this.parts.events.record(nodeSubject(node), { type: "Warning", reason: "CIDROverlap", message }, signal);
-    }
-    await this.markNetwork(node, ownership.ref, signal);
-    return message ? { againInMs: REMIND_MS } : "done";
-  }
-
-  private async allocate(node: NodeView, ref: VmRef, signal: AbortSignal): Promise<Outcome> {
     const { fleet, events, runtime } = this.parts;
-    const cached = fleet.readingOf(node);
-    const recent = cached && runtime.clock.now() - cached.startedAt < USABLE_READING_MS;
-    const reading = recent ? cached : await fleet.inventory.read(ref, signal);
-    // The other controllers deal with a VM that is gone or replaced, and that queues the Node again.
-    if (reading.kind === "gone" || (node.annotations[Annotation.instanceId] ?? reading.vm.id) !== reading.vm.id) {
-      return "done";
+    const node = fleet.nodes.get(name);
+    const ref = node && fleet.confirmedVmOf(node);
+    if (!node || !ref || node.deleting) return "done";
+    // A Node that has its pod CIDRs costs no call: each new reading of its VM queues it again.
+    const reading = node.podCidrs.length > 0 ? fleet.inventory.cached(ref) : await this.readRecent(node, ref, signal);
+    const vm = reading?.kind === "found" ? reading.vm : undefined;
+
+    const plan = planFromAliases(node, vm, this.twins.of(node), this.policy);
+    if (plan.kind === "assign") {
+      return assignPodCidrs(this.parts, this.writer, node, plan.cidrs, node.providerId, signal);
     }
-    const found = podCidrsOfVm(reading.vm, this.policy);
-    if (found.cidrs) {
-      return assignPodCidrs(this.parts, this.writer, node, found.cidrs, { vm: providerIdOf(ref) }, signal);
+    if (plan.kind === "blocked") {
+      events.record(nodeSubject(node), { type: "Warning", reason: plan.reason, message: plan.message }, signal);
     }
-    events.record(nodeSubject(node), { type: "Warning", reason: "CIDRNotAvailable", message: found.problem }, signal);
-    // A range that is added later shows in the next sweep, which queues the Node.
-    return { againInMs: REMIND_MS };
+    const condition = this.marksNetwork && planNetworkCondition(node, vm);
+    if (condition) {
+      logChange(runtime.log, conditionChange(node, condition));
+      await this.writer.setCondition(node, condition, signal);
+    }
+    return plan.kind === "blocked" ? { againInMs: REMIND_MS } : "done";
   }
 
-  private async markNetwork(node: NodeView, ref: VmRef, signal: AbortSignal): Promise<void> {
-    // The VM's first reading queues the Node, so this costs no call.
-    const reading = this.parts.fleet.inventory.cached(ref);
-    const routed =
-      this.marksNetwork && reading?.kind === "found" && node.podCidrs.every((cidr) => isAliased(reading.vm.nics, cidr));
-    const condition = routed ? networkConditionFor(node, true, "The VM's alias range routes its pod CIDR") : undefined;
-    const change = { object: `node/${node.name}`, action: "Marking the Node's network available", details: {} };
-    if (condition && this.parts.changes.proceed(change)) await this.writer.setCondition(node, condition, signal);
+  private async readRecent(node: NodeView, ref: VmRef, signal: AbortSignal): Promise<Reading> {
+    const { fleet, runtime } = this.parts;
+    const cached = fleet.readingOf(node);
+    const isRecent = cached && runtime.clock.now() - cached.startedAt < USABLE_READING_MS;
+    return isRecent ? cached : fleet.inventory.read(ref, signal);
   }
 }

@@ -2,7 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import { type IpRange, overlaps, parseRange, rangeOf } from "../../runtime/ip-range.ts";
 import type { PodNetwork } from "../../config/pod-network.ts";
 import type { NodeView } from "../../kube/nodes.ts";
+import type { Ownership } from "../../fleet/ownership.ts";
 import { Blocks } from "./blocks.ts";
+import { type PoolState, wantsBlocks } from "./plan.ts";
 
 const SERVICES = "the Services";
 
@@ -66,6 +68,12 @@ export class PodCidrPool {
       reservedAt: version > reservedAt ? version : reservedAt,
     });
     return offer.map(({ text }) => text);
+  }
+
+  /** What the planner needs. A Node that wants blocks has them reserved by this call. */
+  stateFor(node: NodeView, ownership: Ownership): PoolState {
+    const offer = wantsBlocks(node, ownership) ? this.reserve(node) : undefined;
+    return { offer, exhausted: this.exhausted?.cluster.text, overlaps: this.overlapsOf(node) };
   }
 
   /** Ends the reservation of a Node that no longer wants it, once no write can land. Returns whether it did. */

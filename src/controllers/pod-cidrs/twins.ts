@@ -1,4 +1,3 @@
-import { NEW_POD_CIDR_ADVICE } from "../../kube/advice.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 
 /** Finds Nodes that have the same pod CIDR, as when a new VM gets the alias range that an old Node still has. */
@@ -19,12 +18,5 @@ export class Twins {
   of({ name, podCidrs }: NodeView): string[] {
     const names = new Set(podCidrs.flatMap((cidr) => [...(this.namesByCidr.get(cidr) ?? [])]));
     return [...names].filter((other) => other !== name);
-  }
-
-  /** Undefined for a Node whose pod CIDRs are its own. */
-  describe(node: NodeView): string | undefined {
-    const others = this.of(node);
-    if (others.length === 0) return undefined;
-    return `The pod CIDR ${node.podCidrs.join(",")} is also that of ${others.slice(0, 5).join(", ")}. For the one whose VM lacks that alias range, ${NEW_POD_CIDR_ADVICE}.`;
   }
 }

@@ -1,17 +1,17 @@
 import { isDeepStrictEqual } from "node:util";
 import { isComputeError } from "../../gce/errors.ts";
-import { nodeSubject } from "../../kube/events.ts";
-import { networkConditionFor } from "../../kube/network-condition.ts";
+import { nodeSubject, REMIND_MS } from "../../kube/events.ts";
+import { conditionChange } from "../../kube/network-condition.ts";
 import { NodeWriter } from "../../kube/node-writer.ts";
 import { onNodeChange } from "../../kube/nodes.ts";
+import { logChange } from "../../runtime/changes.ts";
 import { messageOf } from "../../runtime/text.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
-import { combinedProgress, type Progress, type Worker } from "../../runtime/worker.ts";
-import type { ControllerParts } from "../controller.ts";
+import type { ControllerParts, Worker } from "../controller.ts";
+import { detailsOf, routeChange, routeCondition } from "./changes.ts";
 import { RouteHistory } from "./history.ts";
 import { HopReader } from "./hop-reader.ts";
-import { describeHop } from "./next-hop.ts";
-import { confirmedVmOf, rangesOf, routedNodesOf } from "./observe.ts";
+import { rangesOf, routedNodesOf } from "./observe.ts";
 import { type NodeRouting, planRoutes, type Route, type RouteAction, type RoutePolicy } from "./plan.ts";
 import { RouteTable } from "./table.ts";
 import type { UnusedRoute } from "./unused.ts";
@@ -20,8 +20,8 @@ const OPERATIONS_AT_ONCE = 200;
 /** A plan covers the whole cluster, so changes are gathered for a moment first. */
 const PLAN_DELAY_MS = 100;
 const SHARED_READING_WAIT_MS = 50;
-/** The API server drops an event after an hour, so a Warning is repeated while its cause lasts. */
-const REMIND_MS = 15 * 60_000;
+/** The Nodes' cache announces no recovery, so a deletion that waits for one asks again this often. */
+const RECHECK_DELETION_MS = 1000;
 const ALL = "all";
 
 export interface RouteControllerPolicy extends RoutePolicy {
@@ -29,7 +29,13 @@ export interface RouteControllerPolicy extends RoutePolicy {
   readonly driftPeriodMs: number;
 }
 
-/** node-route-controller: keeps a VPC route from each pod CIDR to its Node's VM. */
+/**
+ * node-route-controller: keeps a VPC route from each pod CIDR to its Node's VM.
+ *
+ * One plan covers the whole cluster. Three queues read what it needs (`lists`, `vms`, `hops`), and two carry it out
+ * (`actions` by route, `conditions` by Node). They are separate so that each key backs off alone, and no slow
+ * operation delays a plan.
+ */
 export class RouteController implements Worker {
   private readonly table: RouteTable;
   private readonly history: RouteHistory;
@@ -48,6 +54,8 @@ export class RouteController implements Worker {
    * for that range must wait: the next plan may find that the first has to be deleted before it.
    */
   private readonly creating = new Map<string, "running" | "ended">();
+  /** Routes whose creation waits for one in `creating`. The next plan queues them again. */
+  private readonly heldBack = new Set<string>();
   /** Routes that wait for room in the quota. */
   private readonly overQuota = new Set<string>();
   /** Names of the Nodes that the latest plan has not seen as they are now. */
@@ -99,10 +107,6 @@ export class RouteController implements Worker {
     });
   }
 
-  get progress(): Progress {
-    return combinedProgress(Object.values(this.queues));
-  }
-
   async run(signal: AbortSignal): Promise<void> {
     await Promise.all(Object.values(this.queues).map((queue) => queue.run(signal)));
   }
@@ -122,7 +126,7 @@ export class RouteController implements Worker {
   private async readVm(name: string, signal: AbortSignal): Promise<Outcome> {
     const { fleet, events, runtime } = this.parts;
     const node = fleet.nodes.get(name);
-    const vm = node && confirmedVmOf(fleet, node);
+    const vm = node && fleet.confirmedVmOf(node);
     if (!node || !vm || node.podCidrs.length === 0 || fleet.readingOf(node)) return "done";
     // The node controller shares its reading when its write returns, which can be just after the watch shows that write.
     await runtime.clock.sleep(SHARED_READING_WAIT_MS, signal);
@@ -143,15 +147,7 @@ export class RouteController implements Worker {
   private async readHop(name: string, signal: AbortSignal): Promise<Outcome> {
     const unused = this.unused.get(name);
     if (!unused?.dependsOnHop) return "done";
-    const { hops } = this.history;
-    try {
-      hops.set(name, await this.hopReader.read(unused.route.nextHop, signal));
-    } catch (error) {
-      hops.set(name, "unknown");
-      throw error;
-    } finally {
-      this.queues.plans.add(ALL);
-    }
+    await this.history.readHop(unused.route, this.hopReader, signal).finally(() => this.queues.plans.add(ALL));
     return { againInMs: this.policy.driftPeriodMs };
   }
 
@@ -171,8 +167,9 @@ export class RouteController implements Worker {
     this.routings = plan.nodes;
     // Only what is new is queued, so that a failing action keeps its backoff.
     for (const [name, action] of this.actions) {
-      if (before.actions.get(name)?.kind !== action.kind) this.queues.actions.add(name);
+      if (before.actions.get(name)?.kind !== action.kind || this.heldBack.has(name)) this.queues.actions.add(name);
     }
+    this.heldBack.clear();
     for (const name of before.actions.keys()) if (!this.actions.has(name)) this.queues.actions.add(name);
     for (const { name, uid } of nodes) {
       if (!isDeepStrictEqual(before.routings.get(uid), this.routings.get(uid))) this.queues.conditions.add(name);
@@ -197,18 +194,18 @@ export class RouteController implements Worker {
   }
 
   private async act(name: string, signal: AbortSignal): Promise<Outcome> {
-    const { changes } = this.parts;
     const action = this.actions.get(name);
     this.overQuota.delete(name);
     if (action === undefined) return "done";
     const { wrongProject } = this.parts.fleet;
     if (wrongProject) throw new Error(wrongProject);
     const { route } = action;
-    if (action.kind === "delete" && this.mayBeNeeded(route)) return { againInMs: 1000 };
-    if (action.kind === "create" && this.creating.has(route.destination.text)) return { againInMs: 1000 };
-    const details = { ...detailsOf(route), ...(action.kind === "delete" && { why: this.unused.get(name)?.why }) };
-    const verb = action.kind === "create" ? "Creating a route" : "Deleting a route that no Node needs";
-    if (!changes.proceed({ object: `route/${name}`, action: verb, details })) return "done";
+    if (action.kind === "delete" && this.mayBeNeeded(route)) return { againInMs: RECHECK_DELETION_MS };
+    if (action.kind === "create" && this.creating.has(route.destination.text)) {
+      this.heldBack.add(name);
+      return "done";
+    }
+    logChange(this.parts.runtime.log, routeChange(action));
     try {
       await (action.kind === "create" ? this.create(route, signal) : this.delete(route, signal));
     } catch (error) {
@@ -222,10 +219,10 @@ export class RouteController implements Worker {
     return "done";
   }
 
-  /** A Node that the cache or the plan has not heard of would lose its route. */
+  /** Whether the route may serve a Node that the cache or the latest plan does not know yet. */
   private mayBeNeeded({ destination }: Route): boolean {
     const { nodes } = this.parts.fleet;
-    if (this.listFailing || nodes.health.state !== "current" || this.parts.fleet.progress.busy) return true;
+    if (this.listFailing || nodes.health.state !== "current" || this.parts.fleet.isResolvingProjects) return true;
     return [...this.unplanned].some((name) => {
       const node = nodes.get(name);
       return node !== undefined && rangesOf(node).some(({ text }) => text === destination.text);
@@ -263,7 +260,7 @@ export class RouteController implements Worker {
   }
 
   private async report(name: string, signal: AbortSignal): Promise<Outcome> {
-    const { fleet, events, changes } = this.parts;
+    const { fleet, events, runtime } = this.parts;
     const node = fleet.nodes.get(name);
     const routing = node && this.routings.get(node.uid);
     if (node === undefined || routing === undefined || fleet.ownershipOf(node).kind !== "ours") return "done";
@@ -278,19 +275,11 @@ export class RouteController implements Worker {
     }
     const routed = routing.state === "routed";
     if (routed) this.unroutable.delete(node.uid);
-    const condition = networkConditionFor(
-      node,
-      routed,
-      routed ? "Each pod CIDR has its route" : "A pod CIDR has no route; see the Node's events",
-    );
-    const action = `Marking the Node's network ${routed ? "available" : "unavailable"}`;
-    if (condition && changes.proceed({ object: `node/${name}`, action, details: {} })) {
+    const condition = routeCondition(node, routed);
+    if (condition) {
+      logChange(runtime.log, conditionChange(node, condition));
       await this.writer.setCondition(node, condition, signal);
     }
     return routing.state === "blocked" ? { againInMs: REMIND_MS } : "done";
   }
-}
-
-function detailsOf({ destination, nextHop }: Route): object {
-  return { destRange: destination.text, nextHop: describeHop(nextHop) };
 }

@@ -1,4 +1,5 @@
 import type { NodeCache } from "../../kube/nodes.ts";
+import type { HopReader } from "./hop-reader.ts";
 import { compactUid } from "./names.ts";
 import type { Route, RoutePlan } from "./plan.ts";
 import { type RouteEvidence, type HopState, identityOf } from "./unused.ts";
@@ -27,6 +28,16 @@ export class RouteHistory implements RouteEvidence {
     this.owners = owners;
     const wanted = new Set(unused.filter(({ dependsOnHop }) => dependsOnHop).map(({ route }) => route.name));
     for (const name of this.hops.keys()) if (!wanted.has(name)) this.hops.delete(name);
+  }
+
+  /** Looks up the VM at the route's next hop. If that throws, the VM counts as unknown, which keeps the route. */
+  async readHop({ name, nextHop }: Route, reader: HopReader, signal: AbortSignal): Promise<void> {
+    try {
+      this.hops.set(name, await reader.read(nextHop, signal));
+    } catch (error) {
+      this.hops.set(name, "unknown");
+      throw error;
+    }
   }
 
   noteDeletion(route: Route): void {

@@ -3,10 +3,7 @@ import type { Settings } from "../../config/settings.ts";
 import type { ControllerDefinition } from "../definition.ts";
 import { EVENTS, PATCH_NODE_STATUS, permissionsIn } from "../needs.ts";
 import { RouteController, type RouteControllerPolicy } from "./controller.ts";
-import { explainRoutes, routesUnreadable } from "./explain.ts";
-import { routedNodesOf } from "./observe.ts";
-import { planRoutes } from "./plan.ts";
-import { RouteTable } from "./table.ts";
+import { routeInspector } from "./inspect.ts";
 
 const ROUTE_DRIFT_PERIOD_MS = 5 * 60_000;
 
@@ -15,6 +12,8 @@ export const routeController: ControllerDefinition = {
   name: "node-route-controller",
   account: "route-controller",
   eventSource: "route_controller",
+  explains: "node",
+  comparesNodes: true,
   needs: {
     reads: [],
     writes: [PATCH_NODE_STATUS, EVENTS],
@@ -29,18 +28,7 @@ export const routeController: ControllerDefinition = {
     ],
   },
   start: (parts) => [new RouteController(parts, policyOf(parts.settings))],
-  comparesNodes: true,
-  async inspect({ settings, fleet }, signal) {
-    const policy = policyOf(settings);
-    const table = new RouteTable(fleet.cloud, policy.clusterName);
-    try {
-      await table.refresh("foreground", signal);
-      const plan = planRoutes(routedNodesOf(fleet, table.network), table.known ?? [], policy);
-      return { findingOf: ({ node }) => explainRoutes(node, plan) };
-    } catch (error) {
-      return { findingOf: () => routesUnreadable(error) };
-    }
-  },
+  inspector: (parts) => routeInspector(parts, policyOf(parts.settings)),
 };
 
 function policyOf({ flags, podNetwork }: Settings): RouteControllerPolicy {
@@ -48,6 +36,6 @@ function policyOf({ flags, podNetwork }: Settings): RouteControllerPolicy {
     clusterName: flags.clusterName,
     clusterCidrs: podNetwork.clusterCidrs.map(rangeOf),
     multiProject: flags.enableMultiProject,
-    driftPeriodMs: flags.once ? Infinity : (flags.routeReconciliationPeriodMs ?? ROUTE_DRIFT_PERIOD_MS),
+    driftPeriodMs: flags.routeReconciliationPeriodMs ?? ROUTE_DRIFT_PERIOD_MS,
   };
 }

@@ -32,7 +32,7 @@ export interface RoutePolicy {
 }
 
 export type RouteAction =
-  | { readonly kind: "delete"; readonly route: Route }
+  | { readonly kind: "delete"; readonly route: Route; readonly why: string }
   | { readonly kind: "create"; readonly route: Route; readonly node: RoutedNode };
 
 /**
@@ -78,12 +78,12 @@ export function planRoutes(
   }
   const unused = judgeUnused(unclaimed, nodes, routes, policy, evidence);
   for (const { route, owner } of unused) if (owner !== undefined) owners.set(route.name, owner);
-  const stale = unused.filter(({ fate }) => fate === "delete").map(({ route }) => route);
+  const stale = unused.filter(({ fate }) => fate === "delete");
   const contested = unused.filter(({ fate }) => fate === "cameBack");
-  const staleNames = new Set(stale.map(({ name }) => name));
-  const isUnderStale = overlapTest(stale.map(({ destination }) => destination));
+  const staleNames = new Set(stale.map(({ route }) => route.name));
+  const isUnderStale = overlapTest(stale.map(({ route }) => route.destination));
   const takenNames = new Set(routes.map(({ name }) => name));
-  const actions = stale.map((route): RouteAction => ({ kind: "delete", route }));
+  const actions = stale.map(({ route, why }): RouteAction => ({ kind: "delete", route, why }));
 
   function routingOf(node: RoutedNode, vm: VmRef, destination: IpRange, first: boolean): NodeRouting {
     const existing = byDestination.get(destination.text) ?? [];

@@ -1,7 +1,6 @@
 import type { Settings } from "../../config/settings.ts";
 import { parseResourcePath } from "../../gce/names.ts";
 import type { Connection } from "../../fleet/connect.ts";
-import { viewLoadBalancers } from "../services.ts";
 import { messageOf } from "../../runtime/text.ts";
 import { blocked, type Diagnosis, ok, unchecked, warning } from "./diagnosis.ts";
 import { findOrphans, listResources, type Orphan } from "./orphans.ts";
@@ -27,10 +26,7 @@ export async function checkOrphans(
   if (connection === undefined) return blocked("orphans");
   try {
     const listing = await listResources(connection.cloud, signal);
-    const orphans =
-      listing.size === 0
-        ? []
-        : await findOrphans(listing, await viewLoadBalancers(settings, connection, signal), signal);
+    const orphans = listing.size === 0 ? [] : await findOrphans(listing, settings, connection, signal);
     if (orphans.length > 0) return orphans.map(diagnoseOrphan);
     return [ok("orphans", "No load balancer resource is provably this cluster's and without a Service")];
   } catch (error) {

@@ -1,3 +1,5 @@
+import type { Settings } from "../../config/settings.ts";
+import { ClusterId } from "../../controllers/load-balancers/cluster-id.ts";
 import {
   allPaths,
   clusterIdIn,
@@ -8,11 +10,13 @@ import {
   type Place,
   serviceDescribedBy,
 } from "../../controllers/load-balancers/names.ts";
+import { Observer } from "../../controllers/load-balancers/observer.ts";
 import type { MemberList } from "../../controllers/load-balancers/resources.ts";
-import { needsTeardown } from "../../controllers/load-balancers/services.ts";
+import { createServiceCache, needsTeardown } from "../../controllers/load-balancers/services.ts";
+import type { Connection } from "../../fleet/connect.ts";
 import type { Cloud } from "../../gce/cloud.ts";
 import { lastSegment, projectPath } from "../../gce/names.ts";
-import type { LoadBalancerView } from "../services.ts";
+import { Inspection } from "../inspection.ts";
 import { grouped } from "../../runtime/collections.ts";
 
 interface Listed {
@@ -62,12 +66,20 @@ export async function listResources(cloud: Cloud, signal: AbortSignal): Promise<
   return new Map((await Promise.all(lists)).flat());
 }
 
-/** `view` must be newer than `listing`, or a new Service's resources would pass for orphans. */
+/** The Services are listed after the resources, or a new Service's resources would pass for orphans. */
 export async function findOrphans(
   listing: Listing,
-  { observer, services }: LoadBalancerView,
+  settings: Settings,
+  connection: Connection,
   signal: AbortSignal,
 ): Promise<Orphan[]> {
+  const { cloud, client, runtime } = connection;
+  const cache = createServiceCache(client, runtime);
+  const inspection = new Inspection({ ...settings, controllers: new Set() }, connection);
+  await Promise.all([cache.list(signal), inspection.once(signal)]);
+  const services = [...cache.values()];
+  const clusterId = new ClusterId(client, cloud, cache, runtime.log);
+  const observer = new Observer(inspection.fleet, cache, (each) => clusterId.find(each), runtime.clock);
   const place = await observer.place.get(signal);
   const shared = sharedPathsOf(place);
   const live = new Set(services.map(({ uid }) => loadBalancerName(uid)));

@@ -5,7 +5,6 @@ import { Fleet } from "../../../src/fleet/fleet.ts";
 import { KubeError } from "../../../src/kube/errors.ts";
 import { createNodeCache } from "../../../src/kube/nodes.ts";
 import { abortable } from "../../../src/runtime/abort.ts";
-import { Changes } from "../../../src/runtime/changes.ts";
 import { createRuntime } from "../../../src/runtime/runtime.ts";
 
 /** "uncertain" lands but reports a failure; "late" reports a failure and lands at `deliverLate`. */
@@ -113,7 +112,7 @@ export class MemoryCluster {
     const fleet = new Fleet({ project: "shop" } as any, nodes, false, runtime);
     const events: any = { record: ({ name }, { reason }) => this.reasons.push(`${name} ${reason}`) };
     const allocator = new RangeAllocator(
-      { fleet, client, events, runtime, changes: new Changes(false, runtime.log) },
+      { fleet, client, events, runtime },
       {
         allocator: "RangeAllocator",
         clusterCidrs: this.clusterCidrs.map((text) => parseCidr(text)!),

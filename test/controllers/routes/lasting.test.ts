@@ -6,7 +6,6 @@ import { KubeError } from "../../../src/kube/errors.ts";
 import { EventRecorder } from "../../../src/kube/events.ts";
 import { createNodeCache } from "../../../src/kube/nodes.ts";
 import { abortable } from "../../../src/runtime/abort.ts";
-import { Changes } from "../../../src/runtime/changes.ts";
 import { type Clock, systemClock } from "../../../src/runtime/clock.ts";
 import { startRig } from "../../gce/rig.ts";
 import { eventually } from "../../support/eventually.ts";
@@ -40,8 +39,11 @@ async function start(podCidrs: Record<string, string>) {
   const nodes = createNodeCache(client, runtime);
   const fleet = new Fleet(await locate(), nodes, false, runtime);
   const events = new EventRecorder(client, "route_controller", runtime);
+  const depths: (() => [number][])[] = [];
+  const gauge: any = ({ name }, collect) => name === "workqueue_depth" && depths.push(collect);
+  const metrics = { ...runtime.metrics, gauge };
   const controller = new RouteController(
-    { fleet, client, events, runtime, changes: new Changes(false, runtime.log) },
+    { fleet, client, events, runtime: { ...runtime, metrics } },
     { clusterName: "blue", clusterCidrs: [parseRange("10.64.0.0/10")!], multiProject: false, driftPeriodMs: 300_000 },
   );
   const running = [nodes.run(life.signal), nodes.synced(life.signal).then(() => controller.run(life.signal))];
@@ -51,7 +53,7 @@ async function start(podCidrs: Record<string, string>) {
     logs,
     eventWrites,
     ranges: () => gce.project.collection<any>("global/routes").items.map(({ destRange }) => destRange),
-    settled: () => eventually(() => expect(controller.progress.busy).toBe(false)),
+    settled: () => eventually(() => expect(new Set(depths.map((collect) => collect()[0]![0]))).toEqual(new Set([0]))),
     skipHalfAnHour() {
       skippedMs += 30 * 60_000;
       for (const fire of Array.from(longTimers)) if (longTimers.delete(fire)) fire();

@@ -1,9 +1,7 @@
-import type { Kubelet } from "../../fleet/heartbeats.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { TaintKey } from "../../kube/well-known.ts";
-import type { Finding } from "../controller.ts";
-import type { Observation } from "./observe.ts";
-import { hasWrites, type NodePlan, type NodePolicy, planNode } from "./plan.ts";
+import { type Finding, findingsByNode, type InspectedNode, type Inspector } from "../inspector.ts";
+import { changeOf, hasWrites, type NodePlan, type NodePolicy, planNode } from "./plan.ts";
 import type { Refusal } from "./refusals.ts";
 
 const topic = "Initialisation";
@@ -15,14 +13,20 @@ const PURPOSES: Readonly<Record<NodePlan["purpose"], { action: string; why: stri
   update: { action: "update", why: "It differs from its VM, and will be updated" },
 };
 
-export function explainNode(node: NodeView, observation: Observation, policy: NodePolicy, kubelet: Kubelet): Finding {
+export function nodeInspector(policy: NodePolicy): Inspector {
+  return { inspect: (nodes) => findingsByNode(nodes, (each) => findingOf(each, policy)) };
+}
+
+function findingOf({ node, observation, kubelet }: InspectedNode, policy: NodePolicy): Finding {
   if (node.deleting) return { topic, why: "It is left alone: it is being deleted." };
   if (observation.kind === "leftAlone") return { topic, why: `It is left alone: ${observation.why}.` };
   if (observation.kind === "refused") return refused(node, observation.refusal);
-  const plan = planNode(node, observation.found.vm, policy, kubelet);
+  const { vm } = observation.found;
+  const plan = planNode(node, vm, policy, kubelet);
   if (hasWrites(plan)) {
     const { action, why } = PURPOSES[plan.purpose];
-    return { topic, action, why: `${why}.`, details: { addresses: plan.addresses, ...plan.patch } };
+    const details = { addresses: plan.addresses, ...plan.patch };
+    return { topic, action, why: `${why}.`, details, changes: [changeOf(node, vm, plan)] };
   }
   if (plan.refusal) return refused(node, plan.refusal);
   const why =

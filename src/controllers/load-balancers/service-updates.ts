@@ -1,0 +1,92 @@
+import type { Change } from "../../runtime/changes.ts";
+import { describeStep } from "./calls.ts";
+import type { Plan } from "./plan/plan.ts";
+import { isFirewallStep, type Step } from "./plan/steps.ts";
+import { Finalizer, OPERATIONS_PENDING, PORTS_ERROR, type ServiceView } from "./services.ts";
+import type { LoadBalancerSpec } from "./spec.ts";
+
+/** What a Service should show. A field that is left out stays as it is, and null removes. */
+export interface ServiceUpdate {
+  readonly addFinalizers?: readonly string[] | undefined;
+  readonly removeFinalizers?: readonly string[];
+  readonly ip?: string | null | undefined;
+  readonly portsError?: boolean;
+  readonly journal?: string | null | undefined;
+}
+
+/** What the Service must show before the plan's next stage. Its IP waits for the firewall rules that admit traffic. */
+export function updateBefore(plan: Plan, { scheme }: LoadBalancerSpec): ServiceUpdate {
+  if (plan.handedOff) return { addFinalizers: [Finalizer.cleanup] };
+  const admitsTraffic = !plan.steps.some((step) => isFirewallStep(step) && step.kind !== "delete");
+  return {
+    addFinalizers: plan.problem ? [] : [Finalizer.cleanup, Finalizer[scheme]],
+    ip: admitsTraffic ? plan.ip : undefined,
+  };
+}
+
+export function isFinished({ problem, ip }: Plan): boolean {
+  return problem === undefined && ip !== undefined;
+}
+
+/** What the Service shows once a pass has carried out all that it can. */
+export function updateAfter(last: Plan, spec: LoadBalancerSpec): ServiceUpdate {
+  const otherKind = Finalizer[spec.scheme === "internal" ? "external" : "internal"];
+  return { portsError: spec.mixedProtocols, removeFinalizers: isFinished(last) ? [otherKind] : [] };
+}
+
+/** The status of a Service that another controller now serves is that controller's to write. */
+export function updateAfterTeardown({ handedOff }: Plan, { settings }: ServiceView): ServiceUpdate {
+  const ip = !handedOff && settings.loadBalancerClass === undefined ? null : undefined;
+  return { ip, portsError: false, removeFinalizers: Object.values(Finalizer) };
+}
+
+export function stepChange(service: ServiceView, step: Step): Change {
+  return { object: objectOf(service), action: describeStep(step), details: { why: step.why } };
+}
+
+function objectOf({ namespace, name }: ServiceView): string {
+  return `service/${namespace}/${name}`;
+}
+
+/** Undefined if the Service is like that already. The journal is only bookkeeping, so it alone is no `change`. */
+export function patchFor(
+  service: ServiceView,
+  { addFinalizers = [], removeFinalizers = [], ip, portsError, journal }: ServiceUpdate,
+): { metadata?: object; status?: object; change: Change | undefined } | undefined {
+  const actions: string[] = [];
+  let metadata: object | undefined;
+  let status: object | undefined;
+  const conditions: object[] = [];
+
+  const missing = addFinalizers.filter((name) => !service.finalizers.includes(name));
+  if (missing.length > 0) {
+    actions.push("Adding finalizers");
+    metadata = { finalizers: missing };
+  }
+  const surplus = removeFinalizers.filter((name) => service.finalizers.includes(name));
+  if (surplus.length > 0) {
+    actions.push("Removing finalizers");
+    metadata = { ...metadata, "$deleteFromPrimitiveList/finalizers": surplus };
+  }
+  if (ip !== undefined && service.statusIps.join() !== (ip ?? "")) {
+    actions.push("Setting the load balancer's IP");
+    status = { loadBalancer: { ingress: ip === null ? null : [{ ip }] } };
+  }
+  if (portsError !== undefined && portsError !== service.hasPortsError) {
+    actions.push(`${portsError ? "Setting" : "Clearing"} ${PORTS_ERROR}`);
+    const message = portsError ? "One load balancer serves one protocol" : null;
+    conditions.push(condition(PORTS_ERROR, "LoadBalancerMixedProtocolNotSupported", message));
+  }
+  if (journal !== undefined && journal !== (service.journal ?? null)) {
+    conditions.push(condition(OPERATIONS_PENDING, "WritingToCompute", journal));
+  }
+  if (conditions.length > 0) status = { ...status, conditions };
+  if (metadata === undefined && status === undefined) return undefined;
+  const change = { object: objectOf(service), action: actions.join("; "), details: { metadata, status } };
+  return { metadata, status, change: actions.length > 0 ? change : undefined };
+}
+
+function condition(type: string, reason: string, message: string | null): object {
+  if (message === null) return { type, $patch: "delete" };
+  return { type, status: "True", reason, message, lastTransitionTime: new Date().toISOString() };
+}
