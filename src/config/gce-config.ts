@@ -42,7 +42,7 @@ export async function readGceConfig(
   });
   const config = Object.fromEntries(properties) as GceConfig;
 
-  for (const [name, warning] of doubts(config)) {
+  for (const [name, warning] of likelyMistakes(config)) {
     findings.warnings.push(`${assignments.get(name)?.at(-1)?.where}: ${name} ${warning}`);
   }
   return config;
@@ -93,7 +93,7 @@ function parseValue(name: string, { type }: GceKey, { where, value }: Assignment
 }
 
 /** Valid values that will not do what their author meant. */
-function* doubts({ tokenUrl, tokenBody, alphaFeatures }: GceConfig): Generator<[key: string, warning: string]> {
+function* likelyMistakes({ tokenUrl, tokenBody, alphaFeatures }: GceConfig): Generator<[key: string, warning: string]> {
   if (tokenBody !== undefined && (tokenUrl === undefined || tokenUrl === "nil")) {
     yield ["token-body", "is ignored, as token-url names no broker. Set token-url, or remove it."];
   } else if (tokenBody !== undefined && /^\{[^":]*:[^"]*$/.test(tokenBody)) {

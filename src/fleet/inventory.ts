@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Cloud } from "../gce/cloud.ts";
 import { providerIdOf, type VmRef } from "../gce/names.ts";
 import { Batcher } from "../runtime/batcher.ts";
+import { getOrInsert } from "../runtime/collections.ts";
 import { Listeners } from "../runtime/listeners.ts";
 import { RateLimiter } from "../runtime/rate-limiter.ts";
 import type { Runtime } from "../runtime/runtime.ts";
@@ -28,10 +29,10 @@ export class Inventory {
   private readonly zones = new Map<string, Zone>();
   private readonly filterAllowance: RateLimiter;
 
-  /** Only readings of VMs that `keeps` accepts are cached, so memory follows the cluster and not the project. */
+  /** Only readings of VMs that `isTracked` accepts are cached, so memory follows the cluster and not the project. */
   constructor(
     private readonly cloud: Cloud,
-    private readonly keeps: (providerId: string) => boolean,
+    private readonly isTracked: (providerId: string) => boolean,
     private readonly runtime: Runtime,
   ) {
     this.filterAllowance = new RateLimiter(FILTERS_PER_SECOND, FILTER_BURST, runtime.clock);
@@ -72,18 +73,13 @@ export class Inventory {
     const callsBefore = reader.calls;
     const listed = await reader.listIfCheaper(names, "background", signal);
     const gets = new Semaphore(SWEEP_GETS_AT_ONCE);
-    const confirmations: Promise<Reading>[] = [];
-    for (const name of names) {
-      const ref = { project: place.project, zone: place.zone, name };
+    const reads = [...names].map(async (name) => {
       const lookup = listed?.(name);
-      if (lookup?.kind === "found") this.record(ref, lookup);
-      else {
-        confirmations.push(
-          gets.run(signal, async () => this.record(ref, await reader.get(name, "background", signal))),
-        );
-      }
-    }
-    const failure = (await Promise.allSettled(confirmations)).find((result) => result.status === "rejected");
+      const get = (): Promise<Reading> => reader.get(name, "background", signal);
+      const reading = lookup?.kind === "found" ? lookup : await gets.run(signal, get);
+      this.record({ project: place.project, zone: place.zone, name }, reading);
+    });
+    const failure = (await Promise.allSettled(reads)).find((result) => result.status === "rejected");
     if (failure) throw failure.reason;
     return reader.calls - callsBefore;
   }
@@ -91,7 +87,7 @@ export class Inventory {
   /** Returns the newer of this reading and the one that we had. */
   record(ref: VmRef, reading: Reading): Reading {
     const key = providerIdOf(ref);
-    if (!this.keeps(key)) return reading;
+    if (!this.isTracked(key)) return reading;
     const previous = this.readings.get(key);
     if (previous && previous.startedAt > reading.startedAt) return previous;
     const same = previous && merged(previous, reading);
@@ -101,10 +97,7 @@ export class Inventory {
   }
 
   private zoneOf({ project, zone }: Omit<VmRef, "name">): Zone {
-    const key = `${project}/${zone}`;
-    const known = this.zones.get(key) ?? this.createZone(project, zone);
-    this.zones.set(key, known);
-    return known;
+    return getOrInsert(this.zones, `${project}/${zone}`, () => this.createZone(project, zone));
   }
 
   private createZone(project: string, zone: string): Zone {
@@ -124,11 +117,7 @@ export class Inventory {
         const lookup = (await listing)?.(name) ?? (await reader.get(name, "foreground", signal));
         return lookup.kind === "unlisted" ? lookup : this.record({ project, zone, name }, lookup);
       };
-      return (name) => {
-        const result = results.get(name) ?? read(name);
-        results.set(name, result);
-        return result;
-      };
+      return (name) => getOrInsert(results, name, () => read(name));
     };
     const startSearch = (names: readonly string[], signal: AbortSignal): ((name: string) => Promise<Found[]>) => {
       const results = new Map(names.map((name): [string, Found[]] => [name, []]));

@@ -1,5 +1,5 @@
 import type { Cloud } from "../gce/cloud.ts";
-import { isComputeError } from "../gce/errors.ts";
+import { ignoring } from "../gce/errors.ts";
 import { isProjectNumber, isResourceName, providerIdOf, type VmRef } from "../gce/names.ts";
 import { type Clock, systemClock } from "../runtime/clock.ts";
 import type { Inventory } from "./inventory.ts";
@@ -80,13 +80,8 @@ export class Matcher {
   /** Undefined when we may not list VMs. */
   private async byHostname(name: string, zones: readonly string[], signal: AbortSignal): Promise<Found[] | undefined> {
     const { project } = this.cloud;
-    try {
-      return (await Promise.all(zones.map((zone) => this.inventory.search({ project, zone }, name, signal)))).flat();
-    } catch (error) {
-      // Without permission to list, names still match by gets.
-      if (isComputeError(error, "denied")) return undefined;
-      throw error;
-    }
+    const searches = zones.map((zone) => this.inventory.search({ project, zone }, name, signal));
+    return (await Promise.all(searches).catch(ignoring("denied")))?.flat();
   }
 }
 

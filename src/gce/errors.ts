@@ -27,22 +27,27 @@ export interface ComputeFault {
 
 export class ComputeError extends Error {
   override readonly name = "ComputeError";
-  readonly kind: ComputeErrorKind;
   readonly faults: readonly ComputeFault[];
 
   constructor(
-    kind: ComputeErrorKind,
+    readonly kind: ComputeErrorKind,
     message: string,
     options?: { cause?: unknown; faults?: readonly ComputeFault[] },
   ) {
     super(message, options);
-    this.kind = kind;
     this.faults = options?.faults ?? [];
   }
 }
 
 export function isComputeError(error: unknown, ...kinds: ComputeErrorKind[]): error is ComputeError {
   return error instanceof ComputeError && kinds.includes(error.kind);
+}
+
+/** A handler for `catch` that turns errors of these kinds into undefined, and throws any other error again. */
+export function ignoring(...kinds: ComputeErrorKind[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!isComputeError(error, ...kinds)) throw error;
+  };
 }
 
 export function outcomeUnknown(resource: string, cause: unknown): ComputeError {

@@ -1,6 +1,6 @@
 import type { Logger } from "../runtime/runtime.ts";
 import type { Compute } from "./compute.ts";
-import { isComputeError } from "./errors.ts";
+import { ignoring } from "./errors.ts";
 import { readMetadataText } from "./metadata.ts";
 import { isProjectNumber, projectPath } from "./names.ts";
 
@@ -35,12 +35,8 @@ export class ProjectIds {
   }
 
   private async fromApi(number: string, signal: AbortSignal): Promise<string | undefined> {
-    try {
-      return (await this.compute.get<{ name?: string }>(projectPath(number), { fields: "name" }, signal))?.name;
-    } catch (error) {
-      if (isComputeError(error, "denied", "unresolved")) return undefined;
-      throw error;
-    }
+    const project = this.compute.get<{ name?: string }>(projectPath(number), { fields: "name" }, signal);
+    return (await project.catch(ignoring("denied", "unresolved")))?.name;
   }
 }
 

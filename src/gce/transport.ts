@@ -90,14 +90,13 @@ export class ComputeTransport {
     const failures = new Map<ComputeErrorKind, number>();
     for (;;) {
       const result = await this.attempt<T>(call, failures.has("transient"), signal).catch((error: unknown) => {
-        if (error instanceof ComputeError) throw inDoubt(call, failures, error);
-        throw error;
+        throw error instanceof ComputeError ? finalError(call, failures, error) : error;
       });
       if (!("error" in result)) return result;
       const { kind } = result.error;
       const count = (failures.get(kind) ?? 0) + 1;
       failures.set(kind, count);
-      if (count >= (ATTEMPTS[kind] ?? 1)) return { ...result, error: inDoubt(call, failures, result.error) };
+      if (count >= (ATTEMPTS[kind] ?? 1)) return { ...result, error: finalError(call, failures, result.error) };
       if (kind === "transient" || kind === "notReady") {
         await this.runtime.clock.sleep(backoffMs(count, kind === "notReady" ? 1000 : 200, 5000), signal);
       }
@@ -161,7 +160,7 @@ export class ComputeTransport {
 }
 
 /** A retry that is turned away says nothing of an earlier attempt whose reply was lost. */
-function inDoubt(
+function finalError(
   call: ComputeCall,
   failures: ReadonlyMap<ComputeErrorKind, number>,
   error: ComputeError,

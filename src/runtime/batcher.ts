@@ -63,11 +63,10 @@ export class Batcher<Item, Result> {
     const controller = new AbortController();
     const { signal } = controller;
     const dueInMs = this.lastStartedAt + this.gapMs - this.clock.now();
-    // One caller that asks again after each answer is no crowd, however quick it is.
-    const crowded = this.unanswered > 0 || (dueInMs > 0 && this.lastSize > 1);
-    this.gapMs = crowded ? Math.min(longestGapMs, Math.max(firstGapMs, this.gapMs * 2)) : firstGapMs;
+    const busy = this.hasSeveralCallers(dueInMs);
+    this.gapMs = busy ? Math.min(longestGapMs, Math.max(firstGapMs, this.gapMs * 2)) : firstGapMs;
     const started = this.clock
-      .sleep(crowded ? dueInMs : 0, signal)
+      .sleep(busy ? dueInMs : 0, signal)
       .then(() => ready(signal))
       .finally(() => {
         if (this.open?.items === items) this.open = undefined;
@@ -76,5 +75,10 @@ export class Batcher<Item, Result> {
       })
       .then(() => start(items, signal));
     return { items, controller, started, waiters: 0 };
+  }
+
+  /** A single caller that asks again after each answer has nobody to share with, however quickly it asks. */
+  private hasSeveralCallers(dueInMs: number): boolean {
+    return this.unanswered > 0 || (dueInMs > 0 && this.lastSize > 1);
   }
 }

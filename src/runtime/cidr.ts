@@ -40,7 +40,11 @@ export function parseCidr(text: string): Cidr | undefined {
 
 /** Whether a URL's `hostname` is this machine. */
 export function isLoopbackHost(hostname: string): boolean {
-  const address = canonicalIp(hostname.replace(/^\[(.*)\]$/, "$1"));
+  const address = canonicalIp(unbracketed(hostname));
   if (address === undefined) return hostname === "localhost";
   return ipaddr.parse(address).range() === "loopback";
+}
+
+export function unbracketed(host: string): string {
+  return host.replace(/^\[(.*)\]$/, "$1");
 }

@@ -1,11 +1,18 @@
+/** The key's value, which is created and stored first if the map or cache has none. */
+export function getOrInsert<Key, Value>(
+  map: { get(key: Key): Value | undefined; set(key: Key, value: NoInfer<Value>): unknown },
+  key: Key,
+  create: () => NoInfer<Value>,
+): Value {
+  let value = map.get(key);
+  if (value === undefined) map.set(key, (value = create()));
+  return value;
+}
+
 /** The values of each key, in order. Node 20 has no `Map.groupBy`. */
 export function grouped<Key, Value>(entries: Iterable<readonly [Key, Value]>): Map<Key, Value[]> {
   const groups = new Map<Key, Value[]>();
-  for (const [key, value] of entries) {
-    const group = groups.get(key) ?? [];
-    groups.set(key, group);
-    group.push(value);
-  }
+  for (const [key, value] of entries) getOrInsert(groups, key, () => []).push(value);
   return groups;
 }
 

@@ -14,7 +14,7 @@ export interface Loaded<T> {
 
 /** A value that is loaded on demand, once for all callers, and kept for a time. Failures are not kept. */
 export class Expiring<T> {
-  private kept: { value: T; until: number; usableUntil: number } | undefined;
+  private cached: { value: T; until: number; usableUntil: number } | undefined;
   private loading: Promise<T> | undefined;
 
   /** `load` serves every caller, so it takes no caller's signal and needs its own deadline. */
@@ -24,20 +24,20 @@ export class Expiring<T> {
   ) {}
 
   async get(signal: AbortSignal): Promise<T> {
-    if (this.kept && this.clock.now() < this.kept.until) return this.kept.value;
+    if (this.cached && this.clock.now() < this.cached.until) return this.cached.value;
     this.loading ??= this.load()
       .then(({ value, validForMs, usableForMs = 0 }) => {
         const now = this.clock.now();
-        this.kept = { value, until: now + validForMs, usableUntil: now + usableForMs };
+        this.cached = { value, until: now + validForMs, usableUntil: now + usableForMs };
         return value;
       })
       .finally(() => (this.loading = undefined));
-    const { kept, loading, clock } = this;
-    if (kept && clock.now() < kept.usableUntil) {
+    const { cached, loading, clock } = this;
+    if (cached && clock.now() < cached.usableUntil) {
       await abortable(waitAtMost(clock, RELOAD_WAIT_MS, Promise.allSettled([loading])), signal);
-      if (this.kept === kept && clock.now() < kept.usableUntil) {
-        kept.until = Math.min(clock.now() + RETRY_RELOAD_MS, kept.usableUntil);
-        return kept.value;
+      if (this.cached === cached && clock.now() < cached.usableUntil) {
+        cached.until = Math.min(clock.now() + RETRY_RELOAD_MS, cached.usableUntil);
+        return cached.value;
       }
     }
     return abortable(loading, signal);
@@ -45,6 +45,6 @@ export class Expiring<T> {
 
   /** Drops `value`, unless a newer one has already replaced it. */
   invalidate(value: T): void {
-    if (this.kept?.value === value) this.kept = undefined;
+    if (this.cached?.value === value) this.cached = undefined;
   }
 }

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { SourceMap } from "node:module";
+import { getOrInsert } from "./collections.ts";
 
 const BUNDLED_PLACE = /(file:\/\/\S+\.js):(\d+):(\d+)/;
 
@@ -19,11 +20,9 @@ export function framesOf({ stack = "", message }: Error): string[] {
     const path = entry.originalSource.replace(/^.*?\/(?=node_modules\/)|^.*\/(?=src\/)/, "");
     return `${path}:${entry.originalLine + 1}:${entry.originalColumn + 1}`;
   };
-  return [...stack.replace(message, "").matchAll(/^ +at (.+)$/gm)].map(([, frame = ""]) => {
-    const known = mapped.get(frame) ?? frame.replace(BUNDLED_PLACE, inSource);
-    mapped.set(frame, known);
-    return known;
-  });
+  return [...stack.replace(message, "").matchAll(/^ +at (.+)$/gm)].map(([, frame = ""]) =>
+    getOrInsert(mapped, frame, () => frame.replace(BUNDLED_PLACE, inSource)),
+  );
 }
 
 /** Undefined when the program was installed without its maps. */

@@ -15,11 +15,10 @@ export function levelOf(verbosity: number): LogLevel {
 export async function createLogger(level: LogLevel): Promise<Logger> {
   const pretty = process.stderr.isTTY ? (await import("pino-pretty")).prettyFactory({ singleLine: true }) : undefined;
   const stream = { write: (line: string): void => writeLine(pretty?.(line) ?? line) };
-  const logger: Logger = pino<never, false>(
+  return pino<never, false>(
     { level, base: null, timestamp: stdTimeFunctions.isoTime, formatters: { level: (label) => ({ level: label }) } },
     stream,
   );
-  return logger;
 }
 
 /** A line that cannot be written is an error of the stream, and never of the work that logged it. */

@@ -1,5 +1,5 @@
 import { domainToASCII } from "node:url";
-import { canonicalIp, isLoopbackHost, parseCidr } from "./cidr.ts";
+import { canonicalIp, isLoopbackHost, parseCidr, unbracketed } from "./cidr.ts";
 
 /** The proxy that the environment names for a server, by the rules of Go and so of client-go. */
 export function proxyFor(server: URL, env: Readonly<NodeJS.ProcessEnv>): string | undefined {
@@ -34,8 +34,4 @@ function exempts(entry: string, host: string, port: string): boolean {
   const bare = name.replace(/^\*?\./, "");
   const domain = domainToASCII(bare);
   return domain !== "" && (host.endsWith(`.${domain}`) || (host === domain && bare === name));
-}
-
-function unbracketed(host: string): string {
-  return host.replace(/^\[(.*)\]$/, "$1");
 }

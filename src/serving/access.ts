@@ -6,7 +6,8 @@ import { LRUCache } from "lru-cache";
 import type { KubeClient } from "../kube/client.ts";
 import { NEVER_ABORTED, withDeadline } from "../runtime/abort.ts";
 import type { Clock } from "../runtime/clock.ts";
-import { Expiring } from "../runtime/expiring.ts";
+import { getOrInsert } from "../runtime/collections.ts";
+import { Expiring, type Loaded } from "../runtime/expiring.ts";
 import { Semaphore } from "../runtime/wait-line.ts";
 
 const REVIEW_VALID_MS = 10_000;
@@ -61,17 +62,15 @@ export class DelegatedAccess {
     spec: object,
   ): Promise<Pick<T, "status">> {
     const key = createHash("sha256").update(JSON.stringify(spec)).digest("base64");
-    const review =
-      this.reviews.get(key) ??
-      new Expiring(this.clock, async () => {
-        // A review stores nothing, so standbys and dry runs make them too.
-        const request = { method: "POST", path, body: { spec }, priority: "immediate", guardWrite: () => {} } as const;
-        const { status } = await withDeadline(REVIEW_DEADLINE_MS, NEVER_ABORTED, (deadline) =>
-          this.slots.run(deadline, () => client.request<T>(request, deadline)),
-        );
-        return { value: { status }, validForMs: REVIEW_VALID_MS };
-      });
-    this.reviews.set(key, review);
+    const load = async (): Promise<Loaded<unknown>> => {
+      // A review stores nothing, so standbys and dry runs make them too.
+      const request = { method: "POST", path, body: { spec }, priority: "immediate", guardWrite: () => {} } as const;
+      const { status } = await withDeadline(REVIEW_DEADLINE_MS, NEVER_ABORTED, (deadline) =>
+        this.slots.run(deadline, () => client.request<T>(request, deadline)),
+      );
+      return { value: { status }, validForMs: REVIEW_VALID_MS };
+    };
+    const review = getOrInsert(this.reviews, key, () => new Expiring(this.clock, load));
     return review.get(NEVER_ABORTED) as Promise<Pick<T, "status">>;
   }
 }

@@ -1,3 +1,4 @@
+import { boolean } from "../../config/value-types.ts";
 import { lastSegment, regionOf } from "../../gce/names.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import { parseNodeName } from "../../fleet/match.ts";
@@ -74,7 +75,7 @@ function vmNameOf(node: NodeView): string {
 }
 
 function isExcluded(node: NodeView): boolean {
-  return !/^(0|f|F|false|FALSE|False)$/.test(node.labels[Label.excludeFromLoadBalancers] ?? "false");
+  return boolean.parse(node.labels[Label.excludeFromLoadBalancers] ?? "false") !== false;
 }
 
 /**

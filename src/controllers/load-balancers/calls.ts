@@ -1,7 +1,7 @@
 import { lastSegment, linkOf, parseResourcePath, vmPath } from "../../gce/names.ts";
 import type { ComputeCall } from "../../gce/transport.ts";
 import type { Step } from "./plan/steps.ts";
-import { type Firewall, type MemberList, sameLink } from "./resources.ts";
+import { type Firewall, type MemberList, sameLink, zoneOfMember } from "./resources.ts";
 
 export function callOf(step: Step): ComputeCall {
   const { path } = step;
@@ -26,7 +26,7 @@ export function callOf(step: Step): ComputeCall {
       const { project, collection } = parseResourcePath(path);
       const verb = `${step.kind === "addMembers" ? "add" : "remove"}Instance${collection === "instanceGroups" ? "s" : ""}`;
       const instances = step.members.map((member) => ({
-        instance: linkOf(vmPath({ project, zone: member.split("/")[0] ?? "", name: lastSegment(member) })),
+        instance: linkOf(vmPath({ project, zone: zoneOfMember(member), name: lastSegment(member) })),
       }));
       return { method: "POST", path: `${path}/${verb}`, body: { instances } };
     }

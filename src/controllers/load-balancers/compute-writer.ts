@@ -2,17 +2,26 @@ import { type ComputeError, isComputeError } from "../../gce/errors.ts";
 import { lastSegment, parseResourcePath } from "../../gce/names.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
 import type { Clock } from "../../runtime/clock.ts";
+import { getOrInsert } from "../../runtime/collections.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
 import { Semaphore } from "../../runtime/wait-line.ts";
 import { callOf, resultOf } from "./calls.ts";
 import type { Observer } from "./observer.ts";
 import type { Step } from "./plan/steps.ts";
-import { memberKeyOfUrl } from "./resources.ts";
+import { memberKeyOfUrl, zoneOfMember } from "./resources.ts";
 import { isForHostAdministrator } from "./store.ts";
 
 const OPERATIONS_AT_ONCE = 100;
 /** Errors after which the resource is read again, since it may have changed under the plan. */
-const ANSWERS = ["notFound", "unresolved", "alreadyExists", "staleFingerprint", "invalid", "inUse", "denied"] as const;
+const REREAD_AFTER = [
+  "notFound",
+  "unresolved",
+  "alreadyExists",
+  "staleFingerprint",
+  "invalid",
+  "inUse",
+  "denied",
+] as const;
 const REFERRERS = new Set(["forwardingRules", "targetPools", "backendServices"]);
 
 export type StepResult =
@@ -53,10 +62,8 @@ export class ComputeWriter {
     const { store } = this.observer;
     const { path } = step;
     const planned = store.peek<object>(path);
-    const lock = this.locks.get(path) ?? { turn: new Semaphore(1), users: 0, attempts: 0 };
-    const slots = this.slots.get(options.lane) ?? new Semaphore(OPERATIONS_AT_ONCE);
-    this.locks.set(path, lock);
-    this.slots.set(options.lane, slots);
+    const lock = getOrInsert(this.locks, path, () => ({ turn: new Semaphore(1), users: 0, attempts: 0 }));
+    const slots = getOrInsert(this.slots, options.lane, () => new Semaphore(OPERATIONS_AT_ONCE));
     const { attempts } = lock;
     lock.users++;
     try {
@@ -67,7 +74,7 @@ export class ComputeWriter {
         // Even an attempt that changed nothing may have taught the planner something.
         if (store.peek(path) !== planned || lock.attempts !== attempts) return "planAgain";
         if (returned.length > 0) {
-          this.observer.conflicts.callTruce(path, returned);
+          this.observer.conflicts.markContested(path, returned);
           return "planAgain";
         }
         return slots.run(signal, () => this.write(step, planned, options, signal)).finally(() => lock.attempts++);
@@ -102,14 +109,14 @@ export class ComputeWriter {
     } catch (error) {
       if (isComputeError(error, "quota") && !step.replaces) throw error;
       store.invalidate(path);
-      if (isComputeError(error, ...ANSWERS)) {
+      if (isComputeError(error, ...REREAD_AFTER)) {
         await store.get(path, lane, signal);
         if (store.peek(path) !== before) return "planAgain";
         if (step.kind === "delete" && step.shared && error.kind === "inUse") {
           refusals.foundInUse(path, sentAt);
           return "planAgain";
         }
-        const result = await this.understand(step, error, backends.members, signal);
+        const result = await this.resultOfRefusal(step, error, backends.members, signal);
         if (result) return result;
       }
       if (step.replaces && isComputeError(error, "inUse", "invalid", "denied")) {
@@ -133,7 +140,7 @@ export class ComputeWriter {
   }
 
   /** Undefined for a refusal that the pass cannot get around. */
-  private async understand(
+  private async resultOfRefusal(
     step: Step,
     error: ComputeError,
     vmIds: ReadonlyMap<string, string>,
@@ -163,8 +170,8 @@ export class ComputeWriter {
   private async missingAmong(members: readonly string[], signal: AbortSignal): Promise<string[]> {
     const { inventory, cloud } = this.fleet;
     const lookups = members.map(async (member) => {
-      const [zone = "", name = ""] = member.split("/");
-      return (await inventory.lookup({ project: cloud.project, zone, name }, signal)).kind === "found" ? [] : [member];
+      const ref = { project: cloud.project, zone: zoneOfMember(member), name: lastSegment(member) };
+      return (await inventory.lookup(ref, signal)).kind === "found" ? [] : [member];
     });
     return (await Promise.all(lookups)).flat();
   }

@@ -3,7 +3,7 @@ import type { Clock } from "../../runtime/clock.ts";
 import type { BackendService, Firewall, MemberList } from "./resources.ts";
 
 const REMEMBERED_PER_RESOURCE = 100;
-const TRUCE_MS = 24 * 60 * 60_000;
+const CONTESTED_FOR_MS = 24 * 60 * 60_000;
 
 /**
  * Notices a fight with another controller, such as that of a cloned cluster with the same ID. Each would take
@@ -11,7 +11,7 @@ const TRUCE_MS = 24 * 60 * 60_000;
  */
 export class Conflicts {
   private readonly removed = new Map<string, readonly string[]>();
-  private readonly truces = new Map<string, { returned: readonly string[]; until: number }>();
+  private readonly contested = new Map<string, { returned: readonly string[]; until: number }>();
 
   constructor(private readonly clock: Clock) {}
 
@@ -28,21 +28,21 @@ export class Conflicts {
   returned(path: string, before: object | undefined, after: object | undefined): string[] {
     const removed = this.removed.get(path);
     if (removed === undefined) return [];
-    const [present, kept] = [entriesOf(before), entriesOf(after)];
-    return removed.filter((entry) => present.has(entry) && !kept.has(entry));
+    const [present, staying] = [entriesOf(before), entriesOf(after)];
+    return removed.filter((entry) => present.has(entry) && !staying.has(entry));
   }
 
-  callTruce(path: string, returned: readonly string[]): void {
-    this.truces.set(path, { returned, until: this.clock.now() + TRUCE_MS });
+  markContested(path: string, returned: readonly string[]): void {
+    this.contested.set(path, { returned, until: this.clock.now() + CONTESTED_FOR_MS });
   }
 
   /** It ends when what the other controller put back is gone, or after a day. */
   isContested(path: string, resource: object | undefined): boolean {
-    const truce = this.truces.get(path);
-    if (truce === undefined) return false;
+    const conflict = this.contested.get(path);
+    if (conflict === undefined) return false;
     const present = entriesOf(resource);
-    if (truce.until > this.clock.now() && truce.returned.some((entry) => present.has(entry))) return true;
-    this.truces.delete(path);
+    if (conflict.until > this.clock.now() && conflict.returned.some((entry) => present.has(entry))) return true;
+    this.contested.delete(path);
     this.removed.delete(path);
     return false;
   }

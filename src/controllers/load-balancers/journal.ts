@@ -3,7 +3,7 @@ import { parseJson } from "../../runtime/text.ts";
 import type { ForwardingRule } from "./resources.ts";
 
 /** How long a write of unknown fate holds up a Service's deletion. Longer than these operations usually take. */
-export const USUAL_OPERATION_MS = 45_000;
+const USUAL_OPERATION_MS = 45_000;
 
 /** A write that may have been sent, and whose operation may still be running. */
 export interface PendingWrite {
@@ -100,7 +100,7 @@ export class Journal {
 
 /** Text that is not a journal counts as an empty one. */
 export function parseJournal(text: string | undefined): Recorded {
-  const { writes, previousRule } = (text && parseJson(text) ? parseJson(text) : {}) as Partial<Recorded>;
+  const { writes, previousRule } = ((text && parseJson(text)) || {}) as Partial<Recorded>;
   return {
     writes: Array.isArray(writes) ? writes.filter((write) => typeof write?.path === "string") : [],
     previousRule: typeof previousRule?.IPAddress === "string" ? previousRule : undefined,

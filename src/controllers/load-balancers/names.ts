@@ -95,25 +95,12 @@ export function pathsOf(place: Place, serviceUid: string): Paths {
 }
 
 export function allPaths(paths: Paths): string[] {
-  const { rule, holds, pool, backendService, sharedBackendServices, firewall, oldFirewall, denyFirewall } = paths;
-  const checks = Object.values(paths.checks).flatMap(({ own, shared }) => [
-    own.check,
-    own.firewall,
-    shared.check,
-    shared.firewall,
-  ]);
-  return [
-    rule,
-    ...holds,
-    pool,
-    backendService,
-    ...sharedBackendServices,
-    firewall,
-    oldFirewall,
-    denyFirewall,
-    ...checks,
-    ...paths.groups.values(),
-  ];
+  const backends = [paths.pool, paths.backendService, ...paths.sharedBackendServices];
+  const firewalls = [paths.firewall, paths.oldFirewall, paths.denyFirewall];
+  const checks = Object.values(paths.checks)
+    .flatMap(({ own, shared }) => [own, shared])
+    .flatMap(({ check, firewall }) => [check, firewall]);
+  return [paths.rule, ...paths.holds, ...backends, ...firewalls, ...checks, ...paths.groups.values()];
 }
 
 /** The cluster ID inside a shared resource's name or URL. */

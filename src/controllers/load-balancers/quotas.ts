@@ -1,5 +1,5 @@
 import type { Cloud } from "../../gce/cloud.ts";
-import { ComputeError, isComputeError } from "../../gce/errors.ts";
+import { ComputeError, ignoring } from "../../gce/errors.ts";
 import { projectPath } from "../../gce/names.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import { backoffMs, type Clock } from "../../runtime/clock.ts";
@@ -74,12 +74,8 @@ export class Quotas {
 
   /** Without the right to read them, a rule that cannot be made is put back instead. */
   private async read(path: string): Promise<Quota[]> {
-    try {
-      const options = { fields: "quotas", priority: "serving" } as const;
-      return (await this.cloud.compute.get<{ quotas?: Quota[] }>(path, options, NEVER_ABORTED))?.quotas ?? [];
-    } catch (error) {
-      if (isComputeError(error, "denied")) return [];
-      throw error;
-    }
+    const options = { fields: "quotas", priority: "serving" } as const;
+    const reply = this.cloud.compute.get<{ quotas?: Quota[] }>(path, options, NEVER_ABORTED);
+    return (await reply.catch(ignoring("denied")))?.quotas ?? [];
   }
 }

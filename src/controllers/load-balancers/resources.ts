@@ -40,6 +40,10 @@ export function memberKey({ zone, name }: { zone: string; name: string }): strin
   return `${zone}/${name}`;
 }
 
+export function zoneOfMember(member: string): string {
+  return member.slice(0, member.indexOf("/"));
+}
+
 export function memberKeyOfUrl(url: string): string {
   return url.replace(/^.*zones\/([^/]+)\/instances\//, "$1/");
 }

@@ -5,7 +5,7 @@ import { ComputeError, isComputeError } from "../../gce/errors.ts";
 import { lastSegment, parseResourcePath } from "../../gce/names.ts";
 import { Batcher } from "../../runtime/batcher.ts";
 import type { Clock } from "../../runtime/clock.ts";
-import { grouped } from "../../runtime/collections.ts";
+import { getOrInsert, grouped } from "../../runtime/collections.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
 import { NAME_FILTER } from "./names.ts";
 import { type Address, memberKeyOfUrl, type MemberList } from "./resources.ts";
@@ -65,9 +65,7 @@ export class ResourceStore {
   /** One Service's resources by gets, or those of several by a list of each collection. */
   async read(paths: readonly string[], lane: Lane, signal: AbortSignal): Promise<void> {
     if (paths.length === 0) return;
-    const batcher = this.batchers.get(lane) ?? this.createBatcher(lane);
-    this.batchers.set(lane, batcher);
-    await batcher.request(paths, signal);
+    await getOrInsert(this.batchers, lane, () => this.createBatcher(lane)).request(paths, signal);
   }
 
   /** Gets each of them. A list of addresses is still shared with other Services. */

@@ -6,7 +6,8 @@ import { lastSegment, pathOfUrl, projectPath } from "../../gce/names.ts";
 import type { Network } from "../../gce/network.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import type { Clock } from "../../runtime/clock.ts";
-import { Expiring } from "../../runtime/expiring.ts";
+import { getOrInsert } from "../../runtime/collections.ts";
+import { Expiring, type Loaded } from "../../runtime/expiring.ts";
 import { ServiceAnnotation } from "./annotations.ts";
 
 const FOUND_VALID_MS = 10 * 60_000;
@@ -44,15 +45,11 @@ export class Subnets {
 
   /** `annotated` is the Service's own choice, and `ofNodes` the subnetwork that most Nodes are in. */
   find(annotated: string | undefined, ofNodes: string | undefined, signal: AbortSignal): Promise<Subnet> {
-    const key = `${annotated} ${ofNodes}`;
-    const entry =
-      this.cache.get(key) ??
-      new Expiring(this.clock, async () => {
-        const value = await this.choose(annotated, ofNodes);
-        return { value, validForMs: value.problem && value.named ? MISSING_VALID_MS : FOUND_VALID_MS };
-      });
-    this.cache.set(key, entry);
-    return entry.get(signal);
+    const load = async (): Promise<Loaded<Subnet>> => {
+      const value = await this.choose(annotated, ofNodes);
+      return { value, validForMs: value.problem && value.named ? MISSING_VALID_MS : FOUND_VALID_MS };
+    };
+    return getOrInsert(this.cache, `${annotated} ${ofNodes}`, () => new Expiring(this.clock, load)).get(signal);
   }
 
   private async choose(annotated: string | undefined, ofNodes: string | undefined): Promise<Subnet> {

@@ -1,8 +1,7 @@
 import { lastSegment, linkOf } from "../../../gce/names.ts";
 import { describeService, isHold, serviceDescribedBy } from "../names.ts";
 import { type Address, type ForwardingRule, schemeOf } from "../resources.ts";
-import type { Frontend } from "./frontend.ts";
-import { ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
+import { type Frontend, ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
 
 export interface AddressPlan {
   readonly steps: readonly Step[];
@@ -21,8 +20,16 @@ export function holdsOf(situation: Situation): Map<string, Address> {
   );
 }
 
+export function usersAddressAt(situation: Situation, ip: string | null | undefined): Address | undefined {
+  return ip ? usersAddresses(situation).find(({ address }) => address === ip) : undefined;
+}
+
+export function usersAddressNamed(situation: Situation, name: string | undefined): Address | undefined {
+  return usersAddresses(situation).find((address) => address.name === name);
+}
+
 /** Another Service's hold is about to be released, so it does not count as reserved. */
-export function usersAddresses(situation: Situation): Address[] {
+function usersAddresses(situation: Situation): Address[] {
   return situation.addresses.filter((address) =>
     address.name?.startsWith(situation.paths.name) ? !isOwnHold(situation, address) : !isHold(address),
   );
@@ -44,10 +51,10 @@ export function releaseSteps(situation: Situation): Step[] {
 export function planHolds(situation: Situation, frontend: Frontend): AddressPlan | string {
   const { paths, history, existing } = situation;
   const steps: Step[] = [];
-  const kept: Address[] = [];
+  const remaining: Address[] = [];
   for (const [path, hold] of holdsOf(situation)) {
     const why = reasonToFree(situation, frontend, path, hold);
-    if (why === undefined) kept.push(hold);
+    if (why === undefined) remaining.push(hold);
     else steps.push({ kind: "delete", stage: "freeAddress", path, why });
   }
   const mustWait = history.mayDelete(paths.rule) && paths.holds.some(history.mayDelete);
@@ -55,7 +62,7 @@ export function planHolds(situation: Situation, frontend: Frontend): AddressPlan
   const free = paths.holds.filter((path) => !existing(path) || steps.some((step) => step.path === path));
   for (const reservation of reservationsFor(situation, frontend)) {
     const ip = reservation.body.address;
-    if (ip && kept.some(({ address }) => address === ip)) continue;
+    if (ip && remaining.some(({ address }) => address === ip)) continue;
     const path = free.shift();
     if (path === undefined) {
       return `Your own addresses have the names under which the IP is held during a change (${paths.holds.map(lastSegment).join(", ")}). Reserve the present IP too, under any name.`;
@@ -75,7 +82,7 @@ function reasonToFree(situation: Situation, { ip }: Frontend, path: string, { ad
 }
 
 function reservationsFor(situation: Situation, frontend: Frontend): { body: Address; lostIp?: string | undefined }[] {
-  const { ip, keeper, tier, subnet, fromStatus } = frontend;
+  const { ip, reservedBy, tier, subnet, fromStatus } = frontend;
   const rule = situation.existing<ForwardingRule>(situation.paths.rule);
   const bodyOf = (address: Address["address"], networkTier: unknown, subnetwork: Address["subnetwork"]): Address => ({
     description: describeService(serviceName(situation)),
@@ -87,9 +94,9 @@ function reservationsFor(situation: Situation, frontend: Frontend): { body: Addr
     rule &&
     rule.IPAddress !== ip &&
     (schemeOf(rule) === "external" || rule.subnetwork) &&
-    !usersAddresses(situation).some(({ address }) => address === rule.IPAddress);
+    !usersAddressAt(situation, rule.IPAddress);
   return [
-    ...(keeper === "us" ? [wanted] : []),
+    ...(reservedBy === "us" ? [wanted] : []),
     ...(leavesIp ? [{ body: bodyOf(rule.IPAddress, rule.networkTier, rule.subnetwork) }] : []),
   ];
 }

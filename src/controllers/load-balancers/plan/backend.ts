@@ -3,7 +3,7 @@ import { describeService } from "../names.ts";
 import { type BackendService, type MemberList, sameLink } from "../resources.ts";
 import type { GroupsPlan } from "./groups.ts";
 import { poolMemberSteps } from "./members.ts";
-import { differences, serviceName, type Situation, type Step } from "./steps.ts";
+import { differences, serviceName, type Situation, type Stage, type Step } from "./steps.ts";
 
 export interface BackendPlan {
   readonly steps: readonly Step[];
@@ -21,22 +21,15 @@ export function planPool(situation: Situation, check: string): BackendPlan {
     sessionAffinity: spec.affinity,
     healthChecks: [linkOf(check)],
   };
-  if (pool === undefined) {
-    return {
-      steps: [
-        { kind: "create", stage: "build", path, body, why: "it is missing" },
-        ...poolMemberSteps(situation, undefined, "rebuildBackend"),
-      ],
-    };
-  }
+  const creation = (stage: Stage, why: string): Step[] => [
+    { kind: "create", stage, path, body, why },
+    ...poolMemberSteps(situation, undefined, "rebuildBackend"),
+  ];
+  if (pool === undefined) return { steps: creation("build", "it is missing") };
   const why = differences({ sessionAffinity: [pool.sessionAffinity || spec.affinity, spec.affinity] });
   if (why !== undefined) {
-    const replace: Step[] = [
-      { kind: "delete", stage: "detachBackend", path, why },
-      { kind: "create", stage: "rebuildBackend", path, body, why },
-    ];
     return {
-      steps: [...replace, ...poolMemberSteps(situation, undefined, "rebuildBackend")],
+      steps: [{ kind: "delete", stage: "detachBackend", path, why }, ...creation("rebuildBackend", why)],
       needsDetaching: `its target pool is replaced for ${why}`,
     };
   }

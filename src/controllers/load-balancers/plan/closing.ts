@@ -1,3 +1,4 @@
+import { withPrefixLength } from "../../../fleet/addresses.ts";
 import { parseRange } from "../../../runtime/ip-range.ts";
 import { type Firewall, portBounds } from "../resources.ts";
 import type { ServiceSettings } from "../services.ts";
@@ -22,13 +23,8 @@ export function closingSteps(
   const step = { kind: "patch", stage: "close", path } as const;
   // Compute reads an empty list as "everything", so a rule that should admit nothing is disabled.
   if (allowed.length === 0 || sourceRanges?.length === 0) {
-    return [
-      {
-        ...step,
-        body: { disabled: true, ...(sourceRanges?.length && { sourceRanges }) },
-        why: "the Service admits nothing that the rule allows",
-      },
-    ];
+    const body = { disabled: true, ...(sourceRanges?.length && { sourceRanges }) };
+    return [{ ...step, body, why: "the Service admits nothing that the rule allows" }];
   }
   const closesPorts = differences({ allowed: [allowedOf(actual), allowedOf({ allowed })] });
   const closesSources =
@@ -59,7 +55,7 @@ function areWithin(inner: readonly string[], outer: readonly string[]): boolean 
   const keyOf = (first: bigint, length: number): string => `${first >> BigInt(32 - length)}/${length}`;
   const prefixes = new Set(outer.flatMap((text) => parseRange(text) ?? []).map((r) => keyOf(r.first, r.prefixLength)));
   return unmatched.every((text) => {
-    const range = parseRange(text.includes("/") ? text : `${text}/32`);
+    const range = parseRange(withPrefixLength(text));
     if (range?.family !== 4) return false;
     return Array.from({ length: range.prefixLength + 1 }, (_, length) => keyOf(range.first, length)).some((key) =>
       prefixes.has(key),
@@ -72,11 +68,11 @@ function stillAllowed({ allowed }: Firewall, ports: Ports): NonNullable<Firewall
     const open = (allowed ?? [])
       .filter((entry) => entry.IPProtocol === IPProtocol || entry.IPProtocol === "all")
       .flatMap((entry) => portBounds(entry.ports));
-    const kept = ports.filter(
+    const admitted = ports.filter(
       ({ protocol, port }) =>
         protocol.toLowerCase() === IPProtocol && open.some(([first, last]) => first <= port && port <= last),
     );
-    return kept.length > 0 ? { IPProtocol, ports: portRuns(kept.map(({ port }) => port)) } : [];
+    return admitted.length > 0 ? { IPProtocol, ports: portRuns(admitted.map(({ port }) => port)) } : [];
   });
 }
 

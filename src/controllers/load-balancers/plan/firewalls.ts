@@ -4,8 +4,7 @@ import type { Firewall } from "../resources.ts";
 import type { Scheme } from "../scheme.ts";
 import { portRuns } from "../spec.ts";
 import { allowedOf, closedSources, closingSteps, hostRanges } from "./closing.ts";
-import type { Frontend } from "./frontend.ts";
-import { differences, ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
+import { differences, type Frontend, ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
 
 const HEALTH_CHECK_SOURCES = ["130.211.0.0/22", "35.191.0.0/16", "209.85.152.0/22", "209.85.204.0/22"];
 export const MAX_TARGET_TAGS = 70;
@@ -19,29 +18,25 @@ export function targetTagsOf(
   path: string = paths.firewall,
 ): readonly string[] {
   const known = existing<Firewall>(path)?.targetTags ?? [];
-  // While we cannot see every VM, a tag may be there for one that we do not see.
-  const tags =
-    backends.tags.length === 0 || (backends.derivedTags && backends.leftAlone.size > 0) || isContested(path)
-      ? [...new Set([...backends.tags, ...known])]
-      : backends.tags;
+  // A tag that the rule already has may cover a VM that we cannot see, or that another controller looks after.
+  const mayCoverOtherVms =
+    backends.tags.length === 0 || (backends.derivedTags && backends.leftAlone.size > 0) || isContested(path);
+  const tags = mayCoverOtherVms ? [...new Set([...backends.tags, ...known])] : backends.tags;
   return tags.length > 0 || path === paths.firewall ? tags : (existing<Firewall>(paths.firewall)?.targetTags ?? []);
 }
 
 export function firewallSteps(situation: Situation, frontend: Frontend, check: CheckPaths): Step[] {
   const { spec, paths, place, service } = situation;
-  const { ip, keeper } = frontend;
+  const { ip, reservedBy } = frontend;
   if (!situation.managesFirewalls) return [];
   const before = situation.existing<Firewall>(paths.firewall);
   const closing = closingSteps(paths.firewall, before, service.settings.ports, spec.sources);
   // With no address, the rule comes first. Until the firewall rule follows, nothing is admitted.
-  if (keeper === "none" && (ip === undefined || ruleInService(situation) === undefined)) return closing;
+  if (reservedBy === "none" && (ip === undefined || ruleInService(situation) === undefined)) return closing;
   const closed = before && { ...before, ...closing[0]?.body };
   // Only a preview goes further than the stage that reserves the IP.
   const destination = ip ?? "(the new IP)";
-  const forService = {
-    description: describeService(serviceName(situation), destination),
-    destinationRanges: [destination],
-  };
+  const forService = destinationFields(situation, destination);
   const unwidened =
     spec.ambiguities.length > 0 && before && (closedSources(before, spec.sources) ?? before.sourceRanges);
   const traffic = {
@@ -70,11 +65,15 @@ export function firewallSteps(situation: Situation, frontend: Frontend, check: C
   return [...closing, ...harmless, ...retargetSteps(situation, destination, spec.scheme)];
 }
 
+function destinationFields(situation: Situation, ip: string): Firewall {
+  return { description: describeService(serviceName(situation), ip), destinationRanges: [ip] };
+}
+
 /** Points the rules that name the Service's IP at another, between the deletion of one forwarding rule and the next. */
 export function retargetSteps(situation: Situation, ip: string, scheme: Scheme): Step[] {
   const { paths } = situation;
   const others = scheme === "external" ? [paths.checks.external.own.firewall, paths.denyFirewall] : [];
-  const body = { description: describeService(serviceName(situation), ip), destinationRanges: [ip] };
+  const body = destinationFields(situation, ip);
   return [paths.firewall, ...others].flatMap((path): Step[] => {
     const actual = situation.existing<Firewall>(path);
     const why = actual && differences({ destinationRanges: [hostRanges(actual.destinationRanges), [ip]] });
@@ -147,15 +146,6 @@ function stepsFor(situation: Situation, path: string, actual: Firewall | undefin
     sourceTags: [],
     ...(actual.disabled && { disabled: false }),
   };
-  return why === undefined
-    ? []
-    : [
-        {
-          kind: "patch",
-          stage: "build",
-          path,
-          body: { ...cleared, ...wanted, priority: priority ?? actual.priority },
-          why,
-        },
-      ];
+  const body = { ...cleared, ...wanted, priority: priority ?? actual.priority };
+  return why === undefined ? [] : [{ kind: "patch", stage: "build", path, body, why }];
 }

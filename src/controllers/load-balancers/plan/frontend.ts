@@ -2,27 +2,14 @@ import { contains, parseRange } from "../../../runtime/ip-range.ts";
 import { lastSegment, pathOfUrl } from "../../../gce/names.ts";
 import { ServiceAnnotation } from "../annotations.ts";
 import { type Address, type ForwardingRule, sameLink, schemeOf } from "../resources.ts";
-import { holdsOf, usersAddresses } from "./addresses.ts";
-import { ruleInService, type Situation } from "./steps.ts";
-
-/** The IP that a load balancer is to have, and where that lives. */
-export interface Frontend {
-  /** Undefined until Compute has picked one. */
-  readonly ip: string | undefined;
-  /** Whose address holds the IP while there is no rule. A legacy network has no internal addresses to reserve. */
-  readonly keeper: "user" | "us" | "none";
-  /** The IP is known only from the Service's status. */
-  readonly fromStatus: boolean;
-  readonly tier: string | undefined;
-  readonly subnet: string | undefined;
-}
+import { holdsOf, usersAddressAt, usersAddressNamed } from "./addresses.ts";
+import { type Frontend, ruleInService, type Situation } from "./steps.ts";
 
 /** What the cases below decide from. */
 interface Context extends Situation {
   readonly placement: Pick<Frontend, "tier" | "subnet">;
   /** Whether it has the wanted scheme, and the wanted tier or subnetwork. */
   fits(resource: Address | ForwardingRule): boolean;
-  reservedAt(ip: string | null | undefined): Address | undefined;
 }
 
 /** An IP, or why none can be had. Undefined leaves the decision to the next case. */
@@ -41,9 +28,7 @@ const CASES: readonly ((context: Context) => Decision)[] = [
 /** A string is why no IP can be had. */
 export function planFrontend(situation: Situation): Frontend | string {
   const { spec, history } = situation;
-  const reserved = usersAddresses(situation);
-  const reservedAt: Context["reservedAt"] = (ip) => (ip ? reserved.find(({ address }) => address === ip) : undefined);
-  const placement = placementOf(situation, reservedAt);
+  const placement = placementOf(situation);
   if (typeof placement === "string") return placement;
   const legacy = spec.scheme === "internal" && situation.subnet.legacyNetwork;
   const fits: Context["fits"] = (resource) =>
@@ -52,26 +37,26 @@ export function planFrontend(situation: Situation): Frontend | string {
       ? legacy || sameLink(resource.subnetwork, placement.subnet)
       : (resource.networkTier ?? "PREMIUM") === placement.tier);
 
-  const context = { ...situation, placement, fits, reservedAt };
+  const context = { ...situation, placement, fits };
   const decision = CASES.reduce<Decision>((earlier, decide) => earlier ?? decide(context), undefined);
   if (typeof decision === "string") return decision;
   const ip = decision?.ip ?? undefined;
   const unheld = legacy || (history.ruleFirst && ruleInService(situation) === undefined);
-  const keeper = unheld ? "none" : reservedAt(ip) ? "user" : "us";
-  return { ip, keeper, fromStatus: decision?.fromStatus ?? false, ...placement };
+  const reservedBy = unheld ? "none" : usersAddressAt(situation, ip) ? "user" : "us";
+  return { ip, reservedBy, fromStatus: decision?.fromStatus ?? false, ...placement };
 }
 
 /** A tier or subnetwork that nothing names stays as it is, since a change would cost the IP. */
-function placementOf(situation: Situation, reservedAt: Context["reservedAt"]): Context["placement"] | string {
+function placementOf(situation: Situation): Context["placement"] | string {
   const { spec, subnet, service } = situation;
   const rule = ruleInService(situation);
-  const former = [rule, ...holdsOf(situation).values(), rule ? undefined : reservedAt(service.statusIps[0])].find(
-    (resource) => resource && schemeOf(resource) === spec.scheme,
+  const inStatus = rule ? undefined : usersAddressAt(situation, service.statusIps[0]);
+  const former = [rule, ...holdsOf(situation).values(), inStatus].find(
+    (each) => each && schemeOf(each) === spec.scheme,
   );
   if (spec.scheme === "external") return { tier: spec.tier ?? former?.networkTier ?? "PREMIUM", subnet: undefined };
 
-  const requested =
-    usersAddresses(situation).find(({ name }) => name === spec.addressName) ?? reservedAt(spec.requestedIp);
+  const requested = usersAddressNamed(situation, spec.addressName) ?? usersAddressAt(situation, spec.requestedIp);
   const present = subnet.named ? undefined : (requested?.subnetwork ?? former?.subnetwork);
   const path = present ? pathOfUrl(present) : subnet.path;
   return path === undefined && subnet.problem ? subnet.problem : { tier: undefined, subnet: path };
@@ -80,7 +65,7 @@ function placementOf(situation: Situation, reservedAt: Context["reservedAt"]): C
 function addressThatTheServiceNames(context: Context): Decision {
   const { addressName, requestedIp } = context.spec;
   if (addressName === undefined) return undefined;
-  const address = usersAddresses(context).find(({ name }) => name === addressName);
+  const address = usersAddressNamed(context, addressName);
   if (address === undefined) {
     return `${ServiceAnnotation.addresses} names ${addressName}, which is not an address that you reserved in ${context.place.region}. Reserve it, or correct the name.`;
   }
@@ -95,7 +80,7 @@ function ipThatTheServiceRequests(context: Context): Decision {
   const ip = spec.requestedIp;
   if (ip === undefined) return undefined;
   if (isOursAlready(context, ip)) return { ip };
-  const reserved = context.reservedAt(ip);
+  const reserved = usersAddressAt(context, ip);
   if (reserved) return usable(reserved, context);
   if (spec.scheme === "external") {
     return `loadBalancerIP ${ip} is neither reserved in ${place.region} nor this load balancer's own in the ${placement.tier} tier. Reserve an address and give that, or remove the field.`;
@@ -125,14 +110,14 @@ function ipInTheStatus(context: Context): Decision {
   const [ip] = service.statusIps;
   if (!ip || ip === history.lostIp || existing(paths.rule)) return undefined;
   if (history.previousRule && !context.fits(history.previousRule)) return undefined;
-  const reserved = context.reservedAt(ip);
+  const reserved = usersAddressAt(context, ip);
   const heldElsewhere = [...holdsOf(context).values()].some(({ address }) => address === ip);
   return heldElsewhere || (reserved && objectionTo(reserved, context)) ? undefined : { ip, fromStatus: true };
 }
 
 /** Upstream uses such an address, so a user may have reserved it for that. */
 function usersAddressUnderTheRulesName(context: Context): Decision {
-  const address = usersAddresses(context).find(({ name }) => name === context.paths.name);
+  const address = usersAddressNamed(context, context.paths.name);
   return address && !objectionTo(address, context) ? { ip: address.address } : undefined;
 }
 

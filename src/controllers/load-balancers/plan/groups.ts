@@ -1,7 +1,8 @@
 import { lastSegment, parseResourcePath } from "../../../gce/names.ts";
 import { counted, grouped } from "../../../runtime/collections.ts";
 import type { ExternalGroup } from "../external-groups.ts";
-import { type BackendService, type MemberList, sameLink } from "../resources.ts";
+import type { MemberRefusal } from "../refusals.ts";
+import { type BackendService, type MemberList, sameLink, zoneOfMember } from "../resources.ts";
 import { memberSteps } from "./members.ts";
 import type { Situation, Step } from "./steps.ts";
 
@@ -28,7 +29,7 @@ export function planGroups(situation: Situation): GroupsPlan {
   const byZone = grouped(
     [...backends.members.keys()]
       .filter((member) => !backends.otherSubnet.has(member) && !servedElsewhere.has(member))
-      .map((member) => [member.slice(0, member.indexOf("/")), member] as const),
+      .map((member) => [zoneOfMember(member), member] as const),
   );
   const zones = [...paths.groups].flatMap(
     ([zone, path]) => planGroup(situation, path, byZone.get(zone) ?? [], servedElsewhere) ?? [],
@@ -74,9 +75,9 @@ function planGroup(
   );
   // A VM must leave our group before the group that it also belongs to can be a backend.
   const mustLeave = [...(found?.members ?? [])].some((member) => servedElsewhere.has(member));
-  if (candidates.length === 0 && staying.length === 0 && !mustLeave && !(found && backends.members.size === 0)) {
-    return undefined;
-  }
+  const isLastResort = found !== undefined && backends.members.size === 0;
+  const needsGroup = candidates.length > 0 || staying.length > 0 || mustLeave || isLastResort;
+  if (!needsGroup) return undefined;
 
   const fixed = found?.subnetwork ? lastSegment(found.subnetwork) : undefined;
   const best = bestSubnet(situation, path, candidates, fixed, staying.length);
@@ -85,7 +86,7 @@ function planGroup(
   const group = replaced ? undefined : found;
   const actual = group?.members ?? new Set<string>();
   const wanted = candidates.filter((member) => backends.subnets.get(member) === subnet).slice(0, MAX_GROUP_MEMBERS);
-  const isRefused = (member: string): boolean => isRefusedNow(situation, path, member);
+  const isRefused = (member: string): boolean => currentRefusal(situation, path, member) !== undefined;
   const evicted = (member: string): boolean => isRefused(member) || servedElsewhere.has(member);
   const { additions, removals } = memberSteps(situation, path, actual, new Set(wanted), "build", evicted);
   const [added = 0, removed = 0] = [additions, removals].map((steps) => steps.flatMap(({ members }) => members).length);
@@ -144,13 +145,14 @@ function usableExternalGroups(situation: Situation): ExternalGroup[] {
     const isUsable = (member: string): boolean =>
       (backends.members.has(member) || backends.leftAlone.has(lastSegment(member))) && !taken.has(member);
     if (ours.has(path) || members.length === 0 || !members.every(isUsable)) return false;
-    if (members.some((member) => isRefusedNow(situation, path, member))) return false;
+    if (members.some((member) => currentRefusal(situation, path, member))) return false;
     for (const member of members) taken.add(member);
     return true;
   });
 }
 
-function isRefusedNow({ refusalOf }: Situation, path: string, member: string): boolean {
+/** Compute's refusal of this VM as a member, for as long as it is too early to try the VM again. */
+export function currentRefusal({ refusalOf }: Situation, path: string, member: string): MemberRefusal | undefined {
   const refusal = refusalOf(path, member);
-  return refusal?.kind === "refused" && !refusal.due;
+  return refusal?.kind === "refused" && !refusal.due ? refusal : undefined;
 }

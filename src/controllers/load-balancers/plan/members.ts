@@ -43,13 +43,8 @@ export function memberSteps(
 
 export function poolMemberSteps(situation: Situation, pool: MemberList | undefined, stage: Stage): Step[] {
   const { paths, backends } = situation;
-  const { additions, removals } = memberSteps(
-    situation,
-    paths.pool,
-    pool?.members ?? new Set(),
-    backends.members,
-    stage,
-  );
+  const actual = pool?.members ?? new Set<string>();
+  const { additions, removals } = memberSteps(situation, paths.pool, actual, backends.members, stage);
   // Additions first, so that the pool is never empty.
   return [...additions, ...removals];
 }

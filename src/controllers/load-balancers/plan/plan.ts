@@ -42,13 +42,10 @@ export interface Plan {
 const HANDED_OFF: Plan = { steps: [], warnings: () => [], handedOff: true };
 
 export function planLoadBalancer(situation: Situation): Plan {
-  const { service, spec, paths, place, history } = situation;
+  const { spec, paths, place, history } = situation;
   const rule = situation.existing<ForwardingRule>(paths.rule);
   const external = spec.scheme === "external";
-  const marked = isHandedOff(service, spec.scheme);
-  const othersRule =
-    rule?.backendService && rule.loadBalancingScheme !== "INTERNAL" && !service.finalizers.includes(Finalizer.external);
-  if (external ? marked || othersRule : marked && rule === undefined) return HANDED_OFF;
+  if (belongsToGke(situation, rule)) return HANDED_OFF;
 
   const groups = external ? undefined : planGroups(situation);
   const warnings = (): EventText[] => warningsOf(situation, groups);
@@ -87,7 +84,7 @@ export function planLoadBalancer(situation: Situation): Plan {
     : { steps: releaseSteps(situation), mustWait: false };
   if (typeof holds === "string") return refuse(holds, [paths.addresses, ...restsOn]);
 
-  const kept = [paths.rule, ...paths.holds, paths.firewall, paths.denyFirewall, backendPath, check.check];
+  const inUse = [paths.rule, ...paths.holds, paths.firewall, paths.denyFirewall, backendPath, check.check];
   const steps = inOrder([
     ...firewallSteps(situation, frontend, check),
     ...holds.steps,
@@ -95,7 +92,7 @@ export function planLoadBalancer(situation: Situation): Plan {
     ...(groups?.steps ?? []),
     ...backend.steps,
     ...ofRule,
-    ...leftoverSteps(situation, new Set([...kept, ...(groups?.wanted ?? [])]), "it is no longer used"),
+    ...leftoverSteps(situation, new Set([...inUse, ...(groups?.wanted ?? [])]), "it is no longer used"),
   ]);
   return {
     steps: holds.mustWait ? steps.filter(({ stage }) => STAGES.indexOf(stage) < STAGES.indexOf("deleteRule")) : steps,
@@ -104,6 +101,15 @@ export function planLoadBalancer(situation: Situation): Plan {
     restsOn,
     warnings,
   };
+}
+
+/** Whether one of GKE's controllers looks after this Service's load balancer, so that we must not touch it. */
+function belongsToGke({ service, spec }: Situation, rule: ForwardingRule | undefined): boolean {
+  const marked = isHandedOff(service, spec.scheme);
+  if (spec.scheme === "internal") return marked && rule === undefined;
+  // Our external forwarding rules point at target pools, and GKE's at backend services.
+  const hasGkeRule = Boolean(rule?.backendService) && rule?.loadBalancingScheme !== "INTERNAL";
+  return marked || (hasGkeRule && !service.finalizers.includes(Finalizer.external));
 }
 
 /** What the Service or the Nodes put in the way, whatever Compute holds. */

@@ -1,8 +1,7 @@
 import { lastSegment, linkOf } from "../../../gce/names.ts";
 import { describeService } from "../names.ts";
 import { type ForwardingRule, sameLink, schemeOf } from "../resources.ts";
-import type { Frontend } from "./frontend.ts";
-import { differences, serviceName, type Situation, type Step } from "./steps.ts";
+import { differences, type Frontend, serviceName, type Situation, type Step } from "./steps.ts";
 
 const MAX_RULE_PORTS = 5;
 

@@ -1,14 +1,14 @@
 import { pathOfUrl } from "../../../gce/names.ts";
 import { serviceDescribedBy } from "../names.ts";
 import { type ForwardingRule, forwardedPorts, sameLink, schemeOf } from "../resources.ts";
-import { usersAddresses } from "./addresses.ts";
+import { usersAddressAt } from "./addresses.ts";
 import type { Situation } from "./steps.ts";
 
 const MAX_INTERNAL_RULES_PER_IP = 10;
 
 /** The paths of the other forwarding rules that use the user's address at this IP, whoever made them. */
 export function otherUsersOf(situation: Situation, ip: string | null | undefined): string[] {
-  const users = usersAddresses(situation).find(({ address }) => address === ip)?.users ?? [];
+  const users = usersAddressAt(situation, ip)?.users ?? [];
   return users
     .filter((user) => user.includes("/forwardingRules/") && !sameLink(user, situation.paths.rule))
     .map(pathOfUrl);
@@ -26,7 +26,7 @@ export function conflictOf(situation: Situation, wanted: ForwardingRule): string
   if (first === undefined) return undefined;
 
   if (schemeOf(wanted) === "internal") {
-    if (usersAddresses(situation).find(({ address }) => address === ip)?.purpose !== "SHARED_LOADBALANCER_VIP") {
+    if (usersAddressAt(situation, ip)?.purpose !== "SHARED_LOADBALANCER_VIP") {
       return `${ip} is in use by ${ownerOf(first)}, and an internal IP can be shared only if its address has the purpose SHARED_LOADBALANCER_VIP. Choose another.`;
     }
     if (new Set(others.map(({ name }) => name)).size >= MAX_INTERNAL_RULES_PER_IP) {

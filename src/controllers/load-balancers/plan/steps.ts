@@ -51,6 +51,18 @@ export type Step = Action & {
   readonly replaces?: string;
 };
 
+/** The IP that a load balancer is to have, and where that lives. */
+export interface Frontend {
+  /** Undefined until Compute has picked one. */
+  readonly ip: string | undefined;
+  /** Whose address holds the IP while there is no rule. A legacy network has no internal addresses to reserve. */
+  readonly reservedBy: "user" | "us" | "none";
+  /** The IP is known only from the Service's status. */
+  readonly fromStatus: boolean;
+  readonly tier: string | undefined;
+  readonly subnet: string | undefined;
+}
+
 /** What earlier passes over the Service have left behind. */
 export interface History {
   /** The forwarding rule that was deleted to be replaced. */

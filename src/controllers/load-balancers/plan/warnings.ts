@@ -1,9 +1,9 @@
 import { lastSegment } from "../../../gce/names.ts";
 import type { EventText } from "../../../kube/events.ts";
 import { allPaths } from "../names.ts";
-import type { MemberList } from "../resources.ts";
+import { type MemberList, zoneOfMember } from "../resources.ts";
 import { targetTagsOf } from "./firewalls.ts";
-import type { GroupsPlan } from "./groups.ts";
+import { currentRefusal, type GroupsPlan } from "./groups.ts";
 import { type Situation, someOf } from "./steps.ts";
 
 /** Compute accepts more without an error, and sends them nothing. */
@@ -75,9 +75,9 @@ function refusedMembers(situation: Situation, groups: GroupsPlan | undefined): {
   const { backends, paths, existing } = situation;
   const refused: { name: string; message: string }[] = [];
   for (const member of backends.members.keys()) {
-    const path = groups ? (paths.groups.get(member.slice(0, member.indexOf("/"))) ?? "") : paths.pool;
-    const refusal = situation.refusalOf(path, member);
-    if (refusal?.kind === "refused" && !refusal.due && !existing<MemberList>(path)?.members.has(member)) {
+    const path = groups ? (paths.groups.get(zoneOfMember(member)) ?? "") : paths.pool;
+    const refusal = currentRefusal(situation, path, member);
+    if (refusal && !existing<MemberList>(path)?.members.has(member)) {
       refused.push({ name: lastSegment(member), message: refusal.message });
     }
   }
@@ -89,6 +89,6 @@ export function tagAdvice({ backends, place }: Situation): string {
   const general = "Set node-tags in gce.conf to a network tag that the Nodes' VMs have";
   if (member === undefined) return `${general}.`;
   const name = lastSegment(member);
-  const command = `gcloud compute instances add-tags ${name} --project ${place.project} --zone ${member.split("/")[0]} --tags ${name.replace(/-+[^-]*$/, "")}`;
+  const command = `gcloud compute instances add-tags ${name} --project ${place.project} --zone ${zoneOfMember(member)} --tags ${name.replace(/-+[^-]*$/, "")}`;
   return `No network tag of VM ${name} is a prefix of its name. ${general}, or give each such VM one: ${command}`;
 }
