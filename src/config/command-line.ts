@@ -82,13 +82,13 @@ function splitArguments(argv: readonly string[], { faults }: Findings): { uses: 
       continue;
     }
     faults.push(unknownFlag(`${dashes}${typed}`, name));
-    // What follows is probably its value: not a second fault, and perhaps a secret.
+    // The next argument is probably this flag's value. It is skipped, as it is no second fault and may be a secret.
     if (inline === undefined && rest.at(-1)?.startsWith("-") === false) rest.pop();
   }
   return { uses, positionals };
 }
 
-/** Spells out the two shorthands. `-version` is left alone, to be told that it lacks a dash. */
+/** Expands `-h` and `-v`. `-version` is left alone, so that its error can suggest `--version`. */
 function long(argument: string): string {
   return argument
     .replace(/^-h(?==|$)/, "--help")

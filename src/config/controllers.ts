@@ -44,7 +44,7 @@ export function resolveControllers({ flags, given }: CommandLine, findings: Find
 
   const routesAskedFor = named.has("node-route-controller") || given.has("configure-cloud-routes");
   if (!routesAskedFor && flags.clusterCidr === undefined) {
-    // Without --cloud-provider this is a subcommand, run with no thought of controllers.
+    // Only a subcommand may omit --cloud-provider, and its user needs no warning about controllers.
     if (running.delete("node-route-controller") && given.has("cloud-provider")) {
       findings.warnings.push(
         "node-route-controller does not run, as there is no --cluster-cidr. Give it to get VPC routes, or pass --configure-cloud-routes=false.",

@@ -18,7 +18,7 @@ import {
 
 export interface Flag {
   readonly type: ValueType<unknown>;
-  /** As it would be typed. A flag without one is `undefined` unless it is given. */
+  /** The default as it would be typed. A flag with no default is `undefined` unless it is given. */
   readonly default?: string;
   /** For a flag that warns or is refused, this is also the message. */
   readonly help: string;

@@ -23,7 +23,7 @@ export async function loadGceConfig(
   return { config, warnings: findings.warnings };
 }
 
-/** `loadGceConfig` for a caller with findings of its own. After a fault, the result is partial. */
+/** Like `loadGceConfig`, but adds its faults to the caller's `findings`. After a fault, the result is partial. */
 export async function readGceConfig(
   path: string | undefined,
   env: Environment,

@@ -1,6 +1,6 @@
 import { quoted } from "./messages.ts";
 
-/** Only the program's own names count, so that a gce.conf that lacks its flag is still refused. */
+/** Only this program's names match, so a gce.conf path that was given without --cloud-config is still refused. */
 const PROGRAM = /^(?!-)(.*\/)?([\w-]*cloud-controller-manager|gce-ccm)$/;
 /** The entry point of upstream's image, which runs a program and redirects its output. */
 const RUNNER = /^(?!-)(.*\/)?(go-runner|kube-log-runner)$/;

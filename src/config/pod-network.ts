@@ -27,7 +27,7 @@ export function resolvePodNetwork(
   const network: PodNetwork = {
     allocator: allocates ? chooseAllocator(flags.cidrAllocatorType, faults) : undefined,
     clusterCidrs: parseRanges("--cluster-cidr", flags.clusterCidr, faults),
-    // A pod CIDR cannot be changed, so none is chosen while the Services' range is in doubt.
+    // A pod CIDR is permanent and must avoid the Services' range, so allocation needs that range to be valid.
     serviceCidrs: parseRanges("--service-cluster-ip-range", flags.serviceClusterIpRange, allocates ? faults : warnings),
     // 0 means unset to these flags.
     nodeMaskSizes: {

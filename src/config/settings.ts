@@ -87,7 +87,7 @@ function leaderElectionFaults({ flags, invalid }: CommandLine): string[] {
   const renew = flags.leaderElectRenewDeadlineMs;
   const retry = flags.leaderElectRetryPeriodMs;
   const faults: string[] = [];
-  // Standbys go by the Lease, which holds whole seconds: the leader must have stopped by then.
+  // The Lease stores whole seconds. A standby takes over after those, so the leader must have stopped by then.
   if (Math.floor(lease / 1000) * 1000 <= renew) {
     faults.push(
       `--leader-elect-lease-duration (${formatDuration(lease)}), rounded down to whole seconds, must be longer than --leader-elect-renew-deadline (${formatDuration(renew)}). Raise the first or lower the second.`,

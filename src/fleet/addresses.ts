@@ -5,7 +5,7 @@ import type { Nic } from "./vm.ts";
 
 const POD_IPV6_PREFIX_LENGTH = 112;
 
-/** Each NIC's addresses in order, the preferred family and any names first. */
+/** A Node's addresses, NIC by NIC. Host names and addresses of the preferred IP family come before the others. */
 export function addressesOf(nics: readonly Nic[], stackType: string | undefined, hostname?: string): NodeAddress[] {
   const entries = (type: NodeAddress["type"], ...values: (string | undefined)[]): NodeAddress[] =>
     values.flatMap((address) => (address ? { type, address } : []));
@@ -24,7 +24,7 @@ export function addressesOf(nics: readonly Nic[], stackType: string | undefined,
   return [...all.filter(preferred), ...all.filter((entry) => !preferred(entry))];
 }
 
-/** In canonical form, since Compute does not compress IPv6 addresses. */
+/** The NICs' IPs in canonical form, since Compute does not compress IPv6 addresses. */
 export function ipsOf(nics: readonly Nic[]): string[] {
   return addressesOf(nics, undefined).flatMap(({ address }) => canonicalIp(address) ?? []);
 }

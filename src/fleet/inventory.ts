@@ -21,9 +21,17 @@ interface Zone {
   readonly searches: Batcher<string, Found[]>;
 }
 
-/** What we know of the VMs, shared by every controller. A cached answer may start work, no more. */
+/**
+ * What we know of the VMs, shared by every controller.
+ *
+ * A reading is stamped with the time when its request was sent, since the reply shows the VM as it was then or later.
+ * Replies can arrive out of order, so the cache keeps the reading with the latest stamp. A `cached` reading can be of
+ * any age: it may prompt work, but cannot prove what is true now. `lookup`, `read`, `get` and `search` answer only
+ * from a request that is sent after they were called. A list can omit a VM that exists, so "unlisted" is never cached,
+ * and a VM is "gone" only when a get answers with a 404 that names it.
+ */
 export class Inventory {
-  /** A kept VM was read for the first time, changed or went. */
+  /** Fires when a tracked VM is read for the first time, changes, or is found to be gone. */
   readonly changes = new Listeners<[ref: VmRef]>();
   private readonly readings = new Map<string, Reading>();
   private readonly zones = new Map<string, Zone>();
@@ -46,7 +54,7 @@ export class Inventory {
     this.readings.delete(providerId);
   }
 
-  /** From a request that starts after this call, shared with other lookups in the zone. */
+  /** Reads the VM with a get or a list that is shared with other lookups in the zone. */
   lookup(ref: VmRef, signal: AbortSignal): Promise<Lookup> {
     return this.zoneOf(ref).lookups.request(ref.name, signal);
   }
@@ -57,7 +65,7 @@ export class Inventory {
     return lookup.kind === "unlisted" ? this.get(ref, signal) : lookup;
   }
 
-  /** A get of its own. */
+  /** Reads the VM with a get that is neither batched nor shared. */
   async get(ref: VmRef, signal: AbortSignal): Promise<Reading> {
     return this.record(ref, await this.zoneOf(ref).reader.get(ref.name, "foreground", signal));
   }
@@ -84,7 +92,7 @@ export class Inventory {
     return reader.calls - callsBefore;
   }
 
-  /** Returns the newer of this reading and the one that we had. */
+  /** Caches the reading unless a newer one is cached, and returns the newer of the two. */
   record(ref: VmRef, reading: Reading): Reading {
     const key = providerIdOf(ref);
     if (!this.isTracked(key)) return reading;
@@ -136,7 +144,7 @@ export class Inventory {
   }
 }
 
-/** The newer reading with what the older one knew, or undefined when they differ. */
+/** If nothing has changed, the newer reading with the older one's `vm` object or `since`. Otherwise undefined. */
 function merged(older: Reading, newer: Reading): Reading | undefined {
   if (older.kind === "gone" && newer.kind === "gone") return { ...newer, since: older.since };
   if (older.kind === "found" && newer.kind === "found" && isDeepStrictEqual(older.vm, newer.vm)) {

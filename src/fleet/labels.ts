@@ -2,7 +2,7 @@ import { regionOf } from "../gce/names.ts";
 import { Label, type LabelKey } from "../kube/well-known.ts";
 import type { Vm } from "./vm.ts";
 
-/** The labels that a Node gets from its VM. Undefined means that it must not have that one. */
+/** The labels that a Node gets from its VM. A label whose value is undefined must be absent from the Node. */
 export function labelsOfVm({
   machineType,
   zone,

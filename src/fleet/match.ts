@@ -59,7 +59,7 @@ export function chooseVm(claims: NodeClaims, candidates: readonly [Found, ...Fou
     return reportedIps.some((ip) => ips.includes(ip)) || claims.reportedFor === providerIdOf(vm);
   });
   if (consistent.length === 0) return { kind: "contradicted", candidates };
-  // The label only ever decides between VMs. It may be stale, so it does not rule out a sole match.
+  // The zone label only breaks ties between VMs. It may be stale, so it does not rule out a sole match.
   const labelled = consistent.filter(({ vm }) => vm.zone === zoneLabel);
   const [found, ...others] = labelled.length > 0 ? labelled : consistent;
   if (found === undefined || others.length > 0) return { kind: "ambiguous", candidates: consistent };

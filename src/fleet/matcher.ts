@@ -7,7 +7,7 @@ import { chooseVm, dnsNameOfProject, type Match, type NodeClaims, type NodeName,
 import { namesOf } from "./vm.ts";
 import type { Found, Lookup } from "./zone-reader.ts";
 
-/** How long the other zones get to show a namesake, once one zone has decided the match. */
+/** Once one zone has decided the match, how long to wait for other zones to report a VM of the same name. */
 const SLOW_ZONE_GRACE_MS = 2000;
 
 /** Finds the VM behind a name, anywhere in the region. Every answer comes from requests made after the call. */
@@ -77,7 +77,7 @@ export class Matcher {
     cancel?.();
   }
 
-  /** Undefined when we may not list VMs. */
+  /** Undefined when we may not list VMs. Nodes that are named after their VM can then still be matched by gets. */
   private async byHostname(name: string, zones: readonly string[], signal: AbortSignal): Promise<Found[] | undefined> {
     const { project } = this.cloud;
     const searches = zones.map((zone) => this.inventory.search({ project, zone }, name, signal));
@@ -88,7 +88,7 @@ export class Matcher {
 /** Whether the match would also beat a VM that we have not seen, such as one in a zone that is down. */
 function isDecided(nodeName: string, name: NodeName, match: Match): boolean {
   if (match.kind !== "matched" || match.by === "name") return false;
-  // A zone label says nothing against a VM of the same zone that has this name as its host name.
+  // A zone label cannot rule out another VM in the same zone whose custom host name is the Node's name.
   return match.by === "name and address" || isOwnName(nodeName, name, match.found);
 }
 

@@ -24,7 +24,7 @@ export function readThisVmName(signal: AbortSignal): Promise<string> {
   return readMetadataText("instance/name", signal);
 }
 
-/** Key by key: the whole tree would bring the VM's attributes, which can hold secrets. */
+/** Reads each key singly, since a recursive read would include the VM's attributes, which can hold secrets. */
 export async function readThisVm(signal: AbortSignal): Promise<ThisVm> {
   const [project, name, zonePath, id, machineType, hostname, nics] = await Promise.all([
     readMetadataText("project/project-id", signal),

@@ -14,7 +14,7 @@ const RETRY_DENIED_LIST_MS = 5 * 60_000;
 
 export interface Found {
   readonly kind: "found";
-  /** When the request left, on our clock: the reading is no older than that. */
+  /** When the request was sent, on our clock. The reading is no older than that. */
   readonly startedAt: number;
   readonly vm: Vm;
 }
@@ -99,7 +99,7 @@ export class ZoneReader {
     } catch (error) {
       if (isComputeError(error, "denied")) {
         this.listDeniedUntil = this.runtime.clock.now() + RETRY_DENIED_LIST_MS;
-        // Gets may work where lists do not, but a sweep is not worth a get for each VM in an outage.
+        // A lookup falls back to gets when a list fails. A sweep does not, as a get for each VM would add to an outage.
       } else if (priority === "background" || !isComputeError(error, "transient", "invalid")) throw error;
       this.runtime.log.warn({ error: messageOf(error) }, "VMs could not be listed; reading them one by one");
       return undefined;
@@ -122,7 +122,7 @@ export class ZoneReader {
   private mayFilter(calls: number, prefix: string, priority: Priority): boolean {
     if (calls > (this.pageCounts.get(prefix) ?? Infinity)) return false;
     if ((this.pageCounts.get("") ?? Infinity) <= FREE_FILTER_PAGES) return true;
-    // Sweeps come often enough to use up an allowance that joining Nodes need.
+    // Sweeps may not use the allowance: they are frequent enough to leave none for Nodes that are joining.
     return priority === "foreground" && this.options.filterAllowance.tryTake(calls);
   }
 

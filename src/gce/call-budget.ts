@@ -30,7 +30,7 @@ export class CallBudget extends RateLimiter {
     );
   }
 
-  /** Calls that were already under way when we paused say nothing new, hence `sentAt`. */
+  /** Pauses all calls after a rate limit error, unless the refused call was sent before the last pause began. */
   refused(sentAt: number, retryAfterMs = 0): void {
     if (sentAt < this.pausedAt) return;
     this.pausedBeforeAt = this.pausedAt;
@@ -41,7 +41,7 @@ export class CallBudget extends RateLimiter {
     this.runtime.log.warn({ quota: this.quota, pauseMs }, "The Compute API's rate limit was hit; pausing calls");
   }
 
-  /** A call that left together with the refused one, and was accepted, shows that a longer pause is not needed. */
+  /** Resets the backoff. A call that was sent along with the refused one counts too: it shows that quota is left. */
   accepted(sentAt: number): void {
     if (sentAt >= this.pausedBeforeAt) this.refusals = 0;
   }

@@ -10,7 +10,7 @@ import { type ComputeCall, type ComputeReply, type ComputeTransport, resourceOf 
 /** The server holds a wait for up to two minutes. */
 const WAIT_TIMEOUT_MS = 135_000;
 export const OPERATION_DEADLINE_MS = 10 * 60_000;
-/** Five million resources. Past this a server is looping, and the list fails rather than ends short. */
+/** This allows five million resources. A server that sends more is looping, so the list fails. */
 const MAX_PAGES = 10_000;
 const INCOMPLETE_WARNINGS = new Set(["UNREACHABLE", "PARTIAL_SUCCESS"]);
 
@@ -81,7 +81,7 @@ export class Compute {
     }
   }
 
-  /** A collection in every zone and region. One that is down is named, and costs only its own items. */
+  /** Lists a collection in every zone and region, except those that are down, which `unreachable` names. */
   async aggregatedList<T>(
     path: string,
     itemFields: string,
@@ -110,7 +110,7 @@ export class Compute {
     return items;
   }
 
-  /** Sends a write, which retries cannot repeat, and waits until its operation has succeeded. */
+  /** Sends a write and waits until its operation has succeeded. The `requestId` makes retries safe. */
   async write(call: ComputeCall, signal: AbortSignal): Promise<Operation> {
     const query = { requestId: randomUUID(), ...call.query };
     const { body } = await this.transport.send<Operation>({ ...call, query }, signal);
@@ -166,7 +166,7 @@ export class Compute {
       priority,
     } as const;
     for (let round = 1; ; round++) {
-      // A held wait looks just like a dead connection, so the first ones are given up early.
+      // A wait that the server holds open looks just like a dead connection, so the first waits get short deadlines.
       const patienceMs = Math.min(this.transport.limits.timeoutMs * 2 ** round, WAIT_TIMEOUT_MS);
       const result = await withDeadline(patienceMs, signal, (deadline) =>
         this.transport.trySend<Operation>(call, deadline),

@@ -11,12 +11,12 @@ import { ComputeError, type ComputeErrorKind, errorOfReply, isComputeError, outc
 import { parseResourcePath } from "./names.ts";
 import type { AuthHeaders } from "./tokens.ts";
 
-/** Counted apart, so that one kind of failure does not use up the retries of another. */
+/** Attempts are counted for each kind of error, so that one kind does not use up the retries of another. */
 const ATTEMPTS: Readonly<Partial<Record<ComputeErrorKind, number>>> = {
   transient: 4,
   notReady: 4,
   unauthenticated: 2,
-  // Each waits out a pause of the budget; together they outlast a quota's one-minute window.
+  // Each attempt waits out a pause of the budget, and twelve pauses outlast a quota's one-minute window.
   rateLimited: 12,
 };
 
@@ -42,11 +42,11 @@ export interface ComputeCall {
 
 export interface ComputeReply<T> {
   readonly body: T;
-  /** When the attempt that was answered left: the answer is no older than this. */
+  /** When the attempt that was answered was sent. The answer is no older than this. */
   readonly sentAt: number;
 }
 
-/** A ComputeError from an answer, with the time when its attempt left. */
+/** A failed call, with the time when its last attempt was sent. */
 export interface ErrorReply {
   readonly error: ComputeError;
   readonly sentAt: number;
@@ -85,7 +85,7 @@ export class ComputeTransport {
     return result;
   }
 
-  /** Like `send`, for callers to whom a refusal and its time are evidence. Writes need a `requestId`. */
+  /** Like `send`, but returns Compute's error with the time of its attempt. Writes need a `requestId`. */
   async trySend<T>(call: ComputeCall, signal: AbortSignal): Promise<ComputeReply<T> | ErrorReply> {
     const failures = new Map<ComputeErrorKind, number>();
     for (;;) {
@@ -159,7 +159,7 @@ export class ComputeTransport {
   }
 }
 
-/** A retry that is turned away says nothing of an earlier attempt whose reply was lost. */
+/** If a write's reply was lost, the write may have been applied. A retry that is turned away leaves that unknown. */
 function finalError(
   call: ComputeCall,
   failures: ReadonlyMap<ComputeErrorKind, number>,

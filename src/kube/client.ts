@@ -151,7 +151,7 @@ export class KubeClient {
     await http?.close();
   }
 
-  /** Connections die together, as when a NAT forgets them, and each would cost a deadline of its own. */
+  /** After a timeout every pooled connection may be dead, as when a NAT forgets them, and would time out in turn. */
   private dropPoolAfter(error: unknown): void {
     if (error instanceof DeadlineError) void this.close();
   }

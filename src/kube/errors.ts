@@ -36,7 +36,7 @@ export function kubeErrorOf(request: string, status: number, text: string): Kube
   // A proxy's own 404 page says nothing about the object.
   if (body?.kind !== "Status") return new KubeError("transient", message);
   const causes = body.details?.causes ?? [];
-  // A patch that names the UID of a deleted object fails as an attempt to change it.
+  // If the object was recreated, a patch with the old UID is refused as an attempt to change the UID.
   if (causes.some((cause) => cause.field === "metadata.uid")) return new KubeError("conflict", message);
   if (causes.some((cause) => cause.reason === "ResourceVersionTooLarge")) {
     return new KubeError("expired", message);

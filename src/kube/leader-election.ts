@@ -45,9 +45,9 @@ export class LeaderElection {
   readonly identity: string = `${hostname()}_${randomUUID()}`;
   private readonly collection: string;
   private lease: Lease | undefined;
-  /** When the Lease's spec last differed, on our clock. Its own times are never trusted. */
+  /** When we last saw the Lease's spec change, on our clock. The timestamps in the Lease are never trusted. */
   private changedAt = 0;
-  /** When we first wrote a `renewTime` within its present second. */
+  /** When we sent the first renewal whose `renewTime` falls in the same whole second as the latest. */
   private secondStartedAt = 0;
   private leadsUntil = -Infinity;
   private reachedAt = -Infinity;
@@ -64,7 +64,7 @@ export class LeaderElection {
     );
   }
 
-  /** By the clock rather than a timer: a frozen process must know at once when it wakes. */
+  /** Read from the clock rather than set by a timer, so that a process that was frozen knows at once that it lost. */
   get leading(): boolean {
     return this.runtime.clock.now() < this.leadsUntil;
   }
@@ -196,7 +196,7 @@ export class LeaderElection {
     };
     const sentAt = this.runtime.clock.now();
     if (!(await this.write(spec, signal))) return false;
-    // client-go compares whole seconds, so a second renewal within one does not restart its wait.
+    // client-go compares whole seconds, so a standby does not notice a further renewal within the same second.
     if (!renewing || before.renewTime?.slice(0, 19) !== renewTime.slice(0, 19)) this.secondStartedAt = sentAt;
     const takeoverAt = this.secondStartedAt + spec.leaseDurationSeconds * 1000 - CLOCK_MARGIN_MS;
     this.leadsUntil = Math.min(sentAt + renewDeadlineMs, takeoverAt);
@@ -239,7 +239,7 @@ export class LeaderElection {
     this.lease = lease;
   }
 
-  /** Only a hint that the Lease has been released: decisions rest on direct reads. */
+  /** The watch only hints that the Lease has been released. Decisions rest on direct reads. */
   private watchLease(): WatchCache<Lease, { uid: string; resourceVersion: string; held: boolean }> {
     return new WatchCache(
       this.client,

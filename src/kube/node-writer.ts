@@ -22,7 +22,7 @@ export interface NodePatch {
 export type WriteResult =
   { readonly kind: "written" | "conflict"; readonly node: NodeView } | { readonly kind: "gone" };
 
-/** Writes to one incarnation of a Node: names are reused, so every write carries the UID. */
+/** Writes to Nodes. Every write carries the UID, so it cannot reach a later Node of the same name. */
 export class NodeWriter {
   constructor(
     private readonly client: KubeClient,

@@ -27,7 +27,7 @@ export function serviceAccountClient(main: KubeClient, name: string, clock: Cloc
       });
       return requestToken();
     });
-    // A client certificate would win over the token, and the request would be the main identity's.
+    // The client certificate is dropped, or the API server would prefer it to the token and see the main identity.
     const tls: TlsOptions = {
       ...(await main.credentials.identity.get(NEVER_ABORTED)).tls,
       cert: undefined,

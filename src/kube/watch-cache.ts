@@ -10,15 +10,15 @@ import { messageOf } from "../runtime/text.ts";
 import type { KubeClient } from "./client.ts";
 import { isKubeError, KubeError, kubeErrorOf } from "./errors.ts";
 
-/** Resuming is cheap, and a watch that outlives its own time-out is how a dead connection shows. */
+/** Watches are short: resuming is cheap, and a dead connection is noticed only when a watch overruns its timeout. */
 const WATCH_SECONDS = 30;
 const DEAD_AFTER_EXTRA_MS = 5000;
 const EARLY_END_MS = 1000;
 const RETRACE_SECONDS = 2;
-/** By what was denied. Where only the watch is, this is also how far the copy may lag. */
+/** The longest wait after a verb is denied. If only the watch is denied, the cache lags by up to that long. */
 const DENIED_RETRY_MS = { list: 60_000, watch: 10_000 };
 const RETRY_MESSAGE = "A watch failed and will be retried";
-/** A watch that ends this soon without an event is failing, however politely. */
+/** A watch that ends this soon without an event counts as a failure, even if the server reported no error. */
 const SHORTEST_HEALTHY_WATCH_MS = 1000;
 
 export interface KubeObject {
@@ -74,7 +74,7 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
   /** Whether we have lost sight of the server since `version`, so that etcd may have been restored. */
   private interrupted = false;
   private latestFault: WatchFault | undefined;
-  /** Counted apart, so that an outage does not lengthen the wait after the denial that ends it. */
+  /** Counted separately, so that an outage does not lengthen the wait after a restarted API server's brief denials. */
   private failures = { failing: 0, denied: 0 };
   private latestHealth: WatchHealth = { state: "starting" };
 
@@ -140,8 +140,8 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
         if (versionOf(raw) >= versionOf(newest)) newest = raw;
       }
     }
-    // All at once, so that no pass sees half of one state and half of another. Versions are not compared
-    // with those that we hold: they go back when etcd is restored from a backup.
+    // The list is applied all at once, so that no pass sees a mix of old and new. Its resource versions are not
+    // compared with the cached ones, since they go back when etcd is restored from a backup.
     for (const [key, view] of listed) this.store(key, view);
     for (const key of this.views.keys()) if (!listed.has(key)) this.remove(key);
     this.lastChanged = newest;
@@ -160,16 +160,16 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
     if (this.version === resourceVersion && lastedMs < SHORTEST_HEALTHY_WATCH_MS) {
       throw new Error("the server ended the watch at once");
     }
-    // Ending early, the server may have stopped. Ending very late, we were frozen, and would not know if it had.
+    // If the watch ended early, the server may have restarted. If very late, we were frozen and could have missed that.
     const lateMs = lastedMs - watchSeconds * 1000;
     this.interrupted = lateMs < -EARLY_END_MS || lateMs > DEAD_AFTER_EXTRA_MS;
   }
 
   /**
-   * A short watch that shows whether the server's history is still ours. After a restore of etcd it accepts
-   * our version without complaint, whether that lies in its future or has been used again for something else.
-   * So we start just before the last change that we know, and must be told of that very change, and of no
-   * other up to our version. This spares a list of everything after each dropped connection.
+   * Checks with a short watch that etcd has not been restored from a backup. After a restore the API server accepts our
+   * resource version, even if it has not reached it or has reused it for another change. So we watch from just before
+   * the last change that we saw. The server must send that very change, and no other up to our version. This spares a
+   * list of everything after each dropped connection.
    */
   private async retrace(signal: AbortSignal): Promise<void> {
     const { lastChanged } = this;

@@ -2,10 +2,8 @@ import { onAbort } from "./abort.ts";
 import type { Clock } from "./clock.ts";
 
 export interface BatcherOptions<Item, Result> {
-  /** The time between batches doubles from the first to the longest while requests keep coming. */
   readonly firstGapMs: number;
   readonly longestGapMs: number;
-  /** Requests go on joining a batch until this resolves. */
   ready(signal: AbortSignal): Promise<void>;
   /** Starts the work for all items, and returns how each gets its own result. */
   start(items: readonly Item[], signal: AbortSignal): (item: Item) => Promise<Result>;
@@ -19,8 +17,13 @@ interface Batch<Item, Result> {
 }
 
 /**
- * Lets requests share work that has not started yet, so that a result is never older than the
- * request for it. A lone request goes at once. Work is cancelled when nobody waits for it.
+ * Lets concurrent requests share one piece of work, such as one list in place of many gets.
+ *
+ * A request joins the open batch, and a batch closes before its work starts, so a result is never older than the
+ * request for it. A request that arrives alone starts at once. While several callers are asking, a batch stays open
+ * until a gap has passed since the last one started, and the gap doubles from `firstGapMs` up to `longestGapMs`.
+ * A batch also stays open until `ready` resolves, so the longer the wait for a rate limit, the more requests share a
+ * call. The work is cancelled once every caller in the batch has aborted.
  */
 export class Batcher<Item, Result> {
   private open: Batch<Item, Result> | undefined;

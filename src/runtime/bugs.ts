@@ -12,8 +12,8 @@ export const INTERNAL_ERRORS: MetricSpec = {
 const reported = new WeakSet<Error>();
 
 /**
- * Logs and counts an error that is a fault in this program, and says whether it was one. Whoever turns any
- * error into a warning, an event or a retry calls this, or a bug would pass for a bad day of the cloud.
+ * Logs and counts an error that is a bug in this program, and returns whether it was one. Call it wherever an error
+ * becomes a warning, an event or a retry, or a bug would be mistaken for a passing failure of the cloud.
  */
 export function reportBug({ log, metrics }: Runtime, error: unknown, fields: object): boolean {
   const bug = bugIn(error);
@@ -21,7 +21,7 @@ export function reportBug({ log, metrics }: Runtime, error: unknown, fields: obj
   if (reported.has(bug)) return true;
   reported.add(bug);
   metrics.counter(INTERNAL_ERRORS)();
-  // Never the error itself, to which HTTP libraries attach credentials.
+  // The error object is never logged, since HTTP libraries attach credentials to it.
   const details = { ...fields, error: `${bug.name}: ${bug.message}`, frames: framesOf(bug) };
   log.error(details, "An internal error occurred. This is a bug in gce-ccm: please report it with this line");
   return true;
@@ -32,7 +32,7 @@ export function logFailure(runtime: Runtime, error: unknown, fields: object, mes
   if (!reportBug(runtime, error, fields)) runtime.log.warn({ ...fields, error: messageOf(error) }, message);
 }
 
-/** Only the first cause counts: `fetch` wraps a failure of the network in a TypeError. */
+/** Only the innermost cause counts, since `fetch` wraps a failure of the network in a TypeError. */
 function bugIn(error: unknown): Error | undefined {
   if (error instanceof Error && error.cause !== undefined) return bugIn(error.cause);
   // A SyntaxError is left out, since it comes from text that someone else sent.

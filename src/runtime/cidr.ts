@@ -16,7 +16,7 @@ export const ADDRESS_BITS: Readonly<Record<IpFamily, number>> = { 4: 32, 6: 128 
 
 /** One spelling for each address, so that text can be compared. IPv4-mapped ones become IPv4. */
 export function canonicalIp(text: string): string | undefined {
-  // Alone, ipaddr.js also takes "10.1", octal and hex; both take a zone, which Kubernetes does not.
+  // ipaddr.js alone would accept "10.1", octal and hex. It and `isIP` accept a zone (%eth0); Kubernetes does not.
   if (isIP(text) === 0 || text.includes("%")) return undefined;
   return ipaddr.process(text).toString();
 }

@@ -45,7 +45,7 @@ export async function repeat(clock: Clock, signal: AbortSignal, step: () => numb
   }
 }
 
-/** The work goes on after the wait has ended. */
+/** Waits for the work, but for no longer than `ms`. The work is not cancelled when the time is up. */
 export async function waitAtMost(clock: Clock, ms: number, work: Promise<unknown> | undefined): Promise<void> {
   let cancel: (() => void) | undefined;
   const late = new Promise<void>((resolve) => (cancel = ms === Infinity ? undefined : clock.after(ms, resolve)));

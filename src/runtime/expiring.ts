@@ -12,7 +12,7 @@ export interface Loaded<T> {
   readonly usableForMs?: number;
 }
 
-/** A value that is loaded on demand, once for all callers, and kept for a time. Failures are not kept. */
+/** A value that is loaded on demand, once for all callers, and cached for a time. Failures are not cached. */
 export class Expiring<T> {
   private cached: { value: T; until: number; usableUntil: number } | undefined;
   private loading: Promise<T> | undefined;

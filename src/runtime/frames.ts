@@ -4,7 +4,7 @@ import { getOrInsert } from "./collections.ts";
 
 const BUNDLED_PLACE = /(file:\/\/\S+\.js):(\d+):(\d+)/;
 
-/** By frame. There are only as many as the program has places, so this stays small. */
+/** Frames that have been mapped already. The program has a fixed number of call sites, so this stays small. */
 const mapped = new Map<string, string>();
 
 /**

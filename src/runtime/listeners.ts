@@ -2,7 +2,7 @@
 export class Listeners<Arguments extends unknown[]> {
   private readonly listeners: ((...values: Arguments) => void)[] = [];
 
-  /** With `onError`, a listener that throws keeps nothing from the others, nor stops whoever notifies. */
+  /** With `onError`, a listener's error goes there, and neither the other listeners nor the notifier are affected. */
   constructor(private readonly onError?: (error: unknown) => void) {}
 
   add(listener: (...values: Arguments) => void): void {

@@ -21,7 +21,7 @@ export async function createLogger(level: LogLevel): Promise<Logger> {
   );
 }
 
-/** A line that cannot be written is an error of the stream, and never of the work that logged it. */
+/** A failure to write is emitted on the stream, so that it is never thrown into the code that logged the line. */
 function writeLine(line: string): void {
   if (process.stderr.writableLength < MAX_UNREAD_BYTES) process.stderr.write(line);
   else process.stderr.emit("error", new Error("its reader fell too far behind"));

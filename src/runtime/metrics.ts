@@ -21,7 +21,7 @@ export interface Metrics {
 
 export const noMetrics: Metrics = { counter: () => () => {}, histogram: () => () => {}, gauge: () => {} };
 
-/** For parts that end before the process does. Their gauges would go on reporting, and keep them in memory. */
+/** Removes gauges when the signal aborts, so that a part that has stopped neither reports nor stays in memory. */
 export function metricsUntil(metrics: Metrics, signal: AbortSignal): Metrics {
   return {
     counter: (spec, series) => metrics.counter(spec, series),

@@ -27,7 +27,7 @@ export interface Runtime {
 function ignore(): void {}
 
 export function createRuntime(parts: Partial<Runtime> = {}): Runtime {
-  // Declared now, so that it is served as 0 before the first.
+  // The counter is declared now, so that it is served as 0 until the first error.
   parts.metrics?.counter(INTERNAL_ERRORS);
   return {
     clock: parts.clock ?? systemClock,

@@ -7,7 +7,7 @@ import type { Runtime } from "../runtime/runtime.ts";
 export const RELOAD_MS = 5000;
 const WARNING_PAUSE_MS = 5 * 60_000;
 
-/** Keeps a TLS server's certificates equal to their sources. One that cannot be read stays as it was. */
+/** Reloads a TLS server's certificates from their sources. While a source cannot be read, its last value is used. */
 export class RotatingContext {
   constructor(
     private readonly server: Server,
@@ -31,7 +31,7 @@ export class RotatingContext {
   }
 }
 
-/** Anyone who can reach the port can cause these, so they must not be able to fill the log. */
+/** Warns at most once in five minutes, so that whoever can reach the port cannot fill the log. */
 export function occasionalWarning(runtime: Runtime, message: string): (error: unknown) => void {
   const { clock } = runtime;
   let quietUntil = -Infinity;

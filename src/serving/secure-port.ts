@@ -19,7 +19,7 @@ const CLIENT_CA_PATH = "/api/v1/namespaces/kube-system/configmaps/extension-apis
 const CLUSTER_CA_VALID_MS = 5 * 60_000;
 const MAX_CONNECTIONS = 1000;
 
-/** Anyone may read a cause, so it never quotes a reply. */
+/** /readyz shows the cause to unauthenticated callers, so it must never quote an API's reply. */
 export type Readiness = boolean | { readonly cause: string };
 
 export interface Served {
@@ -101,7 +101,7 @@ export class SecurePort {
     const verdict = open ? "allowed" : ((await access?.check(request, path)) ?? "forbidden");
     if (verdict !== "allowed") return [verdict === "forbidden" ? 403 : 401, `${verdict}\n`];
     if (path === "/metrics") return [200, await this.metrics.render(), this.metrics.contentType];
-    // A leader that cannot renew its Lease exits, so answering at all is the test of life.
+    // A leader that cannot renew its Lease exits, so any answer at all proves liveness.
     return health(
       path.slice(1),
       { ping: true, ...(path === "/readyz" && { ready: ready() }) },
@@ -123,7 +123,7 @@ export class SecurePort {
       return { value, validForMs: value ? CLUSTER_CA_VALID_MS : 2 * RELOAD_MS };
     });
     const rotating = new RotatingContext(server, this.context, runtime);
-    // Apart, so that a silent API server does not hold up a new serving certificate.
+    // The two are reloaded separately, so that a silent API server does not hold up a new serving certificate.
     rotating.follow("serving certificate", this.certificate, signal);
     rotating.follow(
       "client authority",

@@ -28,7 +28,7 @@ test("a lone lookup is one masked get, and only wanted VMs are kept", async () =
   expect(inventory.cached(ref("control-plane"))).toBeUndefined();
 });
 
-test("a crowd shares one list, and a VM that it omits gets a get", async () => {
+test("concurrent lookups share one list, and a VM that it omits gets a get", async () => {
   const { gce, methods, readAll } = await start();
   gce.inject({ fault: { kind: "omit", names: ["vm-3"] } });
   expect(await readAll()).toEqual(ALL_FOUND);

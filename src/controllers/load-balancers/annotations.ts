@@ -17,7 +17,7 @@ export const ServiceAnnotation = {
 
 export type ServiceAnnotationKey = (typeof ServiceAnnotation)[keyof typeof ServiceAnnotation];
 
-/** An annotation that nothing reads, but that plainly stands for one which keeps traffic out. */
+/** An unknown annotation key that looks like a misspelling of a key that restricts who can reach the Service. */
 export interface MisspeltKey {
   readonly key: string;
   readonly meant: ServiceAnnotationKey;
@@ -47,7 +47,7 @@ const NAMES: readonly (readonly [meant: ServiceAnnotationKey, names: readonly st
   [ServiceAnnotation.internalSubnet, ["internalloadbalancersubnet"]],
 ];
 
-/** Any key of Google's about load balancers. One that says "internal" means the type, whatever it is called. */
+/** Google's keys about load balancers. Any such key with the value "internal" is taken to mean the type key. */
 const GOOGLES_PREFIX = /^(networking\.gke\.io|cloud\.google\.com)\/(?!weighted-|.*neg$).*(balanc|lb)/;
 const OUR_PREFIXES = ["networking.gke.io", "cloud.google.com", "service.beta.kubernetes.io"];
 

@@ -14,7 +14,7 @@ export interface Backends {
   readonly members: ReadonlyMap<string, string>;
   /** The name of each member's subnetwork, which is empty on a legacy network. */
   readonly subnets: ReadonlyMap<string, string>;
-  /** Names of VMs that are neither added nor removed. */
+  /** Names of VMs that are neither added nor removed: those not found, and joining, leaving or foreign Nodes. */
   readonly leftAlone: ReadonlySet<string>;
   /** Names of the VMs whose Nodes have the exclusion label. */
   readonly excluded: ReadonlySet<string>;
@@ -24,7 +24,7 @@ export interface Backends {
   readonly usualSubnet: string | undefined;
   /** Whether some Node's VM is yet to be read. */
   readonly unread: boolean;
-  /** Firewall targets. */
+  /** The network tags that firewall rules target. */
   readonly tags: readonly string[];
   /** Whether the tags come from the VMs, for want of `node-tags`. */
   readonly derivedTags: boolean;
@@ -86,7 +86,7 @@ function isJoiningOrLeaving(node: NodeView): boolean {
   return hasTaint(node, TaintKey.uninitialized) || node.deleting || hasTaint(node, TaintKey.toBeDeleted);
 }
 
-/** The longest of its network tags that starts its name. */
+/** The longest of the VM's network tags that is a prefix of its name. */
 function tagOf({ name, tags }: Vm): string | undefined {
   return tags.filter((tag) => name.startsWith(tag)).sort((a, b) => b.length - a.length)[0];
 }

@@ -71,7 +71,7 @@ export function describeStep({ kind, path }: Step): string {
   return `${kind} ${zone ? `${zone}/` : ""}${collection}/${name}`;
 }
 
-/** For the administrator of a Shared VPC. */
+/** The gcloud command with which the administrator of a Shared VPC can carry out a firewall step. */
 export function firewallCommand(step: Step): string {
   const { project, name } = parseResourcePath(step.path);
   const verb = step.kind === "patch" ? "update" : step.kind;

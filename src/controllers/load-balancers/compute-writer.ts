@@ -26,7 +26,7 @@ const REFERRERS = new Set(["forwardingRules", "targetPools", "backendServices"])
 
 export type StepResult =
   | "done"
-  /** Something was learnt that the plan did not know, as when another Service got there first. */
+  /** The plan is out of date, as when another Service changed the resource first. */
   | "planAgain"
   /** Compute will not do it, and the rest can go on without it. */
   | "skipped"
@@ -43,7 +43,7 @@ export interface WriteOptions {
 /** Sends steps to Compute, one at a time on each resource, and records what came of each. */
 export class ComputeWriter {
   private readonly locks = new Map<string, { turn: Semaphore; users: number; attempts: number }>();
-  /** One for each lane, so that a crowd of failing Services cannot take them all. */
+  /** Each lane has its own limit on operations, so that many failing Services cannot use up the slots of the rest. */
   private readonly slots = new Map<Lane, Semaphore>();
 
   constructor(
@@ -57,7 +57,7 @@ export class ComputeWriter {
     await this.locks.get(path)?.turn.run(signal, async () => {});
   }
 
-  /** Call it in the same tick as the planning. */
+  /** Call this in the tick in which the step was planned, so that the store still holds what the planner saw. */
   async run(step: Step, options: WriteOptions, signal: AbortSignal): Promise<StepResult> {
     const { store } = this.observer;
     const { path } = step;
@@ -71,7 +71,7 @@ export class ComputeWriter {
         if (store.isUnreadable(path)) return "manual";
         const returned = this.returnedEntries(step, planned);
         if (!store.knows(path) || returned.length > 0) await store.get(path, options.lane, signal);
-        // Even an attempt that changed nothing may have taught the planner something.
+        // Another write may have failed meanwhile and recorded a refusal, which changes the plan but not the resource.
         if (store.peek(path) !== planned || lock.attempts !== attempts) return "planAgain";
         if (returned.length > 0) {
           this.observer.conflicts.markContested(path, returned);
@@ -84,7 +84,7 @@ export class ComputeWriter {
     }
   }
 
-  /** What the step would take out that we have taken out before. */
+  /** The members, tags or backends that the step would remove although we have removed them once already. */
   private returnedEntries(step: Step, before: object | undefined): string[] {
     if (step.kind === "removeMembers") {
       const { members, excluded } = this.observer.backends;
@@ -139,7 +139,7 @@ export class ComputeWriter {
     return "done";
   }
 
-  /** Undefined for a refusal that the pass cannot get around. */
+  /** How the pass can go on after Compute refused the step. Undefined when it cannot. */
   private async resultOfRefusal(
     step: Step,
     error: ComputeError,
@@ -153,14 +153,14 @@ export class ComputeWriter {
     const named = error.faults.flatMap(({ message }) =>
       [...message.matchAll(/zones\/[-a-z0-9]+\/instances\/[-a-z0-9]+/g)].map(([url]) => memberKeyOfUrl(url)),
     );
-    // A backend service is refused for a VM in one of its groups that is behind another one already.
+    // Compute refuses a backend service if a VM in its groups is already load-balanced through another group.
     const attaches = parseResourcePath(step.path).collection === "backendServices";
     const members = "members" in step ? named.filter((member) => step.members.includes(member)) : attaches ? named : [];
     if (members.length === 0) return undefined;
     if (step.kind === "removeMembers") return "skipped";
 
     const missing = step.kind === "addMembers" && isComputeError(error, "notFound", "unresolved");
-    // Compute names only the first, and after a wave of preemptions there are hundreds.
+    // Compute names only the first missing VM, and a wave of preemptions can take hundreds.
     const all = new Set(missing ? [...members, ...(await this.missingAmong(step.members, signal))] : members);
     const refusal = { kind: missing ? "missing" : "refused", message: error.faults[0]?.message ?? "" } as const;
     for (const member of all) this.observer.refusals.refusedMember(step.path, member, vmIds.get(member), refusal);

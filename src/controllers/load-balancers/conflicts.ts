@@ -6,8 +6,9 @@ const REMEMBERED_PER_RESOURCE = 100;
 const CONTESTED_FOR_MS = 24 * 60 * 60_000;
 
 /**
- * Notices a fight with another controller, such as that of a cloned cluster with the same ID. Each would take
- * the other's VMs out for ever. So once something that we removed from a resource is back, we only add to it.
+ * Notices that another controller writes to our resources, as that of a cloned cluster with the same ID does. Each
+ * would remove the other's VMs for ever. So once an entry that we removed from a resource is back, the resource is
+ * contested, and we only add to it.
  */
 export class Conflicts {
   private readonly removed = new Map<string, readonly string[]>();
@@ -15,7 +16,7 @@ export class Conflicts {
 
   constructor(private readonly clock: Clock) {}
 
-  /** After a write of ours. */
+  /** Remembers the entries that our write removed, and forgets those that it added back. */
   record(path: string, before: object | undefined, after: object | undefined): void {
     const [had, has] = [entriesOf(before), entriesOf(after)];
     const notAddedByUs = (this.removed.get(path) ?? []).filter((entry) => had.has(entry) || !has.has(entry));
@@ -24,7 +25,7 @@ export class Conflicts {
     else this.removed.set(path, removed.slice(-REMEMBERED_PER_RESOURCE));
   }
 
-  /** What a write would remove for the second time. */
+  /** The entries that a write would remove for the second time. */
   returned(path: string, before: object | undefined, after: object | undefined): string[] {
     const removed = this.removed.get(path);
     if (removed === undefined) return [];
@@ -36,7 +37,7 @@ export class Conflicts {
     this.contested.set(path, { returned, until: this.clock.now() + CONTESTED_FOR_MS });
   }
 
-  /** It ends when what the other controller put back is gone, or after a day. */
+  /** A resource stays contested until the entries that the other controller put back are gone, or for a day. */
   isContested(path: string, resource: object | undefined): boolean {
     const conflict = this.contested.get(path);
     if (conflict === undefined) return false;

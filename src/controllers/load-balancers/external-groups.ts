@@ -5,7 +5,7 @@ import { escapeRegExp } from "../../runtime/text.ts";
 import { memberKeyOfUrl } from "./resources.ts";
 import { listGroupInstances } from "./store.ts";
 
-/** An instance group that someone else keeps, and that we may use as a backend but never edit. */
+/** An instance group that someone else manages. We may use it as a backend, but never edit it. */
 export interface ExternalGroup {
   readonly path: string;
   readonly members: readonly string[];

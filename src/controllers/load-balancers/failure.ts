@@ -1,7 +1,7 @@
 import { ComputeError, type ComputeErrorKind } from "../../gce/errors.ts";
 import { messageOf } from "../../runtime/text.ts";
 
-/** What is kept of an error that ended a pass, to decide when and how to try again. */
+/** The facts about a failed pass that decide when and how to try again. */
 export interface Failure {
   readonly message: string;
   readonly kind: ComputeErrorKind | "other";

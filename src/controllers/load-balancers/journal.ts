@@ -2,16 +2,16 @@ import { OPERATION_DEADLINE_MS } from "../../gce/compute.ts";
 import { parseJson } from "../../runtime/text.ts";
 import type { ForwardingRule } from "./resources.ts";
 
-/** How long a write of unknown fate holds up a Service's deletion. Longer than these operations usually take. */
+/** How long a write with an unknown outcome delays a Service's deletion. Operations usually end sooner than this. */
 const USUAL_OPERATION_MS = 45_000;
 
 /** A write that may have been sent, and whose operation may still be running. */
 export interface PendingWrite {
   readonly kind: string;
   readonly path: string;
-  /** For a deletion, the resource that it is aimed at. A later one of the same name is safe from it. */
+  /** For a deletion, the resource's id. A later resource of the same name has another id, and is not affected. */
   readonly id?: string | undefined;
-  /** Nothing recorded it: it is only one of the things that could explain what we found. */
+  /** No journal recorded this write. We infer from the resources that an earlier controller may have sent it. */
   readonly assumed?: boolean;
 }
 
@@ -21,11 +21,11 @@ interface Recorded {
 }
 
 /**
- * An operation outlives the leader that started it, and our IAM roles cannot list operations. So the writes of
- * each stage are recorded on the Service before they are sent. A new leader treats each as still running until
- * it sees the effect or the operation's deadline has passed. Meanwhile it reads those resources again and again,
- * keeps an address whose rule may be about to vanish, and does not rely on an address that may be about to.
- * The record also holds the forwarding rule that is being replaced, so that any leader can put it back.
+ * An operation outlives the leader that started it, and our IAM roles cannot list operations. So the writes of each
+ * stage are recorded on the Service before they are sent. A new leader treats each as still running until it sees the
+ * effect or the operation's deadline has passed. Meanwhile it polls those resources. It keeps an address whose
+ * forwarding rule may be being deleted, and does not rely on an address that may be being deleted itself. The journal
+ * also holds the forwarding rule that is being replaced, so that any leader can put it back.
  */
 export class Journal {
   previousRule: ForwardingRule | undefined;
@@ -46,7 +46,7 @@ export class Journal {
     if (!this.unfinished.has(keyOf(write))) this.unfinished.set(keyOf(write), { write, since: now });
   }
 
-  /** For a creation that Compute has since refused for a quota. Had an earlier one been running, its name would have been taken. */
+  /** Forgets a creation that failed on a quota. No earlier attempt is running, or the name would have been taken. */
   drop(write: PendingWrite): void {
     this.unfinished.delete(keyOf(write));
   }
@@ -68,7 +68,7 @@ export class Journal {
     return [...this.unfinished.values()].some(({ write }) => write.kind === "delete" && write.path === path);
   }
 
-  /** Whether something may be about to appear. Most recorded creations were never sent, so they count only briefly. */
+  /** Whether a creation may still be running. Most recorded creations were never sent, so they count only briefly. */
   mayCreate(now: number): boolean {
     return [...this.unfinished.values()].some(
       ({ write, since }) => write.kind === "create" && now - since < USUAL_OPERATION_MS,
@@ -81,7 +81,7 @@ export class Journal {
     return ageMs === Infinity ? Infinity : ageMs < USUAL_OPERATION_MS + 5000 ? 1000 + ageMs / 10 : 30_000;
   }
 
-  /** The record, with writes that are about to be sent. Null when there is nothing to tell. */
+  /** The journal as it is stored on the Service, with the `upcoming` writes added. Null when it is empty. */
   text(upcoming: readonly PendingWrite[] = []): string | null {
     const all = [...[...this.unfinished.values()].map(({ write }) => write), ...upcoming];
     const writes = [...new Map(all.map((write) => [keyOf(write), write])).values()];

@@ -119,17 +119,20 @@ export function sharedBackendService(
   return projectPath(project, "regions", region, "backendServices", name);
 }
 
-/** Upstream compares descriptions byte for byte, the space in this one included. */
+/** Upstream compares descriptions byte for byte, so even the space after the comma must stay. */
 export function describeService(service: string, ip?: string): string {
   return `{"kubernetes.io/service-name":"${service}"${ip === undefined ? "" : `, "kubernetes.io/service-ip":"${ip}"`}}`;
 }
 
-/** Whether a controller reserved this address for a Service. A user may give any name to one, so the name is no proof. */
+/**
+ * Whether the address is a hold: one that we or upstream reserved to keep a Service's IP while it has no forwarding
+ * rule. A user may give an address any name, so the description must match too.
+ */
 export function isHold({ name, description }: { name?: string | null; description?: string | null }): boolean {
   return /^a[0-9a-f]{31}(-hold)?$/.test(name ?? "") && serviceDescribedBy(description) !== undefined;
 }
 
-/** `NAMESPACE/NAME` */
+/** The `NAMESPACE/NAME` of the Service that a resource's description names. */
 export function serviceDescribedBy(description: string | null | undefined): string | undefined {
   return /"kubernetes\.io\/service-name":"([-a-z0-9]+\/[-a-z0-9]+)"/.exec(description ?? "")?.[1];
 }

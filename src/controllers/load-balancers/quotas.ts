@@ -7,7 +7,7 @@ import { Expiring } from "../../runtime/expiring.ts";
 
 const FIRST_PROBE_GAP_MS = 2000;
 const LONGEST_PROBE_GAP_MS = 30_000;
-/** Each success lets this many more Services try, so a raised quota is used quickly and one free slot starts no rush. */
+/** Each success lets this many more Services try, so a raised quota is used quickly but not by all at once. */
 const TURNS_PER_SUCCESS = 4;
 
 /** The quotas that a resource which is deleted and made again counts against. */
@@ -22,9 +22,9 @@ interface Quota {
   readonly usage?: number;
 }
 
-/** Keeps a spent resource quota from costing a load balancer its rule, or the project a flood of doomed calls. */
+/** Checks resource quotas, so that no forwarding rule is deleted that cannot be recreated, and retries stay few. */
 export class Quotas {
-  /** Never kept, but Services that ask at the same time share one reading. */
+  /** Usage is never cached, but Services that ask at the same time share one request. */
   private readonly usage: Expiring<Quota[]>;
   /** By the collection in which a creation was refused. */
   private readonly spent = new Map<string, { probes: number; nextProbeAt: number; turns: number }>();
@@ -61,7 +61,7 @@ export class Quotas {
     if (known) this.spent.set(collection, { probes: 0, nextProbeAt: 0, turns: known.turns + TURNS_PER_SUCCESS });
   }
 
-  /** Whether a Service that this quota has refused may try again now. One at a time finds out for all. */
+  /** Whether a Service that this quota has refused may try again now. They try singly until a creation succeeds. */
   takeTurn(collection: string): boolean {
     const known = this.spent.get(collection);
     if (known === undefined) return true;
@@ -72,7 +72,7 @@ export class Quotas {
     return true;
   }
 
-  /** Without the right to read them, a rule that cannot be made is put back instead. */
+  /** If we may not read quotas, none is checked, and a replacement that fails puts the old forwarding rule back. */
   private async read(path: string): Promise<Quota[]> {
     const options = { fields: "quotas", priority: "serving" } as const;
     const reply = this.cloud.compute.get<{ quotas?: Quota[] }>(path, options, NEVER_ABORTED);

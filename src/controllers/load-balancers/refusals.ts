@@ -3,7 +3,7 @@ import type { Clock } from "../../runtime/clock.ts";
 import type { Backends } from "./backends.ts";
 
 const IN_USE_FOR_MS = 60 * 60_000;
-/** An attempt that fails has cost the zone its traffic for a while, so it is rarely repeated. */
+/** A failed attempt to replace an instance group interrupts its zone's traffic, so it is rarely repeated. */
 const IRREPLACEABLE_FOR_MS = 24 * 60 * 60_000;
 const FIRST_MEMBER_RETRY_MS = { missing: 1000, refused: 30_000 };
 const LONGEST_MEMBER_RETRY_MS = 5 * 60_000;
@@ -17,7 +17,7 @@ export interface MemberRefusal {
 
 /** What Compute has refused, so that the Services' passes neither repeat it in vain nor give up for good. */
 export class Refusals {
-  /** When the deletion was sent that found a shared resource in use, by path. */
+  /** For each shared resource that Compute would not delete as it is in use, when we sent that deletion. */
   private readonly inUse = new Map<string, number>();
   private releasedAt = -Infinity;
   private readonly irreplaceable = new Map<string, number>();
@@ -27,8 +27,8 @@ export class Refusals {
   constructor(private readonly clock: Clock) {}
 
   /**
-   * The one rule for a shared resource that Compute found in use: its deletion is not tried again for an hour,
-   * unless something that could have been its user has been released since that attempt was sent.
+   * Whether Compute has lately refused to delete this shared resource because it is in use. The deletion is tried again
+   * after an hour, or as soon as a resource that may have referred to it has changed since the attempt was sent.
    */
   isInUse(path: string): boolean {
     const sentAt = this.inUse.get(path) ?? -Infinity;
@@ -39,7 +39,7 @@ export class Refusals {
     this.inUse.set(path, sentAt);
   }
 
-  /** A resource that can refer to a shared one was changed or deleted, or a person may have done that. */
+  /** Call this when a resource that can refer to a shared one was changed or deleted, or a person may have done so. */
   released(): void {
     this.releasedAt = this.clock.now();
   }
@@ -72,13 +72,13 @@ export class Refusals {
     );
   }
 
-  /** Makes every VM due, for when a person may have removed the cause. */
+  /** Lets every refused VM be tried again at once, for when a person may have removed the cause. */
   retryMembers(): void {
     const now = this.clock.now();
     for (const [key, entry] of this.members) this.members.set(key, { ...entry, retryAt: Math.min(entry.retryAt, now) });
   }
 
-  /** A refusal goes with the VM that it was about. */
+  /** Forgets the refusals of VMs that have left the backends or have been recreated. */
   follow({ members }: Backends): void {
     for (const [key, { member, vmId }] of this.members) if (members.get(member) !== vmId) this.members.delete(key);
   }

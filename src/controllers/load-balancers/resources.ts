@@ -13,7 +13,7 @@ export type HealthCheck = protos.google.cloud.compute.v1.IHealthCheck & { port?:
 /** A target pool or an instance group. Members are `ZONE/NAME`. */
 export interface MemberList {
   readonly members: ReadonlySet<string>;
-  /** A group has none until its first VM joins, and then keeps that VM's for good. */
+  /** A group takes the subnetwork of the first VM that joins it, and keeps that subnetwork for good. */
   readonly subnetwork?: string | null | undefined;
   readonly sessionAffinity?: string | null;
   readonly healthChecks?: readonly string[] | null;
@@ -48,7 +48,7 @@ export function memberKeyOfUrl(url: string): string {
   return url.replace(/^.*zones\/([^/]+)\/instances\//, "$1/");
 }
 
-/** By scope and name, and by project where both give an id: hosts and spellings differ between replies. */
+/** Whether two links name one resource. Hosts are ignored, and a project's number may stand for its id. */
 export function sameLink(a: string | null | undefined, b: string | null | undefined): boolean {
   const parts = (url: string): string[] =>
     /^(?:projects\/([^/]+)\/)?(.*)$/.exec(pathOfUrl(url).replace(/^\//, ""))?.slice(1) ?? [];

@@ -23,7 +23,7 @@ export const PORTS_ERROR = "LoadBalancerPortsError";
 /** The condition whose message is the Service's journal. */
 export const OPERATIONS_PENDING = "gce-ccm.io/OperationsPending";
 
-/** Upstream's gke-service-lb-controller builds for these, under our names and finalizers. */
+/** Upstream's gke-service-lb-controller serves these classes, with the same resource names and finalizers as ours. */
 const GKE_CLASS = /^networking\.gke\.io\/l4-regional-(external|internal)-legacy$/;
 
 /** What a user can edit that bears on the load balancer. */
@@ -52,7 +52,7 @@ export interface ServiceView extends ObjectView {
   readonly journal: string | undefined;
 }
 
-/** By UID, since a load balancer belongs to one incarnation of a name. */
+/** Keyed by UID, since a Service that is recreated under the same name gets a new load balancer. */
 export type ServiceCache = WatchCache<V1Service, ServiceView>;
 
 export function createServiceCache(client: KubeClient, runtime: Runtime): ServiceCache {
@@ -94,7 +94,7 @@ export function wantsLoadBalancer({ deleting, settings }: ServiceView): boolean 
   return !deleting && settings.type === "LoadBalancer" && settings.loadBalancerClass === undefined;
 }
 
-/** Whether some controller has begun to build for it. */
+/** Whether we or another controller have begun to build a load balancer for the Service. */
 export function isBegun({ finalizers, statusIps }: ServiceView): boolean {
   return statusIps.length > 0 || Object.values<string>(Finalizer).some((name) => finalizers.includes(name));
 }

@@ -41,9 +41,9 @@ export interface LoadBalancerSpec {
   readonly globalAccess: boolean;
   readonly sharesBackend: boolean;
   readonly mixedProtocols: boolean;
-  /** Each with its fix. */
+  /** Why the settings are invalid. Each message includes its fix. */
   readonly problems: readonly string[];
-  /** Annotations that may not mean what they do. An existing load balancer is maintained, but admits no more sources. */
+  /** Annotations that may be mistakes. An existing load balancer is maintained, but admits no more sources. */
   readonly ambiguities: readonly string[];
 }
 
@@ -99,7 +99,7 @@ export function parseSpec(settings: ServiceSettings, present?: PresentKind): Loa
     sharesBackend: internal && !local && (isTrue(ServiceAnnotation.share) || isTrue(ServiceAnnotation.alphaShare)),
     mixedProtocols: otherProtocols.length > 0,
   } as const;
-  // A change of kind builds a new load balancer.
+  // Ambiguities are tolerated only for an existing load balancer, and a change of scheme would build a new one.
   return present?.scheme === scheme
     ? { ...parsed, problems, ambiguities }
     : { ...parsed, problems: [...problems, ...ambiguities], ambiguities: [] };
@@ -137,7 +137,7 @@ export function portRuns(ports: readonly number[]): string[] {
   return runs.map(([first, last]) => (first === last ? `${first}` : `${first}-${last}`));
 }
 
-/** Whether the Service's own marks give it to one of GKE's controllers. */
+/** Whether the Service's finalizers or annotations assign it to one of GKE's controllers. */
 export function isHandedOff({ finalizers, settings }: ServiceView, scheme: Scheme): boolean {
   if (finalizers.includes(Finalizer[scheme])) return false;
   if (scheme === "internal") return finalizers.includes("gke.networking.io/l4-ilb-v2");

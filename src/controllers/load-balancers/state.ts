@@ -8,7 +8,7 @@ import { isBegun, type ServiceView } from "./services.ts";
 const FIRST_BACKOFF_MS = 1000;
 const LONGEST_BACKOFF_MS = 5 * 60_000;
 const LONGEST_PUT_BACK_DELAY_MS = 6 * 60 * 60_000;
-/** Waiting for another's operation, or for a turn at a spent quota, costs few calls or none. */
+/** The cap on retries that cost few calls or none: waiting for a running operation, or for a turn at a spent quota. */
 const LONGEST_CHEAP_WAIT_MS = 10_000;
 
 /** How a pass ended. */
@@ -16,7 +16,7 @@ export type Result =
   | { readonly kind: "settled" | "tornDown" }
   /** The Service changed under the pass, which has queued another. */
   | { readonly kind: "superseded" }
-  /** An operation that we cannot follow must end first. */
+  /** An operation whose outcome we cannot poll, such as an earlier leader's, must end first. */
   | { readonly kind: "waiting" }
   | { readonly kind: "refused"; readonly problem: Problem }
   | { readonly kind: "failed"; readonly failure: Failure; readonly putBack: boolean };
@@ -47,16 +47,16 @@ export class ServiceState {
   readonly inherited: boolean;
   /** Whether it may have resources. That stays true if someone takes its finalizers off. */
   mayHaveResources = false;
-  /** Whether its firewall rule was narrowed ahead of a pass, which then has a change to report though it made none. */
+  /** Whether `closeFirewall` narrowed its firewall rule. The next pass then reports a change even if it makes none. */
   wasClosed = false;
   /** The firewall commands that have been published for the Shared VPC's administrator. */
   readonly published = new Set<string>();
   /** When the last reading of all its resources began. */
   readAt = -Infinity;
-  /** When a drift check last asked for one. */
+  /** When a drift check last asked for all its resources to be read. */
   driftCheckAt = -Infinity;
 
-  /** `latest` outlives the Service, whose load balancer must go even if the Service did not wait for that. */
+  /** `latest` is the Service as last seen. It is needed for the teardown if the Service is deleted without waiting. */
   constructor(
     public latest: ServiceView,
     now: number,
@@ -75,7 +75,7 @@ export class ServiceState {
     return this.readAt < this.driftCheckAt ? "drift" : "routine";
   }
 
-  /** Whether the resources as last read could be what is wrong, or could have changed by now. */
+  /** Whether the pass must read all resources again, as the cached copies may be stale or have caused a failure. */
   needsReading(cause: Cause): boolean {
     if (cause === "edit" || this.readAt < this.driftCheckAt) return true;
     if (cause !== "retry" || this.phase.name !== "failing") return false;

@@ -28,14 +28,14 @@ interface Entry {
 type Listed = { name?: string; instances?: string[]; subnetwork?: string | undefined };
 
 /**
- * The load balancers' resources as last read or written. An unchanged one stays the same object. The region's
- * list of addresses is kept under the path of its collection, since an address may be known by its IP alone.
+ * The load balancers' resources as last read or written. A resource that has not changed keeps its object identity. The
+ * region's addresses are stored as one list under their collection's path, since they are looked up by IP too.
  */
 export class ResourceStore {
   private readonly entries = new Map<string, Entry>();
   /** The paths of pools and groups. */
   private readonly memberLists = new Set<string>();
-  /** One for each lane, so that an urgent read never waits in a batch of unhurried ones. */
+  /** Each lane has its own batcher, so that an urgent read never waits in a batch of unhurried ones. */
   private readonly batchers = new Map<Lane, Batcher<readonly string[], void>>();
   private lastMembers: ReadonlySet<string> = new Set();
 
@@ -56,19 +56,19 @@ export class ResourceStore {
     return this.entries.get(path)?.unreadable === true;
   }
 
-  /** Whether a get has shown it since that time. A list is no proof: it can be stale, or leave things out. */
+  /** Whether a get has read the resource since that time. A list is no proof: it can be stale, or omit resources. */
   isConfirmed(path: string, since: number): boolean {
     const entry = this.entries.get(path);
     return entry?.source === "get" && entry.at >= since;
   }
 
-  /** One Service's resources by gets, or those of several by a list of each collection. */
+  /** Reads the paths with gets. When several Services ask together, they share a list of each collection instead. */
   async read(paths: readonly string[], lane: Lane, signal: AbortSignal): Promise<void> {
     if (paths.length === 0) return;
     await getOrInsert(this.batchers, lane, () => this.createBatcher(lane)).request(paths, signal);
   }
 
-  /** Gets each of them. A list of addresses is still shared with other Services. */
+  /** Reads each path with a get of its own. Only the list of addresses is still shared with other Services. */
   async confirm(paths: readonly string[], lane: Lane, signal: AbortSignal): Promise<void> {
     await Promise.all(
       paths.map((path) => (isCollection(path) ? this.read([path], lane, signal) : this.get(path, lane, signal))),
@@ -96,7 +96,7 @@ export class ResourceStore {
     });
   }
 
-  /** After a write of ours that succeeded. */
+  /** Stores the result of a successful write, which counts as a get. */
   put(path: string, value: object | undefined): void {
     const shared =
       value && "members" in value ? { ...value, members: this.intern((value as MemberList).members) } : value;
@@ -200,7 +200,7 @@ function isCollection(path: string): boolean {
   return parseResourcePath(path).name === undefined;
 }
 
-/** Whether the error says that the host of a Shared VPC keeps this firewall rule to itself. */
+/** Whether the error says that only the Shared VPC's administrator may read or change this firewall rule. */
 export function isForHostAdministrator(error: unknown, path: string, clusterProject: string): boolean {
   const { project, collection } = parseResourcePath(path);
   // A disabled API and a narrow scope are 403s too, and no administrator's job.

@@ -99,7 +99,7 @@ export class Subnets {
     }
   }
 
-  /** A legacy network cannot be shared, so one that we may not read is taken to have subnetworks. */
+  /** A legacy network cannot be a Shared VPC, so a host project's network that we may not read has subnetworks. */
   private async modeOf(network: Network): Promise<{ IPv4Range?: string; autoCreateSubnetworks?: boolean } | undefined> {
     try {
       return await this.cloud.compute.get(network.path, { fields: "IPv4Range,autoCreateSubnetworks" }, NEVER_ABORTED);

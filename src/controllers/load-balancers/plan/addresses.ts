@@ -5,7 +5,7 @@ import { type Frontend, ruleInService, serviceName, type Situation, type Step } 
 
 export interface AddressPlan {
   readonly steps: readonly Step[];
-  /** An address may be about to vanish, and so may the rule, so neither can be relied on to keep the IP. */
+  /** Earlier operations may be deleting both the address and the forwarding rule, so neither is sure to keep the IP. */
   readonly mustWait: boolean;
 }
 
@@ -28,7 +28,7 @@ export function usersAddressNamed(situation: Situation, name: string | undefined
   return usersAddresses(situation).find((address) => address.name === name);
 }
 
-/** Another Service's hold is about to be released, so it does not count as reserved. */
+/** The addresses that users reserved. Another Service's hold is left out, since it is about to be released. */
 function usersAddresses(situation: Situation): Address[] {
   return situation.addresses.filter((address) =>
     address.name?.startsWith(situation.paths.name) ? !isOwnHold(situation, address) : !isHold(address),
@@ -39,7 +39,7 @@ function isOwnHold(situation: Situation, address: Address): boolean {
   return isHold(address) && serviceDescribedBy(address.description) === serviceName(situation);
 }
 
-/** Our addresses exist only while the rule is absent or about to be, as upstream's do. */
+/** Releases our addresses once the forwarding rule has the IP, as upstream does. */
 export function releaseSteps(situation: Situation): Step[] {
   const { existing, paths, history } = situation;
   if (existing(paths.rule) === undefined || history.mayDelete(paths.rule)) return [];
@@ -47,7 +47,10 @@ export function releaseSteps(situation: Situation): Step[] {
   return [...holdsOf(situation).keys()].map((path) => ({ kind: "delete", stage: "deleteBackends", path, why }));
 }
 
-/** Holds the wanted IP and the one in service, which the old rule needs if it is put back. A string is why it cannot. */
+/**
+ * Reserves the wanted IP, and also the present IP in case the old forwarding rule has to be put back. Returns a message
+ * when that cannot be done.
+ */
 export function planHolds(situation: Situation, frontend: Frontend): AddressPlan | string {
   const { paths, history, existing } = situation;
   const steps: Step[] = [];
@@ -76,7 +79,8 @@ export function planHolds(situation: Situation, frontend: Frontend): AddressPlan
 function reasonToFree(situation: Situation, { ip }: Frontend, path: string, { address }: Address): string | undefined {
   const { paths, history, existing, service } = situation;
   if (address !== ip && address !== ruleInService(situation)?.IPAddress) return `${address} is no longer the wanted IP`;
-  // An address that may be on its way out cannot be relied on, so it is reserved anew while something else has the IP.
+  // An address that may be being deleted cannot be relied on. It is deleted and reserved again, but only while the
+  // forwarding rule keeps the IP, or if the Service has never published that IP.
   const canSpareIt = existing(paths.rule) ? !history.mayDelete(paths.rule) : address !== service.statusIps[0];
   return history.mayDelete(path) && canSpareIt ? "an earlier leader may be releasing it" : undefined;
 }

@@ -15,7 +15,7 @@ export function planPool(situation: Situation, check: string): BackendPlan {
   const { spec, paths } = situation;
   const path = paths.pool;
   const pool = situation.existing<MemberList>(path);
-  // Members are added apart, so that one that Compute refuses cannot keep the pool from being made.
+  // Members are added in later calls, so that a VM that Compute refuses cannot keep the pool from being created.
   const body = {
     description: describeService(serviceName(situation)),
     sessionAffinity: spec.affinity,
@@ -33,7 +33,7 @@ export function planPool(situation: Situation, check: string): BackendPlan {
       needsDetaching: `its target pool is replaced for ${why}`,
     };
   }
-  // A pool takes one check, so the old one goes first. The new one waits for its firewall rule.
+  // A pool takes one health check, so the old check is removed first. The new check waits for its firewall rule.
   const checks = pool.healthChecks ?? [];
   const swap = `healthChecks: ${checks.map(lastSegment).join() || "none"} -> ${lastSegment(check)}`;
   const removals = checks
@@ -110,7 +110,7 @@ function groupsOf({ backends }: BackendService): string[] {
   return tails(backends?.map(({ group }) => group));
 }
 
-/** Without the project, which may be spelt as an id or a number. */
+/** The links without their project, which Compute may spell as an id or as a number. */
 function tails(links: readonly (string | null | undefined)[] | null | undefined): string[] {
   return (links ?? []).map((link) => pathOfUrl(link ?? "").replace(/^projects\/[^/]+\//, ""));
 }

@@ -8,8 +8,8 @@ import { differences, type Step } from "./steps.ts";
 type Ports = ServiceSettings["ports"];
 
 /**
- * Shuts out of the traffic firewall rule whatever the Service does not admit. It depends on nothing but that
- * rule and the Service's ports and sources, so it can be done however invalid or stuck the rest is.
+ * Removes from the traffic firewall rule every port and source that the Service does not admit. This needs only that
+ * rule and the Service's ports and sources, so it works even when the rest is invalid or stuck.
  */
 export function closingSteps(
   path: string,
@@ -38,7 +38,7 @@ export function closingSteps(
   return why ? [{ ...step, body, why }] : [];
 }
 
-/** Undefined when the rule admits no source that the Service does not. */
+/** The source ranges to narrow the rule to. Undefined when it admits no source that the Service does not. */
 export function closedSources(actual: Firewall, { ranges, reading }: Sources): string[] | undefined {
   const present = actual.sourceRanges ?? [];
   // An entry with a typo may stand for any range that the rule has, except for the whole internet.
@@ -76,7 +76,7 @@ function stillAllowed({ allowed }: Firewall, ports: Ports): NonNullable<Firewall
   });
 }
 
-/** With runs merged, since older rules list each port. */
+/** The rule's ports with consecutive ones merged into ranges, since older rules list each port singly. */
 export function allowedOf({ allowed }: Firewall): string[] {
   return (allowed ?? []).flatMap(({ IPProtocol, ports }) => {
     if (!ports?.length) return `${IPProtocol}:all`;

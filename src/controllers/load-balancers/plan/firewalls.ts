@@ -12,7 +12,7 @@ const PRIORITY = 1000;
 /** Where upstream puts allow rules so that they beat its deny rule. */
 const PRIORITY_ABOVE_DENY = 999;
 
-/** Empty when none can be derived. A rule without targets would open the port on every VM of the network. */
+/** A firewall rule's target tags. If this is empty, the rule must not be made: it would open the port on every VM. */
 export function targetTagsOf(
   { backends, paths, existing, isContested }: Situation,
   path: string = paths.firewall,
@@ -31,10 +31,10 @@ export function firewallSteps(situation: Situation, frontend: Frontend, check: C
   if (!situation.managesFirewalls) return [];
   const before = situation.existing<Firewall>(paths.firewall);
   const closing = closingSteps(paths.firewall, before, service.settings.ports, spec.sources);
-  // With no address, the rule comes first. Until the firewall rule follows, nothing is admitted.
+  // With no reserved address, the IP is known only once the forwarding rule exists, so firewall rules follow it.
   if (reservedBy === "none" && (ip === undefined || ruleInService(situation) === undefined)) return closing;
   const closed = before && { ...before, ...closing[0]?.body };
-  // Only a preview goes further than the stage that reserves the IP.
+  // The IP is reserved in an earlier stage, so this placeholder is shown in previews but never sent.
   const destination = ip ?? "(the new IP)";
   const forService = destinationFields(situation, destination);
   const unwidened =
@@ -60,7 +60,8 @@ export function firewallSteps(situation: Situation, frontend: Frontend, check: C
   ];
   const moving = (ruleInService(situation)?.IPAddress ?? ip) !== ip;
   if (!moving) return [...closing, ...steps];
-  // The old IP serves until the last moment, and may have to again, so nothing opens until the new rule exists.
+  // The old IP serves until its forwarding rule is deleted, and again if that is put back. So the Service's existing
+  // firewall rules only move to the new IP, and admit nothing more until the new forwarding rule exists.
   const harmless = steps.filter((step) => step.kind === "create" || step.shared);
   return [...closing, ...harmless, ...retargetSteps(situation, destination, spec.scheme)];
 }
@@ -69,7 +70,7 @@ function destinationFields(situation: Situation, ip: string): Firewall {
   return { description: describeService(serviceName(situation), ip), destinationRanges: [ip] };
 }
 
-/** Points the rules that name the Service's IP at another, between the deletion of one forwarding rule and the next. */
+/** Moves the firewall rules to another IP, after the old forwarding rule is deleted and before the next is made. */
 export function retargetSteps(situation: Situation, ip: string, scheme: Scheme): Step[] {
   const { paths } = situation;
   const others = scheme === "external" ? [paths.checks.external.own.firewall, paths.denyFirewall] : [];
@@ -95,7 +96,7 @@ export function retagSteps(situation: Situation, scheme: Scheme): Step[] {
   });
 }
 
-/** We make no deny rule, but one that upstream made goes on guarding the Service's external IP. */
+/** We make no deny rule, but a deny rule that upstream made goes on guarding the Service's external IP. */
 function denySteps(situation: Situation, forService: Firewall): Step[] {
   const path = situation.paths.denyFirewall;
   const actual = situation.existing<Firewall>(path);
@@ -108,13 +109,13 @@ function denySteps(situation: Situation, forService: Firewall): Step[] {
     destinationRanges: [hostRanges(actual.destinationRanges), forService.destinationRanges],
     targetTags: [actual.targetTags ?? [], targetTags],
   });
-  // After the allow rules, or it would block what they do not cover yet.
+  // The deny rule changes after the allow rules, or it would block VMs or an IP that they do not cover yet.
   return why === undefined ? [] : [{ kind: "patch", stage: "attach", path, body: { ...forService, targetTags }, why }];
 }
 
 function stepsFor(situation: Situation, path: string, actual: Firewall | undefined, fields: Firewall): Step[] {
   const { paths, place, spec } = situation;
-  // Some other Service may still have a deny rule.
+  // The shared rule keeps its raised priority, since another Service may still have a deny rule.
   const staysAbove = path === paths.checks.external.shared.firewall && actual?.priority === PRIORITY_ABOVE_DENY;
   const usual = spec.scheme === "external" ? PRIORITY : undefined;
   const priority = staysAbove || situation.existing(paths.denyFirewall) ? PRIORITY_ABOVE_DENY : usual;

@@ -8,7 +8,7 @@ import { type Frontend, ruleInService, type Situation } from "./steps.ts";
 /** What the cases below decide from. */
 interface Context extends Situation {
   readonly placement: Pick<Frontend, "tier" | "subnet">;
-  /** Whether it has the wanted scheme, and the wanted tier or subnetwork. */
+  /** Whether the resource has the wanted scheme, and the wanted tier or subnetwork. */
   fits(resource: Address | ForwardingRule): boolean;
 }
 
@@ -25,7 +25,7 @@ const CASES: readonly ((context: Context) => Decision)[] = [
   usersAddressUnderTheRulesName,
 ];
 
-/** A string is why no IP can be had. */
+/** Chooses the load balancer's IP, or returns a message that says why it can have none. */
 export function planFrontend(situation: Situation): Frontend | string {
   const { spec, history } = situation;
   const placement = placementOf(situation);
@@ -97,14 +97,14 @@ function ipOfTheForwardingRule({ existing, paths, fits }: Context): Decision {
   return rule && fits(rule) ? { ip: rule.IPAddress } : undefined;
 }
 
-/** With no rule, our address is the record of an interrupted creation or replacement. */
+/** An address of ours that has no forwarding rule is left from an interrupted creation or replacement. */
 function ipThatWeHold(context: Context): Decision {
   const holds = [...holdsOf(context).values()].filter(context.fits);
   const hold = holds.find(({ address }) => address === context.service.statusIps[0]) ?? holds[0];
   return hold && { ip: hold.address };
 }
 
-/** The rule is gone. The user's address may still have its IP, or Compute may give that back. */
+/** When the forwarding rule is gone, a user's address may still have its IP, or Compute may let us reserve it again. */
 function ipInTheStatus(context: Context): Decision {
   const { service, existing, paths, history } = context;
   const [ip] = service.statusIps;
@@ -115,7 +115,7 @@ function ipInTheStatus(context: Context): Decision {
   return heldElsewhere || (reserved && objectionTo(reserved, context)) ? undefined : { ip, fromStatus: true };
 }
 
-/** Upstream uses such an address, so a user may have reserved it for that. */
+/** Upstream adopts an address that is named like the forwarding rule, so a user may have reserved it on purpose. */
 function usersAddressUnderTheRulesName(context: Context): Decision {
   const address = usersAddressNamed(context, context.paths.name);
   return address && !objectionTo(address, context) ? { ip: address.address } : undefined;
@@ -131,7 +131,7 @@ function usable(address: Address, context: Context): Decision {
   return objectionTo(address, context) ?? { ip: address.address };
 }
 
-/** Forwarding rules at the same IP are judged apart, by their ports. */
+/** Why the Service cannot use this address. Other forwarding rules on it are checked by `conflictOf` instead. */
 function objectionTo(address: Address, { spec, fits }: Context): string | undefined {
   const label = `Address ${address.name} (${address.address})`;
   if (schemeOf(address) !== spec.scheme || address.address?.includes(":")) {

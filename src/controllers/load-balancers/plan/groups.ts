@@ -75,8 +75,8 @@ function planGroup(
   );
   // A VM must leave our group before the group that it also belongs to can be a backend.
   const mustLeave = [...(found?.members ?? [])].some((member) => servedElsewhere.has(member));
-  const isLastResort = found !== undefined && backends.members.size === 0;
-  const needsGroup = candidates.length > 0 || staying.length > 0 || mustLeave || isLastResort;
+  const hasLastBackends = found !== undefined && backends.members.size === 0;
+  const needsGroup = candidates.length > 0 || staying.length > 0 || mustLeave || hasLastBackends;
   if (!needsGroup) return undefined;
 
   const fixed = found?.subnetwork ? lastSegment(found.subnetwork) : undefined;
@@ -113,7 +113,7 @@ function bestSubnet(
   staying: number,
 ): string | undefined {
   const members = existing<MemberList>(path)?.members;
-  // Even a refusal that is due counts here, or each new try would replace a group that works.
+  // A refused VM is left out even when its retry is due, or each retry would replace a group that works.
   const usable = candidates.filter((member) => members?.has(member) || refusalOf(path, member)?.kind !== "refused");
   const counts = counted(usable.map((member) => backends.subnets.get(member)));
   if (fixed !== undefined && staying > 0) counts.set(fixed, (counts.get(fixed) ?? 0) + staying);
@@ -136,7 +136,7 @@ function replacementSteps(situation: Situation, group: string, why: string): Ste
   return [...detachments, { kind: "delete", stage: "deleteGroup", path: group, why, replaces: group }];
 }
 
-/** Those whose VMs are all Nodes that should get traffic. Each VM counts for one group. */
+/** The external groups whose VMs are all Nodes that should get traffic. No VM may be in two of the chosen groups. */
 function usableExternalGroups(situation: Situation): ExternalGroup[] {
   const { backends, paths, externalGroups } = situation;
   const taken = new Set<string>();

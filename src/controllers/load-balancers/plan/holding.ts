@@ -19,12 +19,13 @@ import { ruleInService, type Situation, type Stage, type Step } from "./steps.ts
 
 export const PUT_BACK = "its replacement cannot be made, so the old one is put back";
 
-/** What is done for a Service that cannot have what it asks for: what serves goes on serving, and nothing opens. */
+/** The steps for a Service whose spec cannot be met: its load balancer goes on serving, and admits nothing new. */
 export function holdingSteps(situation: Situation): Step[] {
   const { service, spec, paths, existing } = situation;
   const rule = ruleInService(situation);
   if (rule === undefined && service.statusIps.length === 0) return abandonSteps(situation);
-  // A port that was opened for a rule which was never made could be forwarded by a neighbour on the same IP.
+  // Ports that were opened for a forwarding rule that was never made are closed again, since another Service's
+  // forwarding rule on the same IP could send traffic to them.
   const ports = service.settings.ports.filter(
     ({ protocol, port }) =>
       rule === undefined ||
@@ -36,7 +37,7 @@ export function holdingSteps(situation: Situation): Step[] {
   return [...closing, ...backendSteps(situation, rule), ...releaseSteps(situation)];
 }
 
-/** A load balancer that never served holds no IP. Its firewall rule goes first, as the IP may go to anyone next. */
+/** Frees the IP of a load balancer that never served. Its firewall rule goes first, as anyone may get the IP. */
 function abandonSteps(situation: Situation): Step[] {
   const { paths, existing, history, service, spec } = situation;
   const firewall = existing<Firewall>(paths.firewall);

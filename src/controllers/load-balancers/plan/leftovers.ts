@@ -5,13 +5,20 @@ import { holdsOf } from "./addresses.ts";
 import type { Situation, Stage, Step } from "./steps.ts";
 
 /**
- * Deletes whatever the Service can have had, other than `wanted`. It goes by what exists and never
- * by the spec, which may have changed in any way since.
+ * Deletes the Service's resources other than `wanted`. It goes by what exists and never by the spec, which may have
+ * changed in any way since they were made.
+ *
+ * Some resources are shared by all Services and named after the cluster ID: the Nodes' health checks with their
+ * firewall rules, the instance groups, and the shared backend services. Nothing stores who uses them. Any Service
+ * that needs one creates it, and any Service that no longer needs it deletes it, unless another Service's spec wants
+ * it (`wantsShared`). Compute has the last word: it refuses to delete a resource that another refers to, and
+ * `Refusals.isInUse` then pauses the attempts. Nothing refers to a firewall rule, so a health check's firewall rule
+ * is deleted only in a later stage, once the check itself is gone.
  */
 export function leftoverSteps(situation: Situation, wanted: ReadonlySet<string>, why: string): Step[] {
   const { paths, spec } = situation;
   const steps: Step[] = [];
-  // Of the firewall rules that we cannot read, the administrator is asked to delete those that we asked for.
+  // A Shared VPC may hide firewall rules from us. Its administrator is asked to delete those that we had asked for.
   const published = [paths.firewall, paths.checks[spec.scheme][spec.local ? "own" : "shared"].firewall];
   const mayExistUnseen = (path: string): boolean =>
     wanted.size === 0 && published.includes(path) && situation.isUnreadable(path);
@@ -27,7 +34,7 @@ export function leftoverSteps(situation: Situation, wanted: ReadonlySet<string>,
   remove(paths.firewall, "close");
   remove(paths.rule, "deleteRule");
   for (const path of [paths.pool, paths.backendService, ...holdsOf(situation).keys()]) remove(path, "deleteBackends");
-  // Only once the rule is gone, since the deny rule may be what keeps traffic out.
+  // These wait until the forwarding rule is gone, since the deny rule may be what keeps traffic out.
   for (const path of [paths.oldFirewall, paths.denyFirewall]) remove(path, "deleteBackends");
   for (const scheme of ["external", "internal"] as const) {
     const { own, shared } = paths.checks[scheme];
@@ -35,14 +42,14 @@ export function leftoverSteps(situation: Situation, wanted: ReadonlySet<string>,
     if (!hasUsed(situation, scheme)) continue;
     if (remove(shared.check, "deleteChecks", true)) remove(shared.firewall, "deleteCheckFirewalls");
     if (scheme === "external") continue;
-    // Asking who wants one goes through every Service.
+    // Only those that exist are considered, since finding out whether one is wanted looks at every Service.
     for (const path of paths.sharedBackendServices.filter(situation.existing)) remove(path, "deleteBackends", true);
     for (const path of paths.groups.values()) remove(path, "deleteChecks", true);
   }
   return steps;
 }
 
-/** Other controllers use some of the shared names too, so only a Service of that kind clears them away. */
+/** Other controllers use some of the shared names too, so a Service deletes only those of a scheme that it has had. */
 function hasUsed({ service, spec, paths, existing }: Situation, scheme: Scheme): boolean {
   const rule = existing<ForwardingRule>(paths.rule);
   const ruleScheme = rule && schemeOf(rule);

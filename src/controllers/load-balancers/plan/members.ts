@@ -7,7 +7,7 @@ const MEMBERS_PER_CALL = 1000;
 
 export type MemberSteps = Record<"additions" | "removals", (Step & { readonly members: readonly string[] })[]>;
 
-/** `evicted` members go whatever else holds. With no Node anywhere, the last backends are kept. */
+/** Brings a pool or group to `wanted`. If no Node can be a backend, all members stay except the `evicted` ones. */
 export function memberSteps(
   situation: Situation,
   path: string,

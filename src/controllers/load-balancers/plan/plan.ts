@@ -19,7 +19,7 @@ import { tagAdvice, warningsOf } from "./warnings.ts";
 /** Why a Service cannot have what it asks for. */
 export interface Problem {
   readonly message: string;
-  /** Whether a change in Compute could end it. Otherwise only a change of the Service or the Nodes can. */
+  /** Whether a change in Compute could solve the problem. Otherwise the Service or the Nodes must change. */
   readonly inCompute: boolean;
 }
 
@@ -30,12 +30,12 @@ export interface Plan {
   readonly ip?: string | undefined;
   /** The forwarding rule that is to be made. */
   readonly newRule?: ForwardingRule | undefined;
-  /** What the plan's decision about the IP rests on, beyond the Service's own resources. */
+  /** The paths, beyond the Service's own resources, that the choice of IP depends on. They are read again first. */
   readonly restsOn?: readonly string[];
-  /** With one, the steps only keep what serves in service. */
+  /** When there is a problem, the steps only keep the existing load balancer serving. */
   readonly problem?: Problem;
   readonly handedOff?: true;
-  /** Worked out on demand, as most plans are only a pass's next stage. */
+  /** Computed on demand, since a pass makes many plans and reports the warnings of only the last. */
   warnings(): readonly EventText[];
 }
 
@@ -112,13 +112,13 @@ function belongsToGke({ service, spec }: Situation, rule: ForwardingRule | undef
   return marked || (hasGkeRule && !service.finalizers.includes(Finalizer.external));
 }
 
-/** What the Service or the Nodes put in the way, whatever Compute holds. */
+/** A problem with the Service or the Nodes that rules out the load balancer, whatever exists in Compute. */
 function obstacleOf(situation: Situation): string | undefined {
   const { spec, backends, paths, existing } = situation;
   if (spec.problems.length > 0) return spec.problems.join(" ");
   if (backends.members.size === 0 && ruleInService(situation) === undefined) return "No Node can be a backend yet.";
   if (!situation.managesFirewalls) return undefined;
-  // With the old firewall rule gone, nothing says whom it admitted.
+  // The source ranges are under a misspelt key, and no existing firewall rule shows which sources to admit.
   if (spec.sources.reading === "misspelt" && !existing(paths.firewall)) return spec.ambiguities.join(" ");
   const tags = targetTagsOf(situation).length;
   if (tags === 0) return `No firewall rule can be made. ${tagAdvice(situation)}`;
@@ -140,7 +140,7 @@ export function planTeardown(situation: Situation): Plan {
   };
 }
 
-/** Whether a Service with this spec wants this shared resource, of which `paths` has the names. */
+/** Whether a Service with this spec needs the shared resource at `path`. `paths` may be those of any Service. */
 export function wantsShared(
   spec: LoadBalancerSpec,
   path: string,

@@ -27,7 +27,7 @@ export function wantedRule(situation: Situation, { ip, tier, subnet }: Frontend,
   };
 }
 
-/** What is needed to make this rule again. */
+/** The fields that are needed to create this forwarding rule again. */
 export function recipeOf(rule: ForwardingRule): ForwardingRule {
   const { name, description, IPAddress, IPProtocol, portRange, target, networkTier } = rule;
   const common = { name, description, IPAddress, IPProtocol };
@@ -36,7 +36,7 @@ export function recipeOf(rule: ForwardingRule): ForwardingRule {
   return { ...common, loadBalancingScheme, backendService, network, subnetwork, ports, allPorts, allowGlobalAccess };
 }
 
-/** A rule cannot be edited, so any difference replaces it, as does a backend that must be replaced under it. */
+/** A forwarding rule cannot be edited. It is replaced if it differs, or if its backend cannot change while in use. */
 export function ruleSteps(situation: Situation, wanted: ForwardingRule, backendChange: string | undefined): Step[] {
   const path = situation.paths.rule;
   const rule = situation.existing<ForwardingRule>(path);

@@ -14,7 +14,7 @@ export function otherUsersOf(situation: Situation, ip: string | null | undefined
     .map(pathOfUrl);
 }
 
-/** Why Compute would refuse this rule beside the others at its IP. It is asked before the old rule is deleted. */
+/** Why Compute would refuse this forwarding rule beside others on its IP. Checked before the old rule is deleted. */
 export function conflictOf(situation: Situation, wanted: ForwardingRule): string | undefined {
   const ip = wanted.IPAddress;
   if (!ip) return undefined;

@@ -9,14 +9,14 @@ import type { Subnet } from "../subnets.ts";
 
 /** Steps of one stage are independent. A stage starts only when the earlier ones have nothing left to do. */
 export const STAGES = [
-  /** What shuts traffic out comes before anything that could let it in. */
+  /** Firewall rules are narrowed before any step that could let traffic in. */
   "close",
   "freeAddress",
   "detachGroup",
   "deleteGroup",
-  /** The IP is held before anything that could lose it. */
+  /** The IP is reserved before any step that could lose it. */
   "prepare",
-  /** Source ranges are in force before traffic is. */
+  /** Firewall rules get their source ranges before a forwarding rule sends any traffic. */
   "build",
   /** Compute takes a group as a backend only once it has had a member. */
   "attach",
@@ -32,7 +32,7 @@ export const STAGES = [
 export type Stage = (typeof STAGES)[number];
 
 export type Action =
-  /** `lostIp` may no longer be ours to reserve, in which case another is taken. */
+  /** `lostIp` is set when the address reclaims an IP that was released. If Compute refuses, a new IP is taken. */
   | { readonly kind: "create"; readonly body: object; readonly lostIp?: string | undefined }
   /** "patch" sends the wanted fields; "update" sends the whole resource as read, with our changes. */
   | { readonly kind: "patch" | "update"; readonly body: object }
@@ -43,15 +43,15 @@ export type Action =
 export type Step = Action & {
   readonly stage: Stage;
   readonly path: string;
-  /** What differs, for people. */
+  /** The reason for the step, as logs and events show it. */
   readonly why: string;
-  /** Its name comes from the cluster ID, so other Services, and perhaps other controllers, use it too. */
+  /** The resource is named after the cluster ID, so other Services, and perhaps other controllers, use it too. */
   readonly shared?: boolean;
   /** The instance group whose replacement this step is part of. */
   readonly replaces?: string;
 };
 
-/** The IP that a load balancer is to have, and where that lives. */
+/** The IP that a load balancer is to have, with its network tier or subnetwork. */
 export interface Frontend {
   /** Undefined until Compute has picked one. */
   readonly ip: string | undefined;
@@ -67,9 +67,9 @@ export interface Frontend {
 export interface History {
   /** The forwarding rule that was deleted to be replaced. */
   readonly previousRule?: ForwardingRule | undefined;
-  /** Why the last attempt failed, for as long as it must not be repeated. */
+  /** Why the last attempt failed. It is set until the next retry is due. */
   readonly failure?: string | undefined;
-  /** The first forwarding rule could not be made, so the next attempt tries that before it reserves anything. */
+  /** Creating the first forwarding rule failed, so the next attempt starts with the rule and reserves no address. */
   readonly ruleFirst?: boolean;
   /** An IP from the Service's status that Compute would not give back. */
   readonly lostIp?: string | undefined;
@@ -100,7 +100,7 @@ export interface Situation {
   isKept(path: string): boolean;
   /** Whether another controller puts back what we take out of this resource. */
   isContested(path: string): boolean;
-  /** Whether taking this group out of its backend services would be in vain, as it could not be deleted. */
+  /** Whether this group cannot be deleted, so that detaching it from its backend services would only cost traffic. */
   isIrreplaceable(group: string): boolean;
   /** Compute's last refusal of this VM as a member here. `due` when it is time to try again. */
   refusalOf(path: string, member: string): (MemberRefusal & { readonly due: boolean }) | undefined;
