@@ -102,13 +102,7 @@ async function addresses(
   }
   if (nic !== undefined) throw new InvalidInputError("--nic goes with -o node-ip");
   const json = await (providerID ? instances.nodeAddressesByProviderID(providerID) : instances.nodeAddresses(name));
-  return {
-    json,
-    text: table(
-      ["TYPE", "ADDRESS"],
-      json.map(({ type, address }) => [type, address]),
-    ),
-  };
+  return tabulated(json, ["TYPE", "ADDRESS"], ({ type, address }) => [type, address]);
 }
 
 async function batch(instances: Instances, names: readonly string[]): Promise<Answer> {
@@ -141,14 +135,12 @@ function value(json: string | boolean): Answer {
   return { json, text: String(json) };
 }
 
+function tabulated<T>(json: readonly T[], header: string[], rowOf: (item: T) => string[]): Answer {
+  return { json, text: table(header, json.map(rowOf)) };
+}
+
 function column(header: string, json: readonly string[]): Answer {
-  return {
-    json,
-    text: table(
-      [header],
-      json.map((entry) => [entry]),
-    ),
-  };
+  return tabulated(json, [header], (entry) => [entry]);
 }
 
 function joined(entries: readonly NodeAddress[]): string {

@@ -166,7 +166,7 @@ export class AllGroups implements InstanceGroups {
   async remove(group: Group, instances: readonly string[], options?: RemoveOptions): Promise<void> {
     if (instances.length === 0) return;
     await this.whenSettled(group, options, async (current) => {
-      const members = await this.staying(current, instances, options);
+      const members = await this.select(current, instances, options);
       if (members.length > 0) {
         await this.change(group, options, (provider, signal) => provider.remove(current, members, signal));
       }
@@ -174,7 +174,7 @@ export class AllGroups implements InstanceGroups {
   }
 
   async replace(group: Group, instances: readonly string[], options?: CallOptions): Promise<void> {
-    const members = await this.staying(group, instances, options);
+    const members = await this.select(group, instances, options);
     if (members.length > 0) {
       await this.change(group, options, (provider, signal) => provider.replace(group, members, signal));
     }
@@ -203,11 +203,9 @@ export class AllGroups implements InstanceGroups {
     return turn.run(signal, async () => work(await this.providerOf(group).settle(group, signal)));
   }
 
-  private async staying(group: Group, instances: readonly string[], options?: RemoveOptions): Promise<Member[]> {
+  private async select(group: Group, instances: readonly string[], options?: RemoveOptions): Promise<Member[]> {
     if (instances.length === 0) return [];
-    return selectMembers(group, await this.members(group, options), instances, options?.skipAbsent).filter(
-      ({ state }) => state !== "deleting",
-    );
+    return selectMembers(group, await this.members(group, options), instances, options?.skipAbsent);
   }
 
   private async change(

@@ -22,7 +22,9 @@ export function selectMembers(
       `not a member of group ${group.name}: ${strangers.slice(0, 10).join(", ")}. Nothing was changed`,
     );
   }
-  return [...new Set(instances.flatMap((instance) => memberOf(instance) ?? []))];
+  return [...new Set(instances.flatMap((instance) => memberOf(instance) ?? []))].filter(
+    ({ state }) => state !== "deleting",
+  );
 }
 
 export function checkSize({ name, minSize = 0, maxSize = MAX_SIZE }: Group, size: number): void {

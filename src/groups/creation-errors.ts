@@ -1,7 +1,9 @@
 import type { ComputeFault } from "../gce/errors.ts";
 import type { CreationError } from "./groups.ts";
 
-interface Rule extends Omit<CreationError, "message"> {
+interface Rule extends Pick<CreationError, "code" | "advice"> {
+  /** The default is "other". */
+  readonly class?: CreationError["class"];
   readonly whenCode?: RegExp;
   readonly whenMessage?: RegExp;
 }
@@ -45,79 +47,64 @@ const RULES: readonly Rule[] = [
   {
     whenCode: /IP_SPACE_EXHAUSTED/,
     code: "IP_SPACE_EXHAUSTED",
-    class: "other",
     advice: "Widen the subnetwork or its secondary range.",
   },
   {
     whenCode: /PERMISSIONS_ERROR/,
     code: "PERMISSIONS_ERROR",
-    class: "other",
     advice: "Let the project's Google APIs service agent use the template's image, subnetwork and service account.",
   },
   {
     whenCode: /CONDITION_NOT_MET/,
     whenMessage: /Constraint constraints\/compute.vmExternalIpAccess violated for project/,
     code: "VM_EXTERNAL_IP_ACCESS_POLICY_CONSTRAINT",
-    class: "other",
     advice: "Remove the external IP from the template, or have the organisation's policy changed.",
   },
   {
     whenMessage: /it requires reservation to be in READY state/,
     code: "RESERVATION_NOT_READY",
-    class: "other",
     advice: "Wait until the reservation is ready.",
   },
   {
     whenMessage: new RegExp(INVALID_RESERVATION.join("|")),
     code: "INVALID_RESERVATION",
-    class: "other",
     advice: CHECK_RESERVATION,
   },
   {
     whenMessage: /Specified reservations? .* do(es)? not exist/,
     code: "RESERVATION_NOT_FOUND",
-    class: "other",
     advice: CHECK_RESERVATION,
   },
   {
     whenMessage: /Specified reservation .* does not have available resources for the request./,
     code: "RESERVATION_CAPACITY_EXCEEDED",
-    class: "other",
     advice: "Enlarge the reservation, or shrink the group.",
   },
   {
     whenMessage: /No available resources in specified reservations/,
     code: "RESERVATION_INCOMPATIBLE",
-    class: "other",
     advice: CHECK_RESERVATION,
   },
   {
     whenCode: /CONDITION_NOT_MET/,
     whenMessage: /Unsupported TPU configuration/,
     code: "UNSUPPORTED_TPU_CONFIGURATION",
-    class: "other",
     advice: "Use a TPU type and topology that the zone offers.",
   },
   {
     whenMessage: /There is no automatic reservation matching the instance in your project/,
     code: "AUTOMATIC_RESERVATIONS_NOT_AVAILABLE",
-    class: "other",
     advice: CHECK_RESERVATION,
   },
   {
     whenMessage: /All automatic reservations in your project, or shared with your project, are fully consumed/,
     code: "AUTOMATIC_RESERVATIONS_NO_CAPACITY",
-    class: "other",
     advice: "Enlarge a reservation, or let the template run without one.",
   },
 ];
 
 export const UNCLASSIFIED = "OTHER";
-const OTHER: Rule = {
-  code: UNCLASSIFIED,
-  class: "other",
-  advice: "See the message, and the group's errors in the console.",
-};
+const OTHER: Rule = { code: UNCLASSIFIED, advice: "See the message, and the group's errors in the console." };
 const NOT_STARTED = new Set(["", "PROVISIONING", "STAGING"]);
 
 /** Undefined when no fault matters: an unknown one is old news once the VM has started. */
@@ -132,9 +119,9 @@ export function classifyCreationError(faults: readonly ComputeFault[], instanceS
     decisive = rule ?? decisive ?? OTHER;
     if (message !== "") messages.push(message);
   }
-  return (
-    decisive && { code: decisive.code, class: decisive.class, message: messages.join("; "), advice: decisive.advice }
-  );
+  if (decisive === undefined) return undefined;
+  const { code, class: errorClass = "other", advice } = decisive;
+  return { code, class: errorClass, message: messages.join("; "), advice };
 }
 
 export function describeCreationError({ code, message, advice }: CreationError): string {

@@ -3,12 +3,12 @@ import type { NodeView } from "../kube/nodes.ts";
 import { withScope } from "../runtime/abort.ts";
 import { grouped } from "../runtime/collections.ts";
 import type { Member } from "./groups.ts";
-import type { NodeFinder } from "./nodes.ts";
+import { isRunning, type NodeFinder } from "./member-state.ts";
 import { drain } from "./rolling/drain.ts";
 import { rollIdOf } from "./rolling/journal.ts";
 import { NodeMarker } from "./rolling/node-marker.ts";
 import type { DrainTimings, RollParts } from "./rolling/parts.ts";
-import { isRunning, missingNodesError, takesPart } from "./rolling/plan.ts";
+import { missingNodesError, takesPart } from "./rolling/plan.ts";
 
 /** The members that a shrinking group misses least. Among equals, the fullest zone gives one up. */
 export function chooseVictims(members: readonly Member[], nodeOf: NodeFinder, count: number): Member[] {
@@ -75,7 +75,7 @@ export async function drainAndRemove(
 }
 
 async function drainAll(
-  { client, clock, timings, say }: RollParts<DrainTimings>,
+  parts: RollParts<DrainTimings>,
   marker: NodeMarker,
   nodes: readonly NodeView[],
   signal: AbortSignal,
@@ -83,9 +83,8 @@ async function drainAll(
   await withScope(signal, async (scope) => {
     // All are cordoned first, so that no Pod moves to a Node that is about to go.
     await Promise.all(nodes.map((node) => marker.add(node, ["cordon", "exclude"], scope)));
-    for (const { name } of nodes) say(`${name}: cordoning and draining`);
-    const timeoutMs = timings.drainTimeoutMs;
-    await Promise.all(nodes.map(({ name }) => drain(name, { client, clock, timeoutMs, say }, scope)));
+    for (const { name } of nodes) parts.say(`${name}: cordoning and draining`);
+    await Promise.all(nodes.map(({ name }) => drain(parts, name, scope)));
   });
-  await clock.sleep(timings.postDrainDelayMs, signal);
+  await parts.clock.sleep(parts.timings.postDrainDelayMs, signal);
 }

@@ -1,5 +1,6 @@
 import { abortable, NEVER_ABORTED } from "../runtime/abort.ts";
 import { type Clock, waitAtMost } from "../runtime/clock.ts";
+import { namePrefixOf } from "./gce/names.ts";
 import { type Group, GroupNotFoundError, type InstanceGroups, type Member } from "./groups.ts";
 
 /** A group is not listed again for a stranger's sake more often than this. */
@@ -9,14 +10,14 @@ export type MemberSource = Pick<InstanceGroups, "members" | "membersOfAll">;
 
 interface Entry {
   group: Group;
-  members: readonly Member[] | undefined;
+  members?: readonly Member[];
   /** Why the last load failed. The members from before it are kept. */
-  error: Error | undefined;
+  error?: Error | undefined;
   /** When the request behind `members` or `error` started. */
   loadedAt: number;
   /** A change was seen or made since then. */
   changedAt: number;
-  loading: { startedAt: number; shared: boolean; done: Promise<void> } | undefined;
+  loading?: { startedAt: number; shared: boolean; done: Promise<void> } | undefined;
 }
 
 /** Which instance belongs to which group. Each group is loaded, and fails, on its own. */
@@ -37,14 +38,7 @@ export class Membership {
     const before = this.entries;
     this.entries = new Map();
     for (const group of groups) {
-      const entry = before.get(group.id) ?? {
-        group,
-        members: undefined,
-        error: undefined,
-        loadedAt: -Infinity,
-        changedAt: -Infinity,
-        loading: undefined,
-      };
+      const entry = before.get(group.id) ?? { group, loadedAt: -Infinity, changedAt: -Infinity };
       const resized = group.targetSize !== entry.group.targetSize || group.standbySize !== entry.group.standbySize;
       if (!group.stable || !entry.group.stable || resized) {
         entry.changedAt = this.clock.now();
@@ -67,11 +61,8 @@ export class Membership {
     if (unstarted.length > 0) {
       const results = this.source.membersOfAll(unstarted.map(({ group }) => group));
       for (const entry of unstarted) {
-        this.begin(
-          entry,
-          results.then((all) => all.get(entry.group.id) ?? []),
-          true,
-        );
+        const own = results.then((all) => all.get(entry.group.id) ?? []);
+        this.begin(entry, own, true);
       }
     }
     await waitAtMost(this.clock, this.patienceMs, Promise.all(due.map((entry) => entry.loading?.done)));
@@ -166,13 +157,13 @@ function hasChanged({ loadedAt, changedAt }: Entry): boolean {
 }
 
 /** Whether the instance has the place and name that a member of this group would. */
-export function mayHold({ provider, id, zones, baseInstanceName = "" }: Group, providerId: string): boolean {
+export function mayHold({ provider, id, zones, baseInstanceName }: Group, providerId: string): boolean {
   const [scheme, , project, zone = "", name = ""] = providerId.split("/");
   if (provider !== "gce") return scheme === "gce:" || scheme === "aws:";
   return (
     scheme === "gce:" &&
     id.includes(`/projects/${project}/`) &&
     zones.includes(zone) &&
-    name.startsWith(baseInstanceName.replace(/#.*/, ""))
+    name.startsWith(namePrefixOf(baseInstanceName))
   );
 }

@@ -1,5 +1,5 @@
 import type { Cloud } from "../gce/cloud.ts";
-import { isProjectNumber, providerIdOf } from "../gce/names.ts";
+import { isProjectNumber, lastSegment, providerIdOf } from "../gce/names.ts";
 import { claimsOf } from "../fleet/fleet.ts";
 import { Inventory } from "../fleet/inventory.ts";
 import { Matcher } from "../fleet/matcher.ts";
@@ -10,7 +10,6 @@ import type { Expiring } from "../runtime/expiring.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { messageOf } from "../runtime/text.ts";
 import type { Member } from "./groups.ts";
-import { nodeFinder, type NodeFinder } from "./nodes.ts";
 
 const RETRY_LOOKUP_MS = 30_000;
 
@@ -22,7 +21,7 @@ export class NodeJoin {
   /** By Node UID. */
   private readonly lookups = new Map<string, { done: Promise<void>; retryAt: number; providerId?: string }>();
   private located: { cloud: Cloud; matcher: Matcher } | undefined;
-  private finder: NodeFinder | undefined;
+  private index: Map<string, NodeView> | undefined;
 
   constructor(
     readonly nodes: NodeCache,
@@ -30,13 +29,13 @@ export class NodeJoin {
     private readonly cloud: Expiring<Cloud>,
     private readonly runtime: Runtime,
   ) {
-    nodes.changes.add(() => (this.finder = undefined));
+    nodes.changes.add(() => (this.index = undefined));
   }
 
   /** As of the last `identify`, for a Node that needs a lookup. */
-  nodeOf(member: Pick<Member, "providerID">): NodeView | undefined {
-    this.finder ??= nodeFinder(this.nodes.values(), (node) => this.vmOf(node));
-    return this.finder(member);
+  nodeOf({ providerID }: Member): NodeView | undefined {
+    this.index ??= this.nodesByVm();
+    return providerID === undefined ? undefined : this.index.get(keyOf(providerID));
   }
 
   /** Looks up the Nodes that do not plainly name their VM. One that cannot be looked up joins no member. */
@@ -55,6 +54,18 @@ export class NodeJoin {
     await Promise.all(lookups);
   }
 
+  private nodesByVm(): Map<string, NodeView> {
+    const index = new Map<string, NodeView>();
+    for (const node of this.nodes.values()) {
+      const providerId = this.vmOf(node);
+      if (providerId === undefined) continue;
+      // A VM whose kubelet was renamed leaves a dead Node behind, and its Pods are on the live one.
+      const rival = index.get(keyOf(providerId));
+      if (rival === undefined || isLivelier(node, rival)) index.set(keyOf(providerId), node);
+    }
+    return index;
+  }
+
   private async lookUp(node: NodeView, signal: AbortSignal): Promise<void> {
     const cloud = await this.cloud.get(signal);
     this.located ??= { cloud, matcher: new Matcher(cloud, new Inventory(cloud, () => false, this.runtime)) };
@@ -65,7 +76,7 @@ export class NodeJoin {
       const lookup = this.lookups.get(node.uid);
       if (lookup && match.kind === "matched") lookup.providerId = providerIdOf(match.found.vm);
     }
-    this.finder = undefined;
+    this.index = undefined;
   }
 
   private vmOf(node: NodeView): string | undefined {
@@ -81,4 +92,14 @@ export class NodeJoin {
       isProjectNumber(project) ? this.located?.cloud.projectIds.known(project) : project;
     return ownershipOf({ providerId, labels: {} }, { project: "", multiProject: true, idOf });
   }
+}
+
+/** On AWS the instance ID alone names a VM, and providerIDs vary in form. */
+function keyOf(providerId: string): string {
+  return providerId.startsWith("aws:") ? lastSegment(providerId) : providerId;
+}
+
+function isLivelier(node: NodeView, rival: NodeView): boolean {
+  const readiness = Number(node.ready === "True") - Number(rival.ready === "True");
+  return (readiness || node.createdAtEpochMs - rival.createdAtEpochMs) > 0;
 }

@@ -11,7 +11,7 @@ import {
   string,
   wholeNumber,
 } from "../instances/checks.ts";
-import { BY_PROVIDER_ID, callOptions, CONNECT_OPTIONS } from "../instances/signatures.ts";
+import { BY_PROVIDER_ID, callOptions, CONNECT_OPTIONS, options, strings } from "../instances/signatures.ts";
 import type { GceCatalog } from "./gce/catalog-types.ts";
 import type { GroupFilter, GroupsOptions, InstanceGroups } from "./groups.ts";
 
@@ -21,9 +21,6 @@ const GROUPS_OPTIONS: Readonly<Record<keyof GroupsOptions, Check>> = {
   operationTimeoutMs: number,
 };
 export const CREATE_OPTIONS: Check = optionsOf({ ...CONNECT_OPTIONS, ...GROUPS_OPTIONS });
-
-const options = callOptions();
-const strings = arrayOf(string);
 
 const group = objectWith(
   {

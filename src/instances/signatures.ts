@@ -33,8 +33,8 @@ export function callOptions(more: Checks = {}): Check {
   return optionsOf({ signal: must("an AbortSignal", (value) => value instanceof AbortSignal), ...more });
 }
 
-const options = callOptions();
-const strings = arrayOf(string);
+export const options: Check = callOptions();
+export const strings: Check = arrayOf(string);
 
 const node: Check = (value, name) => {
   objectWith({ name: optional(string), providerID: optional(string), zone: optional(string) })(value, name);

@@ -25,50 +25,41 @@ export function addCatalogCommands(parent: Command): void {
 
 async function machineTypes(flags: Flags): Promise<void> {
   const types = await (await openSession(flags)).groups.gce.machineTypes(flags.zone, flags);
-  const rows = types.map(({ name, cpus, memoryMiB, architecture, accelerators }) => [
-    name,
-    String(cpus),
-    String(memoryMiB / 1024),
-    architecture ?? "-",
-    accelerators.map(({ type, count }) => `${count} x ${type}`).join(", ") || "-",
+  await showTable(flags, types, ["NAME", "CPUS", "MEMORY (GiB)", "ARCHITECTURE", "ACCELERATORS"], (machine) => [
+    machine.name,
+    String(machine.cpus),
+    String(machine.memoryMiB / 1024),
+    machine.architecture ?? "-",
+    machine.accelerators.map(({ type, count }) => `${count} x ${type}`).join(", ") || "-",
   ]);
-  await show(flags, types, () => table(["NAME", "CPUS", "MEMORY (GiB)", "ARCHITECTURE", "ACCELERATORS"], rows));
 }
 
 async function diskTypes(flags: Flags): Promise<void> {
   const names = await (await openSession(flags)).groups.gce.diskTypes(flags.zone, flags);
-  await show(flags, names, () =>
-    table(
-      ["NAME"],
-      names.map((name) => [name]),
-    ),
-  );
+  await showTable(flags, names, ["NAME"], (name) => [name]);
 }
 
 async function zones(flags: Flags): Promise<void> {
   const { gce } = (await openSession(flags)).groups;
   const [names, platforms] = await Promise.all([gce.zones(flags.region, flags), gce.cpuPlatforms(flags)]);
   const all = names.map((name) => ({ name, cpuPlatforms: platforms[name] ?? [] }));
-  await show(flags, all, () =>
-    table(
-      ["ZONE", "CPU PLATFORMS"],
-      all.map(({ name, cpuPlatforms }) => [name, cpuPlatforms.join(", ")]),
-    ),
-  );
+  await showTable(flags, all, ["ZONE", "CPU PLATFORMS"], ({ name, cpuPlatforms }) => [name, cpuPlatforms.join(", ")]);
 }
 
 async function reservations(flags: Flags): Promise<void> {
   const { reservations: all, failure } = await (await openSession(flags)).groups.gce.reservations(flags);
-  const rows = all.map(({ name, zone, status, machineType, count, inUse, specific }) => [
-    name,
-    zone,
-    status,
-    machineType ?? "-",
-    `${inUse}/${count}`,
-    specific ? "by name" : "any match",
+  if (failure && all.length === 0) throw failure;
+  await showTable(flags, all, ["NAME", "ZONE", "STATUS", "MACHINE TYPE", "IN USE", "USED BY"], (reservation) => [
+    reservation.name,
+    reservation.zone,
+    reservation.status,
+    reservation.machineType ?? "-",
+    `${reservation.inUse}/${reservation.count}`,
+    reservation.specific ? "by name" : "any match",
   ]);
-  if (all.length > 0 || !failure) {
-    await show(flags, all, () => table(["NAME", "ZONE", "STATUS", "MACHINE TYPE", "IN USE", "USED BY"], rows));
-  }
   if (failure) throw failure;
+}
+
+function showTable<T>(flags: Flags, items: T[], header: string[], rowOf: (item: T) => string[]): Promise<void> {
+  return show(flags, items, () => table(header, items.map(rowOf)));
 }

@@ -51,9 +51,7 @@ async function resize(reference: string, sizeText: string, flags: ShrinkFlags): 
 async function deleteInstances(reference: string, instances: string[], flags: ShrinkFlags): Promise<void> {
   const session = await openSession(flags);
   const group = await session.group(reference);
-  const members = selectMembers(group, await session.groups.members(group), instances).filter(
-    ({ state }) => state !== "deleting",
-  );
+  const members = selectMembers(group, await session.groups.members(group), instances);
   if (members.length === 0) return print("They are being deleted already.");
   const size = group.targetSize - members.length;
   checkSize(group, Math.max(0, size));

@@ -1,6 +1,6 @@
 import type { Member } from "../../groups/groups.ts";
 import type { NodeJoin } from "../../groups/node-join.ts";
-import { updateOf } from "../../groups/nodes.ts";
+import { updateOf } from "../../groups/member-state.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { NodeCache } from "../../kube/nodes.ts";
 import { table } from "../output.ts";

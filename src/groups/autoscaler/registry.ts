@@ -50,14 +50,7 @@ export class Registry {
         ),
     };
     this.membership = new Membership(source, runtime.clock, PATIENCE_MS);
-    for (const [id, limits] of settings.named) {
-      this.entries.set(id, {
-        id,
-        ...limits,
-        view: new Error(`group ${id} has not been read yet`),
-        viewedAt: -Infinity,
-      });
-    }
+    for (const [id, limits] of settings.named) this.entries.set(id, unreadGroup(id, limits));
   }
 
   get all(): NodeGroup[] {
@@ -151,18 +144,8 @@ export class Registry {
 
     const kept = failures.length > 0 ? this.all.map((entry) => [entry.id, entry] as const) : [];
     const entries = new Map<string, NodeGroup>();
-    for (const [id, { minSize, maxSize }] of new Map<string, Limits>([
-      ...kept,
-      ...discovered,
-      ...this.settings.named,
-    ])) {
-      const entry = this.entries.get(id) ?? {
-        id,
-        minSize,
-        maxSize,
-        view: new Error("not read yet"),
-        viewedAt: -Infinity,
-      };
+    for (const [id, limits] of new Map<string, Limits>([...kept, ...discovered, ...this.settings.named])) {
+      const entry = this.entries.get(id) ?? unreadGroup(id, limits);
       const view = views.get(id);
       if (view) takeView(entry, view, startedAt);
       entries.set(id, entry);
@@ -215,6 +198,10 @@ export class Registry {
       );
     }
   }
+}
+
+function unreadGroup(id: string, { minSize, maxSize }: Limits): NodeGroup {
+  return { id, minSize, maxSize, view: new Error(`group ${id} has not been read yet`), viewedAt: -Infinity };
 }
 
 /** The autoscaler would take a standby VM for one that failed to register, and delete it. */

@@ -1,5 +1,6 @@
 import type { Metrics } from "../../runtime/metrics.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
+import { snakeCase } from "../gce/names.ts";
 
 /** Counts Compute calls under the name and labels of Cluster Autoscaler's own GCE provider, which dashboards use. */
 export function requestCounter(metrics: Metrics): Runtime["onComputeCall"] {
@@ -9,8 +10,4 @@ export function requestCounter(metrics: Metrics): Runtime["onComputeCall"] {
     labelNames: ["resource", "verb"],
   });
   return (collection, action) => count({ resource: snakeCase(collection), verb: snakeCase(action) });
-}
-
-function snakeCase(name: string): string {
-  return name.replace(/([a-z])([A-Z])/g, "$1_$2").toLowerCase();
 }

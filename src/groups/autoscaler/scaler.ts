@@ -150,15 +150,8 @@ export class Scaler {
     details: object,
     send: () => Promise<void>,
   ): Promise<void> {
-    if (
-      !this.changes.proceed({
-        object: `group/${group.name}`,
-        action,
-        details: { from: group.targetSize, to: size, ...details },
-      })
-    ) {
-      throw new InvalidInputError("this server runs with --dry-run");
-    }
+    const change = { object: `group/${group.name}`, action, details: { from: group.targetSize, to: size, ...details } };
+    if (!this.changes.proceed(change)) throw new InvalidInputError("this server runs with --dry-run");
     try {
       await send();
       this.registry.update({ ...group, targetSize: size, stable: false }, this.clock.now());

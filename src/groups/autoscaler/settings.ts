@@ -1,10 +1,9 @@
 import { isLoopbackHost } from "../../runtime/cidr.ts";
 import { ConfigError } from "../../config/errors.ts";
 import { quoted } from "../../config/messages.ts";
+import { MAX_SIZE } from "../checks.ts";
 import { groupIdOf, parseGroupUrl } from "../gce/names.ts";
 import { parseQuantity } from "./template/quantity.ts";
-
-const MAX_SIZE = 10_000;
 
 export interface Limits {
   readonly minSize: number;

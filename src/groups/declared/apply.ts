@@ -1,9 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { isComputeError } from "../../gce/errors.ts";
-import { projectPath } from "../../gce/names.ts";
+import { linkOf, projectPath } from "../../gce/names.ts";
 import { backoffMs, type Clock } from "../../runtime/clock.ts";
 import type { Manager } from "../gce/managers.ts";
-import { linkOf } from "../../gce/names.ts";
 import type { GceGroups } from "../gce/provider.ts";
 import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup, zoneCountOf } from "./declaration.ts";
 import { type PlannedGroup, readManager } from "./observe.ts";

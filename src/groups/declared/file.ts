@@ -58,7 +58,7 @@ function readGroup(reader: YamlReader, entry: Field): Declaration | undefined {
   if (!fields) return undefined;
   for (const key of REQUIRED_KEYS) if (!fields.has(key)) reader.fault(entry.at, `This group has no ${key}. Add one.`);
   const text = (key: string, expected: string, valid: (value: string) => boolean): string | undefined =>
-    reader.scalar(fields.get(key), expected, textThat(valid));
+    reader.text(fields.get(key), expected, valid);
   const name = text(
     "name",
     "up to 63 lower-case letters, digits and inner hyphens, starting with a letter",
@@ -92,16 +92,12 @@ function readGroup(reader: YamlReader, entry: Field): Declaration | undefined {
 
 function readPlace(reader: YamlReader, entry: Field, fields: Fields): Place | undefined {
   const isZone = (zone: string): boolean => isResourceName(zone) && REGION.test(regionOf(zone));
-  const zone = reader.scalar(fields.get("zone"), "a zone, such as us-central1-a", textThat(isZone));
-  const region = reader.scalar(
-    fields.get("region"),
-    "a region, such as us-central1",
-    textThat((name) => REGION.test(name)),
-  );
-  const inRegion = textThat((name) => isZone(name) && (!region || regionOf(name) === region));
+  const zone = reader.text(fields.get("zone"), "a zone, such as us-central1-a", isZone);
+  const region = reader.text(fields.get("region"), "a region, such as us-central1", (name) => REGION.test(name));
+  const inRegion = (name: string): boolean => isZone(name) && (!region || regionOf(name) === region);
   const list = fields.get("zones");
   const entries = reader.list(list, MAX_LIST);
-  const zones = entries?.flatMap((each) => reader.scalar(each, `a zone of ${region ?? "the region"}`, inRegion) ?? []);
+  const zones = entries?.flatMap((each) => reader.text(each, `a zone of ${region ?? "the region"}`, inRegion) ?? []);
   if (list && !fields.has("region")) reader.fault(list.at, "zones is for regional groups. Set region, or remove it.");
   if (entries?.length === 0) reader.fault(list?.at, "zones is empty. Remove it to let GCE choose.");
   if (fields.has("zone") === fields.has("region")) {
@@ -145,15 +141,7 @@ function readReference(
   };
   const scopes = [...(mayBeGlobal ? ["global"] : []), `regions/${region ?? "REGION"}`];
   const forms = scopes.map((scope) => `projects/PROJECT/${scope}/${collection}/NAME`).join(" or ");
-  return reader.scalar(
-    field,
-    `a name, or a URL ending in ${forms}`,
-    textThat((text) => isResourceName(text) || isLink(text)),
-  );
-}
-
-function textThat(valid: (text: string) => boolean): (value: unknown) => string | undefined {
-  return (value) => (typeof value === "string" && valid(value) ? value : undefined);
+  return reader.text(field, `a name, or a URL ending in ${forms}`, (text) => isResourceName(text) || isLink(text));
 }
 
 function parseSize(value: unknown): number | undefined {

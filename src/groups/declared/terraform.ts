@@ -1,6 +1,6 @@
 import { linkOf } from "../../gce/names.ts";
 import { grouped } from "../../runtime/collections.ts";
-import { managerPath } from "../gce/names.ts";
+import { managerPath, snakeCase } from "../gce/names.ts";
 import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup, zoneCountOf } from "./declaration.ts";
 import { hclBlock, hclList, hclString } from "./hcl.ts";
 
@@ -75,8 +75,4 @@ function undeclared(group: WantedGroup): string[] {
     ...Object.keys(initialPolicyOf(group)).map((key) => [`update_policy[0].${snakeCase(key)}`, policy[key]]),
     ...UPDATE_LIMITS.map((limit) => [`update_policy[0].${limit}`, undefined]),
   ].flatMap(([attribute, value]) => (value === undefined ? String(attribute) : []));
-}
-
-function snakeCase(key: string): string {
-  return key.replace(/[A-Z]/g, "_$&").toLowerCase();
 }

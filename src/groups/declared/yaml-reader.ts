@@ -71,6 +71,10 @@ export class YamlReader {
     return field && ((isScalar(field.value) ? parse(field.value.value) : undefined) ?? this.mismatch(field, expected));
   }
 
+  text(field: Field | undefined, expected: string, isValid: (text: string) => boolean): string | undefined {
+    return this.scalar(field, expected, (value) => (typeof value === "string" && isValid(value) ? value : undefined));
+  }
+
   list(field: Field | undefined, limit: number): Field[] | undefined {
     if (!field) return undefined;
     if (!isSeq(field.value)) return this.mismatch(field, "a list");

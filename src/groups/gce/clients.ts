@@ -1,10 +1,8 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import { randomUUID } from "node:crypto";
-import type { Compute, Operation } from "../../gce/compute.ts";
+import type { Compute } from "../../gce/compute.ts";
 import { ComputeError } from "../../gce/errors.ts";
 import { pathOfUrl } from "../../gce/names.ts";
 import type { ComputeCall } from "../../gce/transport.ts";
-import { classifyCreationError, UNCLASSIFIED } from "../creation-errors.ts";
 import type * as Generated from "./generated.ts";
 
 type ClientName = keyof typeof Generated;
@@ -26,10 +24,7 @@ export class GeneratedClients {
   private readonly context = new AsyncLocalStorage<CallContext>();
   private readonly clients = new Map<ClientName, unknown>();
 
-  constructor(
-    private readonly compute: Compute,
-    private readonly operationTimeoutMs: number | undefined,
-  ) {}
+  constructor(private readonly compute: Compute) {}
 
   async call<Name extends ClientName, T>(
     name: Name,
@@ -66,22 +61,6 @@ export class GeneratedClients {
     });
   }
 
-  /** Sends a write about the resource at `path`, and waits until its operation has succeeded. `body` goes out as it is. */
-  async write<Name extends ClientName>(
-    name: Name,
-    path: string,
-    signal: AbortSignal,
-    send: (client: Client<Name>, requestId: string) => Promise<unknown>,
-    body?: object,
-  ): Promise<void> {
-    try {
-      const operation = await this.raw<Name, Operation>(name, signal, (client) => send(client, randomUUID()), body);
-      await this.compute.wait(operation, path, signal, this.operationTimeoutMs);
-    } catch (error) {
-      throw error instanceof ComputeError ? withAdvice(error) : error;
-    }
-  }
-
   private async client<Name extends ClientName>(name: Name): Promise<Client<Name>> {
     const generated = await import("./generated.ts");
     const authClient = { fetch: this.fetch.bind(this), getRequestHeaders: async () => new Headers() };
@@ -110,16 +89,4 @@ export class GeneratedClients {
       arrayBuffer: async () => new TextEncoder().encode(JSON.stringify(reply.body)).buffer as ArrayBuffer,
     };
   }
-}
-
-/** The same kind and faults, with the cause named as it is for a member that cannot be created. */
-function withAdvice(error: ComputeError): ComputeError {
-  const { kind, faults } = error;
-  const saying = (message: string): ComputeError => new ComputeError(kind, message, { cause: error, faults });
-  if (kind === "outcomeUnknown") return saying(`${error.message}. Run "gce-ccm groups describe" before trying again`);
-  const known = classifyCreationError(faults);
-  if (known && known.code !== UNCLASSIFIED) return saying(`${known.code}: ${error.message} ${known.advice}`);
-  // An operation's code, in upper case, names the cause; a reply's reason only repeats its status.
-  const code = faults.map((fault) => fault.code).find((each) => /^[A-Z_]+$/.test(each));
-  return code ? saying(`${code}: ${error.message}`) : error;
 }

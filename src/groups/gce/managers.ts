@@ -1,5 +1,8 @@
+import { randomUUID } from "node:crypto";
 import type { protos } from "@google-cloud/compute";
-import { isComputeError } from "../../gce/errors.ts";
+import type { Compute, Operation } from "../../gce/compute.ts";
+import { ComputeError, isComputeError } from "../../gce/errors.ts";
+import { classifyCreationError, UNCLASSIFIED } from "../creation-errors.ts";
 import { GroupNotFoundError } from "../groups.ts";
 import { type Client, type GeneratedClients, PAGE_BY_PAGE } from "./clients.ts";
 import { type GroupRef, managerPath } from "./names.ts";
@@ -7,7 +10,7 @@ import { type GroupRef, managerPath } from "./names.ts";
 export type Manager = protos.google.cloud.compute.v1.IInstanceGroupManager;
 export type ManagedInstance = protos.google.cloud.compute.v1.IManagedInstance;
 
-type ManagersClient = Client<"InstanceGroupManagersClient">;
+type Send = (client: Client<"InstanceGroupManagersClient">, request: object) => Promise<unknown>;
 type BodyMethod =
   "createInstances" | "deleteInstances" | "recreateInstances" | "setInstanceTemplate" | "setTargetPools";
 
@@ -19,7 +22,11 @@ const CLIENTS = {
 
 /** Instance group managers of both scopes. Each write waits for its operation. */
 export class Managers {
-  constructor(private readonly clients: GeneratedClients) {}
+  constructor(
+    private readonly clients: GeneratedClients,
+    private readonly compute: Compute,
+    private readonly operationTimeoutMs: number | undefined,
+  ) {}
 
   /** As Compute sent it. */
   get(ref: GroupRef, signal: AbortSignal): Promise<Manager> {
@@ -39,53 +46,52 @@ export class Managers {
   }
 
   insert(ref: GroupRef, manager: Manager, signal: AbortSignal): Promise<void> {
-    const { instanceGroupManager: name, ...place } = target(ref);
-    return this.clients.write(
-      CLIENTS[ref.scope],
-      managerPath(ref),
-      signal,
-      (client, requestId) => client.insert({ ...place, requestId }),
-      { ...manager, name },
-    );
+    const send: Send = (client, request) => client.insert(request);
+    return this.write(ref, place(ref), signal, send, { ...manager, name: ref.name });
   }
 
   patch(ref: GroupRef, changes: Manager, signal: AbortSignal): Promise<void> {
-    return this.write(ref, signal, (client, request) => client.patch(request), changes);
+    return this.change(ref, signal, (client, request) => client.patch(request), changes);
   }
 
   resize(ref: GroupRef, size: number, signal: AbortSignal): Promise<void> {
-    return this.write(ref, signal, (client, request) => client.resize({ ...request, size }));
+    return this.change(ref, signal, (client, request) => client.resize({ ...request, size }));
   }
 
   delete(ref: GroupRef, signal: AbortSignal): Promise<void> {
-    return this.write(ref, signal, (client, request) => client.delete(request));
+    return this.change(ref, signal, (client, request) => client.delete(request));
   }
 
   post(ref: GroupRef, method: BodyMethod, body: object, signal: AbortSignal): Promise<void> {
-    return this.write(ref, signal, (client, request) => client[method as "setTargetPools"](request), body);
+    return this.change(ref, signal, (client, request) => client[method as "setTargetPools"](request), body);
   }
 
-  private write(
-    ref: GroupRef,
-    signal: AbortSignal,
-    send: (client: ManagersClient, request: object) => Promise<unknown>,
-    body?: object,
-  ): Promise<void> {
-    return orGone(
-      ref,
-      this.clients.write(
+  private change(ref: GroupRef, signal: AbortSignal, send: Send, body?: object): Promise<void> {
+    return orGone(ref, this.write(ref, target(ref), signal, send, body));
+  }
+
+  private async write(ref: GroupRef, address: object, signal: AbortSignal, send: Send, body?: object): Promise<void> {
+    const request = { ...address, requestId: randomUUID() };
+    try {
+      const operation: Operation = await this.clients.raw(
         CLIENTS[ref.scope],
-        managerPath(ref),
         signal,
-        (client, requestId) => send(client, { ...target(ref), requestId }),
+        (client) => send(client, request),
         body,
-      ),
-    );
+      );
+      await this.compute.wait(operation, managerPath(ref), signal, this.operationTimeoutMs);
+    } catch (error) {
+      throw error instanceof ComputeError ? withAdvice(error) : error;
+    }
   }
 }
 
-function target({ project, scope, location, name }: GroupRef): { project: string; instanceGroupManager: string } {
-  return { project, [scope === "zones" ? "zone" : "region"]: location, instanceGroupManager: name };
+function place({ project, scope, location }: GroupRef): { project: string } {
+  return { project, [scope === "zones" ? "zone" : "region"]: location };
+}
+
+function target(ref: GroupRef): { project: string; instanceGroupManager: string } {
+  return { ...place(ref), instanceGroupManager: ref.name };
 }
 
 function orGone<T>(ref: GroupRef, call: Promise<T>): Promise<T> {
@@ -94,4 +100,16 @@ function orGone<T>(ref: GroupRef, call: Promise<T>): Promise<T> {
       ? new GroupNotFoundError(`group ${managerPath(ref)} does not exist`, { cause: error })
       : error;
   });
+}
+
+/** The same kind and faults, with the cause named as it is for a member that cannot be created. */
+function withAdvice(error: ComputeError): ComputeError {
+  const { kind, faults } = error;
+  const saying = (message: string): ComputeError => new ComputeError(kind, message, { cause: error, faults });
+  if (kind === "outcomeUnknown") return saying(`${error.message}. Run "gce-ccm groups describe" before trying again`);
+  const known = classifyCreationError(faults);
+  if (known && known.code !== UNCLASSIFIED) return saying(`${known.code}: ${error.message} ${known.advice}`);
+  // An operation's code, in upper case, names the cause; a reply's reason only repeats its status.
+  const code = faults.map((fault) => fault.code).find((each) => /^[A-Z_]+$/.test(each));
+  return code ? saying(`${code}: ${error.message}`) : error;
 }

@@ -64,3 +64,13 @@ export function newInstanceNames(
     throw new Error(`no unused name starts with ${base}-`);
   });
 }
+
+/** What the names of a group's VMs start with. In a base name, `#` marks where GCE puts a number. */
+export function namePrefixOf(baseInstanceName: string = ""): string {
+  return baseInstanceName.replace(/#.*/, "");
+}
+
+/** Compute's camel-case names, as Terraform and Cluster Autoscaler's metrics spell them. */
+export function snakeCase(name: string): string {
+  return name.replace(/([a-z])([A-Z])/g, "$1_$2").toLowerCase();
+}

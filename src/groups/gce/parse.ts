@@ -2,6 +2,7 @@ import type { protos } from "@google-cloud/compute";
 import { lastSegment, parseResourcePath, pathOfUrl, providerIdOf } from "../../gce/names.ts";
 import { classifyCreationError } from "../creation-errors.ts";
 import type { Group, Member } from "../groups.ts";
+import { isHalted } from "../member-state.ts";
 import type { GroupInstance } from "./catalog-types.ts";
 import type { ManagedInstance, Manager } from "./managers.ts";
 import { groupIdOf, parseGroupUrl, sameTemplate } from "./names.ts";
@@ -35,6 +36,14 @@ export function parseManager(manager: Manager): Group | undefined {
   const rebalances = regional && manager.updatePolicy?.instanceRedistributionType !== "NONE";
   const proactive = manager.updatePolicy?.type === "PROACTIVE";
   const autoscaled = Boolean(manager.status?.autoscaler);
+  const warnings = [
+    rebalances &&
+      "GCE moves its VMs between zones without draining them. Set updatePolicy.instanceRedistributionType to NONE.",
+    proactive &&
+      "GCE replaces its VMs without draining them when the template changes. Set updatePolicy.type to OPPORTUNISTIC.",
+    autoscaled &&
+      "A GCE autoscaler can undo changes to its size, and deletes VMs without draining them. Turn that autoscaler off.",
+  ].filter((warning) => warning !== false);
   // The one version without a size of its own takes the rest of the group.
   const versions = (manager.versions ?? []).toSorted((a, b) => Number(isCanary(a)) - Number(isCanary(b)));
   const templates = (versions.length > 0 ? versions : [manager]).flatMap(({ instanceTemplate }) =>
@@ -61,23 +70,7 @@ export function parseManager(manager: Manager): Group | undefined {
     stateful:
       Object.values(manager.statefulPolicy?.preservedState ?? {}).some((kept) => Object.keys(kept ?? {}).length > 0) ||
       undefined,
-    warnings: [
-      ...(rebalances
-        ? [
-            "GCE moves its VMs between zones without draining them. Set updatePolicy.instanceRedistributionType to NONE.",
-          ]
-        : []),
-      ...(proactive
-        ? [
-            "GCE replaces its VMs without draining them when the template changes. Set updatePolicy.type to OPPORTUNISTIC.",
-          ]
-        : []),
-      ...(autoscaled
-        ? [
-            "A GCE autoscaler can undo changes to its size, and deletes VMs without draining them. Turn that autoscaler off.",
-          ]
-        : []),
-    ],
+    warnings,
   };
 }
 
@@ -115,7 +108,7 @@ export function parseMember(group: Group, instance: ManagedInstance): Member | u
 function isStandby({ standbySize }: Group, { currentAction, instanceStatus }: ManagedInstance): boolean {
   const action = String(currentAction);
   if (!standbySize || /^(STARTING|RESUMING|RESTARTING)$/.test(action)) return false;
-  return /^(STOPPING|SUSPENDING)$/.test(action) || /^(STOP|SUSPEND|TERMINATED)/.test(instanceStatus ?? "");
+  return /^(STOPPING|SUSPENDING)$/.test(action) || isHalted(instanceStatus);
 }
 
 export function parseInstance({ id, selfLink, status, machineType, metadata }: ApiInstance): GroupInstance | undefined {

@@ -39,8 +39,8 @@ export class GceGroups implements GroupProvider {
     runtime: Runtime,
     operationTimeoutMs?: number,
   ) {
-    const clients = new GeneratedClients(compute, operationTimeoutMs);
-    this.managers = new Managers(clients);
+    const clients = new GeneratedClients(compute);
+    this.managers = new Managers(clients, compute, operationTimeoutMs);
     this.catalog = new Catalog(cloud, clients, runtime.clock);
     this.operations = new GroupOperations(compute, this.managers, runtime, operationTimeoutMs);
   }
@@ -99,24 +99,16 @@ export class GceGroups implements GroupProvider {
 
   async createInstances(group: Group, names: readonly string[], signal: AbortSignal): Promise<void> {
     for (const batch of chunked(names, INSTANCES_PER_CALL)) {
-      await this.managers.post(
-        this.toChange(group),
-        "createInstances",
-        { instances: batch.map((name) => ({ name })) },
-        signal,
-      );
+      const instances = batch.map((name) => ({ name }));
+      await this.managers.post(this.toChange(group), "createInstances", { instances }, signal);
     }
   }
 
   async remove(group: Group, members: readonly Member[], signal: AbortSignal): Promise<void> {
     for (const instances of instanceBatches(group, members)) {
       // With the flag, a member that has left in the meantime does not shrink the group again.
-      await this.managers.post(
-        this.toChange(group),
-        "deleteInstances",
-        { instances, skipInstancesOnValidationError: true },
-        signal,
-      );
+      const body = { instances, skipInstancesOnValidationError: true };
+      await this.managers.post(this.toChange(group), "deleteInstances", body, signal);
     }
   }
 

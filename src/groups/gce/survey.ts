@@ -5,6 +5,7 @@ import { escapeRegExp } from "../../runtime/text.ts";
 import { Semaphore } from "../../runtime/wait-line.ts";
 import type { Group, Member } from "../groups.ts";
 import type { GceCatalog, GroupInstance } from "./catalog-types.ts";
+import { namePrefixOf } from "./names.ts";
 import { updateOf } from "./parse.ts";
 
 /** Each page brings its VMs' whole metadata, so this also bounds memory. */
@@ -55,8 +56,8 @@ export async function surveyMembers(
 }
 
 function queriesFor(groups: readonly Group[]): Query[] {
-  const patterns = groups.flatMap(({ id, baseInstanceName = "", targetSize, zones }) => {
-    const pattern = `${escapeRegExp(baseInstanceName.replace(/#.*/, ""))}.*`;
+  const patterns = groups.flatMap(({ id, baseInstanceName, targetSize, zones }) => {
+    const pattern = `${escapeRegExp(namePrefixOf(baseInstanceName))}.*`;
     const vms = Math.ceil(targetSize / zones.length);
     return zones.map((zone) => [`${parseResourcePath(id).project}/${zone}`, { pattern, vms }] as const);
   });

@@ -2,29 +2,25 @@ import type { V1Pod } from "@kubernetes/client-node";
 import { formatDuration } from "../../config/duration.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { isKubeError, KubeError } from "../../kube/errors.ts";
-import type { Clock } from "../../runtime/clock.ts";
+import type { DrainTimings, RollParts } from "./parts.ts";
 
 const POLL_MS = 1000;
 
-export interface DrainParts {
-  readonly client: KubeClient;
-  readonly clock: Clock;
-  readonly timeoutMs: number;
-  say(line: string): void;
-  /** Asked before each round of evictions. It ends the drain by throwing. */
-  confirm?(signal: AbortSignal): Promise<void>;
-}
-
 /** Evicts a cordoned Node's Pods and waits until they are gone. A disruption budget is never bypassed. */
-export async function drain(nodeName: string, parts: DrainParts, signal: AbortSignal): Promise<void> {
-  const { client, clock, timeoutMs, say } = parts;
-  const giveUpAt = clock.now() + timeoutMs;
+export async function drain(
+  { client, clock, timings, say }: RollParts<DrainTimings>,
+  nodeName: string,
+  signal: AbortSignal,
+  /** Called before each round of evictions. It can end the drain by throwing. */
+  confirm?: () => Promise<void>,
+): Promise<void> {
+  const giveUpAt = clock.now() + timings.drainTimeoutMs;
   const reported = new Set<string>();
   const stays = stayTest(client, signal);
   for (;;) {
     // Listed each time, since a Pod can still arrive just after the cordon.
     const pods = await client.list<V1Pod>("/api/v1/pods", { fieldSelector: `spec.nodeName=${nodeName}` }, signal);
-    await parts.confirm?.(signal);
+    await confirm?.();
     const holdUps = await Promise.all(
       pods.map(async (pod) => ((await stays(pod)) ? [] : [await evict(client, pod, signal)])),
     );
@@ -37,7 +33,7 @@ export async function drain(nodeName: string, parts: DrainParts, signal: AbortSi
     if (clock.now() >= giveUpAt) {
       const blockers = remaining.map(({ pod, refusal }) => `${pod} (${refusal ?? "still terminating"})`);
       throw new Error(
-        `Node ${nodeName} was not drained within ${formatDuration(timeoutMs)}, because of ${blockers.slice(0, 5).join(", ")}`,
+        `Node ${nodeName} was not drained within ${formatDuration(timings.drainTimeoutMs)}, because of ${blockers.slice(0, 5).join(", ")}`,
       );
     }
     await clock.sleep(POLL_MS, signal);

@@ -1,11 +1,11 @@
 import { formatDuration } from "../../config/duration.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { TaintKey } from "../../kube/well-known.ts";
-import type { Clock } from "../../runtime/clock.ts";
 import { Expiring } from "../../runtime/expiring.ts";
 import { messageOf } from "../../runtime/text.ts";
-import { type Group, GroupNotFoundError, type InstanceGroups, type Member } from "../groups.ts";
-import type { NodeJoin } from "../node-join.ts";
+import { GroupNotFoundError, type Member } from "../groups.ts";
+import type { RollParts } from "./parts.ts";
+import { staying } from "./plan.ts";
 
 const POLL_MS = 250;
 const MEMBERS_VALID_MS = 1000;
@@ -18,23 +18,22 @@ export class TimeoutError extends Error {}
 export class GroupWatcher {
   private readonly polled: Expiring<Members>;
 
-  constructor(
-    private readonly groups: InstanceGroups,
-    private readonly group: Group,
-    readonly join: NodeJoin,
-    private readonly clock: Clock,
-  ) {
-    this.polled = new Expiring(clock, async () => ({ value: await this.members(), validForMs: MEMBERS_VALID_MS }));
+  constructor(private readonly parts: RollParts<unknown>) {
+    this.polled = new Expiring(parts.clock, async () => ({
+      value: await this.members(),
+      validForMs: MEMBERS_VALID_MS,
+    }));
   }
 
   /** By name, from a request of its own. */
   async members(signal?: AbortSignal): Promise<Members> {
-    const [members] = await Promise.all([this.groups.members(this.group, { signal }), this.join.identify(signal)]);
+    const { groups, group, join } = this.parts;
+    const [members] = await Promise.all([groups.members(group, { signal }), join.identify(signal)]);
     return new Map(members.map((member) => [member.name, member]));
   }
 
   nodeOf(member: Member | undefined): NodeView | undefined {
-    return member && this.join.nodeOf(member);
+    return member && this.parts.join.nodeOf(member);
   }
 
   /** Whether Pods can run on it. */
@@ -43,6 +42,11 @@ export class GroupWatcher {
     const usable =
       node?.ready === "True" && !hasTaint(node, TaintKey.uninitialized) && node.networkUnavailable?.status !== "True";
     return usable && member?.state === "running";
+  }
+
+  /** Whether the member is in the group to stay, but cannot run Pods. */
+  isDown(members: Members, name: string): boolean {
+    return staying(members, name) !== undefined && !this.isServing(members.get(name));
   }
 
   /**
@@ -55,7 +59,8 @@ export class GroupWatcher {
     check: (members: Members) => boolean | "excused" | Promise<boolean>,
     signal: AbortSignal,
   ): Promise<void> {
-    let giveUpAt = this.clock.now() + timeoutMs;
+    const { clock } = this.parts;
+    let giveUpAt = clock.now() + timeoutMs;
     // A shared reading may be older than the caller's last change, so the first is its own.
     for (let reading = this.members(signal); ; reading = this.polled.get(signal)) {
       const members = await reading.catch((error: unknown) => error as Error);
@@ -63,15 +68,15 @@ export class GroupWatcher {
       if (members instanceof GroupNotFoundError) throw members;
       const verdict = !(members instanceof Error) && (await check(members));
       if (verdict === true) return;
-      if (verdict === "excused") giveUpAt = this.clock.now() + timeoutMs;
-      if (this.clock.now() >= giveUpAt) {
+      if (verdict === "excused") giveUpAt = clock.now() + timeoutMs;
+      if (clock.now() >= giveUpAt) {
         const cause = members instanceof Error ? ` (${messageOf(members)})` : "";
         const awaited = typeof what === "string" ? what : what();
         throw new TimeoutError(
           `gave up after ${formatDuration(timeoutMs)} of waiting for ${awaited}${cause}; it may yet happen`,
         );
       }
-      await this.clock.sleep(POLL_MS, signal);
+      await clock.sleep(POLL_MS, signal);
     }
   }
 }

@@ -37,6 +37,7 @@ export function rollIdOf({ id }: Group): string {
 export class RollJournal {
   readonly steps = new Map<string, RollStep>();
   private readonly name: string;
+  private readonly path: string;
   private readonly turns = new Semaphore(1);
   private readonly run = randomUUID();
   private version: string | undefined;
@@ -46,11 +47,12 @@ export class RollJournal {
     private readonly group: Group,
   ) {
     this.name = `gce-ccm-rolling-update-${rollIdOf(group)}`;
+    this.path = `${CONFIG_MAPS}/${this.name}`;
   }
 
   /** False when no roll is under way. */
   async load(signal: AbortSignal): Promise<boolean> {
-    const stored = await this.client.get<V1ConfigMap>(`${CONFIG_MAPS}/${this.name}`, signal);
+    const stored = await this.client.get<V1ConfigMap>(this.path, signal);
     if (stored === undefined) return false;
     const { format, ...data } = stored.data ?? {};
     const steps = Object.entries(data).flatMap(([key, text]) =>
@@ -94,16 +96,14 @@ export class RollJournal {
 
   /** Throws once another run has taken over or aborted. */
   async confirm(signal: AbortSignal): Promise<void> {
-    const stored = await this.client.get<V1ConfigMap>(`${CONFIG_MAPS}/${this.name}`, signal);
+    const stored = await this.client.get<V1ConfigMap>(this.path, signal);
     if (stored?.data?.run !== this.run) throw new TakenOverError(stored === undefined);
   }
 
   async discard(signal: AbortSignal): Promise<void> {
-    await this.client
-      .request({ method: "DELETE", path: `${CONFIG_MAPS}/${this.name}` }, signal)
-      .catch((error: unknown) => {
-        if (!isKubeError(error, "notFound")) throw error;
-      });
+    await this.client.request({ method: "DELETE", path: this.path }, signal).catch((error: unknown) => {
+      if (!isKubeError(error, "notFound")) throw error;
+    });
   }
 
   private write(header: Record<string, string>, steps: readonly RollStep[], signal: AbortSignal): Promise<void> {
@@ -115,7 +115,7 @@ export class RollJournal {
     return this.turns.run(signal, async () => {
       const body = { metadata: { name: this.name, resourceVersion: this.version }, data };
       const target = this.version
-        ? ({ method: "PATCH", path: `${CONFIG_MAPS}/${this.name}` } as const)
+        ? ({ method: "PATCH", path: this.path } as const)
         : ({ method: "POST", path: CONFIG_MAPS } as const);
       const stored = await this.client.request<V1ConfigMap>({ ...target, body }, signal).catch((error: unknown) => {
         throw isKubeError(error, "conflict", "notFound") ? new TakenOverError(error.kind === "notFound") : error;

@@ -2,7 +2,7 @@ import { InvalidInputError } from "../../runtime/errors.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { Label } from "../../kube/well-known.ts";
 import type { Group, Member } from "../groups.ts";
-import { updateOf } from "../nodes.ts";
+import { type NodeFinder, updateOf } from "../member-state.ts";
 import type { RollStep } from "./journal.ts";
 import type { Members } from "./group-watcher.ts";
 
@@ -23,16 +23,9 @@ export interface Pace {
   readonly unavailable: number;
 }
 
-type NodeOf = (member: Member) => NodeView | undefined;
-
 export function staying(members: Members, name: string | undefined): Member | undefined {
   const member = members.get(name ?? "");
   return member?.state === "deleting" ? undefined : member;
-}
-
-/** Whether it may hold Pods. */
-export function isRunning({ state, status = "" }: Member): boolean {
-  return state === "running" && !/^(STOP|SUSPEND|TERMINATED)/.test(status);
 }
 
 export function missingNodesError(names: readonly string[]): Error {
@@ -74,7 +67,7 @@ export function withinPace(step: RollStep, { unavailable }: Pace, serves: boolea
 
 export function selectOutdated(
   members: readonly Member[],
-  nodeOf: NodeOf,
+  nodeOf: NodeFinder,
   force = false,
 ): { member: Member; why: string }[] {
   return members.flatMap((member) => {

@@ -3,11 +3,12 @@ import type { NodeView } from "../../kube/nodes.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import { messageOf } from "../../runtime/text.ts";
 import type { Member } from "../groups.ts";
+import { isRunning } from "../member-state.ts";
 import { drain } from "./drain.ts";
 import type { RollJournal, RollStep } from "./journal.ts";
 import type { NodeMarker } from "./node-marker.ts";
 import type { RollParts } from "./parts.ts";
-import { isRunning, missingNodesError, staying } from "./plan.ts";
+import { missingNodesError, staying } from "./plan.ts";
 import { type Members, type GroupWatcher, TimeoutError } from "./group-watcher.ts";
 import { Successors } from "./successors.ts";
 import type { Disruption, Turns } from "./turns.ts";
@@ -90,8 +91,7 @@ export class Replacer {
    * over, so that this one cordons or destroys nothing more.
    */
   private async drain(found: RollStep, signal: AbortSignal): Promise<RollStep> {
-    const { client, clock, timings, say } = this.parts;
-    const confirm = (): Promise<void> => this.journal.confirm(signal);
+    const { clock, timings, say } = this.parts;
     let step = found;
     await this.leaveFor(step, "drain", signal);
     let node = await this.nodeToDrain(step, signal);
@@ -100,7 +100,7 @@ export class Replacer {
       if (node) {
         say(`${node.name}: cordoning and draining`);
         await this.marker.add(node, ["cordon", "exclude"], signal);
-        await drain(node.name, { client, clock, timeoutMs: timings.drainTimeoutMs, say, confirm }, signal);
+        await drain(this.parts, node.name, signal, () => this.journal.confirm(signal));
         await clock.sleep(timings.postDrainDelayMs, signal);
       }
       await this.leaveFor(step, "destroy", signal);

@@ -1,11 +1,11 @@
 import { InvalidInputError } from "../../runtime/errors.ts";
 import { withScope } from "../../runtime/abort.ts";
+import { isRunning } from "../member-state.ts";
 import { isPending, RollJournal, MAX_STEPS, rollIdOf, type RollStep, TakenOverError } from "./journal.ts";
 import { Lanes } from "./lanes.ts";
 import { NodeMarker } from "./node-marker.ts";
 import type { RollParts } from "./parts.ts";
 import {
-  isRunning,
   missingNodesError,
   newcomers,
   type Pace,
@@ -36,8 +36,8 @@ export class RollingUpdate {
   private readonly marker: NodeMarker;
 
   constructor(private readonly parts: RollParts) {
-    const { groups, group, client, join, clock } = parts;
-    this.watcher = new GroupWatcher(groups, group, join, clock);
+    const { group, client, join } = parts;
+    this.watcher = new GroupWatcher(parts);
     this.journal = new RollJournal(client, group);
     this.marker = new NodeMarker(client, join.nodes, rollIdOf(group));
   }
@@ -50,12 +50,8 @@ export class RollingUpdate {
     if (!resuming && all.length > MAX_STEPS) {
       throw new InvalidInputError(`group ${group.name} has ${all.length} members, and a roll can track ${MAX_STEPS}`);
     }
-    const outdated = new Map(
-      selectOutdated(all, (member) => this.watcher.nodeOf(member), options.force).map(({ member, why }) => [
-        member.name,
-        why,
-      ]),
-    );
+    const selected = selectOutdated(all, (member) => this.watcher.nodeOf(member), options.force);
+    const outdated = new Map(selected.map(({ member, why }) => [member.name, why]));
     const unclaimed = newcomers(members, this.journal.names());
     const listed = resuming
       ? [...this.journal.steps.values()].map((step) => resumed(step, members, unclaimed))
@@ -127,9 +123,8 @@ export class RollingUpdate {
 
   private async prepare(steps: readonly RollStep[], signal: AbortSignal): Promise<void> {
     const { watcher } = this;
-    const kept = steps.filter(({ phase }) => phase === "kept");
-    const lacking = (members: Members): string[] =>
-      kept.map(({ name }) => name).filter((name) => staying(members, name) && !watcher.isServing(members.get(name)));
+    const kept = steps.filter(({ phase }) => phase === "kept").map(({ name }) => name);
+    const lacking = (members: Members): string[] => kept.filter((name) => watcher.isDown(members, name));
     const down = lacking(await watcher.members(signal));
     // Taking more away from a group that is short already would go beyond the limits.
     if (down.length > 0 && steps.some(({ phase }) => phase === "waiting")) {

@@ -2,7 +2,6 @@ import type { Member } from "../groups.ts";
 import { type Health, healthOf } from "./health.ts";
 import type { RollJournal, RollStep } from "./journal.ts";
 import type { RollParts } from "./parts.ts";
-import { staying } from "./plan.ts";
 import type { Members, GroupWatcher } from "./group-watcher.ts";
 
 /** What a step is about to do to the group. Each stage needs leave, since Nodes can fail at any time. */
@@ -112,6 +111,6 @@ export class Turns {
   }
 
   private waitingAndDown(members: Members): RollStep | undefined {
-    return this.waiting().find(({ name }) => staying(members, name) && !this.watcher.isServing(members.get(name)));
+    return this.waiting().find(({ name }) => this.watcher.isDown(members, name));
   }
 }

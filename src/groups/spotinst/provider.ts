@@ -113,16 +113,16 @@ export class SpotinstGroups implements GroupProvider {
       return size === current.targetSize ? undefined : this.grow(current, size - current.targetSize, signal);
     }
     const capacity = { minimum: current.minSize, maximum: current.maxSize, target: size };
-    if (group.kind === "ocean") await this.put(group.id, "", { body: { cluster: { capacity } } }, signal);
-    else if (this.flavour === "aws") await this.put(group.id, "/capacity", { body: { capacity } }, signal);
-    else await this.put(group.id, "", { body: { group: { capacity } } }, signal);
+    if (group.kind === "ocean") await this.put(group.id, "", { cluster: { capacity } }, signal);
+    else if (this.flavour === "aws") await this.put(group.id, "/capacity", { capacity }, signal);
+    else await this.put(group.id, "", { group: { capacity } }, signal);
   }
 
-  grow(group: Group, count: number, signal: AbortSignal): Promise<void> {
-    if (group.kind === "ocean") return this.resize(group, group.targetSize + count, signal);
-    return group.kind === "launchSpec"
-      ? this.put(group.id, "/launchNodes", { body: { launchRequest: { amount: count } } }, signal)
-      : this.put(group.id, "/scale/up", { query: { adjustment: count } }, signal);
+  async grow(group: Group, count: number, signal: AbortSignal): Promise<void> {
+    const { id, kind } = group;
+    if (kind === "ocean") await this.resize(group, group.targetSize + count, signal);
+    else if (kind === "launchSpec") await this.put(id, "/launchNodes", { launchRequest: { amount: count } }, signal);
+    else await this.send(id, "/scale/up", { method: "PUT", query: { adjustment: count } }, signal);
   }
 
   createInstances(): Promise<void> {
@@ -143,7 +143,7 @@ export class SpotinstGroups implements GroupProvider {
   async delete({ id, kind }: Group, signal: AbortSignal): Promise<void> {
     // Otherwise a launch spec's nodes would outlive it, unlike every other kind's.
     const query = kind === "launchSpec" ? { deleteNodes: true } : {};
-    await this.orGone(id, this.client.send({ method: "DELETE", path: this.pathOf(id), query }, signal), signal);
+    await this.send(id, "", { method: "DELETE", query }, signal);
   }
 
   async dump({ id, kind }: Group, signal: AbortSignal): Promise<GroupDump> {
@@ -176,7 +176,7 @@ export class SpotinstGroups implements GroupProvider {
       shouldTerminateInstances: true,
       shouldDecrementTargetCapacity: shrink,
     };
-    return this.put(group.parentId ?? group.id, "/detachInstances", { body }, signal);
+    return this.put(group.parentId ?? group.id, "/detachInstances", body, signal);
   }
 
   private async membersAmong(group: Group, entries: readonly ApiMember[], signal: AbortSignal): Promise<Member[]> {
@@ -190,11 +190,7 @@ export class SpotinstGroups implements GroupProvider {
   }
 
   private async raw(id: string, signal: AbortSignal): Promise<ApiGroup> {
-    const [group] = await this.orGone(
-      id,
-      this.client.send<ApiGroup>({ method: "GET", path: this.pathOf(id) }, signal),
-      signal,
-    );
+    const [group] = await this.send<ApiGroup>(id, "", { method: "GET" }, signal);
     if (group?.id === id) return group;
     throw new GroupNotFoundError(`Spotinst has no group ${id}`);
   }
@@ -225,17 +221,13 @@ export class SpotinstGroups implements GroupProvider {
     return this.client.send({ method: "GET", path: `${this.pathOf(oceanId)}/nodes` }, signal);
   }
 
-  private async put(
-    id: string,
-    action: string,
-    content: Pick<SpotinstCall, "query" | "body">,
-    signal: AbortSignal,
-  ): Promise<void> {
-    await this.orGone(
-      id,
-      this.client.send({ method: "PUT", path: this.pathOf(id) + action, ...content }, signal),
-      signal,
-    );
+  /** Sends a call to the group's own path, or to the `action` below it. */
+  private send<T>(id: string, action: string, call: Omit<SpotinstCall, "path">, signal: AbortSignal): Promise<T[]> {
+    return this.orGone(id, this.client.send<T>({ ...call, path: this.pathOf(id) + action }, signal), signal);
+  }
+
+  private async put(id: string, action: string, body: object, signal: AbortSignal): Promise<void> {
+    await this.send(id, action, { method: "PUT", body }, signal);
   }
 
   private pathOf(id: string): string {
