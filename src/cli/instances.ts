@@ -11,7 +11,7 @@ interface Options extends CloudOptions {
   readonly yes?: boolean;
 }
 
-/** An answer in both forms. */
+/** An answer, as data for `-o json` and as text. */
 interface Answer {
   readonly json: unknown;
   readonly text: string;

@@ -25,7 +25,7 @@ const LISTINGS_AT_ONCE = 32;
 const GROUPS_VALID_MS = 60_000;
 const MEMBERS_VALID_MS = 60 * 60_000;
 
-/** The InstanceGroups interface over its providers: finds the right one, and checks every write first. */
+/** Implements InstanceGroups: it finds each group's provider, and checks every write before passing it on. */
 export class AllGroups implements InstanceGroups {
   private readonly membership: Membership;
   private readonly tracked: Expiring<GroupListing>;
@@ -66,7 +66,7 @@ export class AllGroups implements InstanceGroups {
     const { signal = NEVER_ABORTED, cluster } = options;
     const provider = this.providers.find((candidate) => candidate.recognises(reference));
     if (provider) return provider.get(reference, signal);
-    // Never by suffix: cluster `example.com` must not claim `nodes.prod.example.com`.
+    // Names must match in full, so that cluster `example.com` does not claim the group `nodes.prod.example.com`.
     const names = [reference, ...(cluster ? [`${reference}.${cluster}`, `${reference}.masters.${cluster}`] : [])];
     const { groups, failures } = await this.list({}, options);
     if (failures.length > 0) {
@@ -100,7 +100,7 @@ export class AllGroups implements InstanceGroups {
     const results = new Map<string, Member[] | Error>();
     const surveys = this.providers.map(async (provider) => {
       const own = groups.filter((group) => group.provider === provider.name);
-      // If the survey fails, each group's own listing will give the members or the reason.
+      // If the bulk read fails, each group is listed by itself, which gives its members or its own error.
       const surveyed = own.length === 0 ? undefined : await provider.survey(own, signal).catch(() => undefined);
       const fill = async (group: Group): Promise<void> => {
         const members =
@@ -192,7 +192,7 @@ export class AllGroups implements InstanceGroups {
     await Promise.all(this.providers.map((provider) => provider.close()));
   }
 
-  /** Runs `work` in the group's turn, so that the size it is given stays true until it has written. */
+  /** Runs one `work` at a time for each group, so that the size it is given stays true until it has written. */
   private whenSettled<T>(
     group: Group,
     { signal = NEVER_ABORTED }: CallOptions = {},

@@ -4,7 +4,10 @@ import type { Group, Member } from "./groups.ts";
 /** Above the largest group that either cloud allows. */
 export const MAX_SIZE = 10_000;
 
-/** The members with these names, providerIDs or URLs. One stranger refuses them all, unless `skipAbsent` is set. */
+/**
+ * The members with these names, providerIDs or URLs, except those that are being deleted already. It throws if any
+ * instance is not a member, unless `skipAbsent` is set.
+ */
 export function selectMembers(
   group: Group,
   members: readonly Member[],
@@ -16,10 +19,10 @@ export function selectMembers(
   );
   const memberOf = (instance: string): Member | undefined =>
     byKey.get(instance.replace(/^(?:https:\/\/.*\/)?projects\/([^/]+)\/zones\/([^/]+)\/instances\//, "gce://$1/$2/"));
-  const strangers = instances.filter((instance) => memberOf(instance) === undefined);
-  if (strangers.length > 0 && !skipAbsent) {
+  const absent = instances.filter((instance) => memberOf(instance) === undefined);
+  if (absent.length > 0 && !skipAbsent) {
     throw new InvalidInputError(
-      `not a member of group ${group.name}: ${strangers.slice(0, 10).join(", ")}. Nothing was changed`,
+      `not a member of group ${group.name}: ${absent.slice(0, 10).join(", ")}. Nothing was changed`,
     );
   }
   return [...new Set(instances.flatMap((instance) => memberOf(instance) ?? []))].filter(

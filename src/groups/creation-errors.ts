@@ -107,7 +107,7 @@ export const UNCLASSIFIED = "OTHER";
 const OTHER: Rule = { code: UNCLASSIFIED, advice: "See the message, and the group's errors in the console." };
 const NOT_STARTED = new Set(["", "PROVISIONING", "STAGING"]);
 
-/** Undefined when no fault matters: an unknown one is old news once the VM has started. */
+/** Undefined when no fault matters. A fault that no rule knows is ignored once the VM has started. */
 export function classifyCreationError(faults: readonly ComputeFault[], instanceStatus = ""): CreationError | undefined {
   let decisive: Rule | undefined;
   const messages: string[] = [];

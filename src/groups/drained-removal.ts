@@ -10,8 +10,10 @@ import { NodeMarker } from "./rolling/node-marker.ts";
 import type { DrainTimings, RollParts } from "./rolling/parts.ts";
 import { missingNodesError, takesPart } from "./rolling/plan.ts";
 
-/** The members that a shrinking group misses least. Among equals, the fullest zone gives one up. */
+/** Chooses the `count` members whose loss matters least. Among equals, it takes from the zone that has the most. */
 export function chooseVictims(members: readonly Member[], nodeOf: NodeFinder, count: number): Member[] {
+  // From least to most: a VM that is not running, a cordoned Node, a NotReady Node, a Ready Node, and last a running
+  // VM without a Node, which could not be drained.
   const worth = (member: Member): number => {
     const node = nodeOf(member);
     return [!isRunning(member), node?.unschedulable, node && node.ready !== "True", node, true].findIndex(Boolean);
@@ -29,7 +31,7 @@ export function chooseVictims(members: readonly Member[], nodeOf: NodeFinder, co
     .map(({ member }) => member);
 }
 
-/** Drains all of the members, and only then deletes any. After a failure their Nodes are as they were, less Pods. */
+/** Drains all of the members before it deletes any. After a failure it uncordons the Nodes that it cordoned. */
 export async function drainAndRemove(
   parts: RollParts<DrainTimings>,
   members: readonly Member[],
@@ -49,13 +51,13 @@ export async function drainAndRemove(
       return node;
     });
   };
-  // An ID of its own keeps a roll of the same group from undoing these marks.
+  // The removal has its own ID, so that a rolling update of the same group does not undo these cordons.
   const marker = new NodeMarker(client, join.nodes, `${rollIdOf(group)}-removal`);
   let nodes = claimUndrained(members);
   try {
     do {
       await drainAll(parts, marker, nodes, signal);
-      // The size does not show a shrink that is still in flight.
+      // `targetSize` does not show a shrink whose operation is still running, so operations are waited for.
       const { targetSize } = await groups.settle(group, { signal });
       if (targetSize < group.targetSize) {
         throw new InvalidInputError(

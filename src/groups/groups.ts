@@ -54,10 +54,10 @@ export interface Member {
   /** Undefined only while a regional group has not chosen the zone. */
   readonly providerID: string | undefined;
   readonly zone: string | undefined;
-  /** Tells a VM from another of the same name. Undefined until the VM exists. */
+  /** The VM's ID, which tells it from another VM of the same name. Undefined until the VM exists. */
   readonly id: string | undefined;
   readonly state: "creating" | "running" | "deleting";
-  /** In the provider's own words. */
+  /** The VM's status, in the provider's own words. */
   readonly status: string | undefined;
   /** It is stopped or suspended in the group's standby pool, and so is not one of `targetSize`. */
   readonly standby?: true | undefined;
@@ -80,7 +80,7 @@ export interface GroupFilter {
 
 export interface GroupListing {
   readonly groups: readonly Group[];
-  /** Providers or locations that could not be read. With any, `groups` may be short. */
+  /** Providers or locations that could not be read. If there are any, `groups` may be incomplete. */
   readonly failures: readonly string[];
 }
 
@@ -99,7 +99,7 @@ export interface InstanceGroups {
   members(group: Group, options?: CallOptions): Promise<Member[]>;
   /** The members of many groups by group ID, in calls that grow with VMs and not with groups. */
   membersOfAll(groups: readonly Group[], options?: CallOptions): Promise<Map<string, Member[] | Error>>;
-  /** From a cache, which a miss refreshes. Undefined for an instance of no group. */
+  /** The instance's group, or undefined if it has none. Answers come from a cache, which a miss refreshes. */
   groupOf(providerID: string, options?: CallOptions): Promise<Group | undefined>;
   /** When shrinking, the cloud picks the VMs to delete. */
   resize(group: Group, size: number, options?: CallOptions): Promise<void>;
@@ -119,7 +119,7 @@ export interface InstanceGroups {
 }
 
 export interface RemoveOptions extends CallOptions {
-  /** Pass over instances that are not members. Otherwise one of them refuses the whole call. */
+  /** Ignore instances that are not members. Without this, any such instance makes the whole call fail. */
   readonly skipAbsent?: boolean | undefined;
 }
 

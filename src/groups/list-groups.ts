@@ -7,8 +7,8 @@ import { InvalidInputError } from "../runtime/errors.ts";
 import { messageOf } from "../runtime/text.ts";
 
 /**
- * Lists groups, and refuses a location that does not exist, which would otherwise pass for one without
- * groups. The zones are read only when no group was found.
+ * Lists groups. A location that does not exist is an error, since it would otherwise look like a location without
+ * groups. The zones are read for that check only when no group was found.
  */
 export async function listGroups(
   { groups, usesGce, spotinstLocation }: GroupsConnection,

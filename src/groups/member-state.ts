@@ -14,7 +14,7 @@ export function isRunning({ state, status }: Member): boolean {
   return state === "running" && !isHalted(status);
 }
 
-/** The provider's verdict, unless the Node asks for an update itself. */
+/** Whether the member needs an update: the provider decides, unless the Node's kOps annotation asks for one. */
 export function updateOf(member: Member, node: NodeView | undefined): Member["update"] {
   const asked = node?.annotations[Annotation.kopsNeedsUpdate] !== undefined && member.update.state !== "outdated";
   return asked

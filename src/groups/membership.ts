@@ -3,33 +3,37 @@ import { type Clock, waitAtMost } from "../runtime/clock.ts";
 import { namePrefixOf } from "./gce/names.ts";
 import { type Group, GroupNotFoundError, type InstanceGroups, type Member } from "./groups.ts";
 
-/** A group is not listed again for a stranger's sake more often than this. */
+/** Lookups of unknown instances list a group's members again at most this often. */
 const RELIST_AFTER_MS = 5000;
 
 export type MemberSource = Pick<InstanceGroups, "members" | "membersOfAll">;
 
-interface Entry {
+interface CachedGroup {
   group: Group;
   members?: readonly Member[];
   /** Why the last load failed. The members from before it are kept. */
   error?: Error | undefined;
   /** When the request behind `members` or `error` started. */
   loadedAt: number;
-  /** A change was seen or made since then. */
+  /** When the group was last seen to change, or was changed by us. */
   changedAt: number;
   loading?: { startedAt: number; shared: boolean; done: Promise<void> } | undefined;
 }
 
-/** Which instance belongs to which group. Each group is loaded, and fails, on its own. */
+/**
+ * A cache of which instance belongs to which group. A group's members are out of date if the request that read them
+ * started before the group's last known change. `load` reads many groups in one shared request; a lookup reads only the
+ * groups that could hold its instance. A group whose read fails keeps its last members, and affects no other.
+ */
 export class Membership {
-  private entries = new Map<string, Entry>();
+  private entries = new Map<string, CachedGroup>();
   /** Group IDs by providerID. An Ocean's member is in its launch spec too. */
   private readonly index = new Map<string, Set<string>>();
 
   constructor(
     private readonly source: MemberSource,
     private readonly clock: Clock,
-    /** After this long, a load no longer holds up those who can do with the members from before it. */
+    /** Callers wait this long for a load. After that they get the members from the load before it, if there was one. */
     private readonly patienceMs = Infinity,
   ) {}
 
@@ -68,13 +72,13 @@ export class Membership {
     await waitAtMost(this.clock, this.patienceMs, Promise.all(due.map((entry) => entry.loading?.done)));
   }
 
-  /** Why every load of the group's members so far has failed. */
+  /** The last error, if the group's members have never been loaded successfully. */
   faultOf(groupId: string): Error | undefined {
     const entry = this.entries.get(groupId);
     return entry?.members === undefined ? entry?.error : undefined;
   }
 
-  /** The last members that were loaded. It throws only for a group that has never been. */
+  /** The members that were last loaded. It throws only if no load of this group has ever succeeded. */
   async membersOf(groupId: string, signal: AbortSignal = NEVER_ABORTED): Promise<readonly Member[]> {
     const entry = this.entries.get(groupId);
     if (entry === undefined) return [];
@@ -88,7 +92,7 @@ export class Membership {
     const holders = [...(this.index.get(providerId) ?? [])].flatMap((id) => this.entries.get(id) ?? []);
     await abortable(Promise.all(holders.filter(hasChanged).map((entry) => this.refresh(entry, Infinity))), signal);
     if (!this.index.has(providerId)) {
-      // A prefix is only a hint, and every candidate is tried: `pool` must not hide `pool-big`.
+      // Every group whose base name fits is read, since a VM of `pool-big` also has the prefix of `pool`.
       const candidates = [...this.entries.values()].filter(
         (entry) => entry.members === undefined || hasChanged(entry) || mayHold(entry.group, providerId),
       );
@@ -102,33 +106,33 @@ export class Membership {
     return groups.find(({ kind }) => kind !== "ocean") ?? groups[0];
   }
 
-  private async refresh(entry: Entry, maxAgeMs: number): Promise<void> {
+  private async refresh(entry: CachedGroup, maxAgeMs: number): Promise<void> {
     if (!this.isDue(entry, maxAgeMs)) return;
-    // A shared load is as slow as its slowest group.
+    // A shared load is as slow as its slowest group, so once it is overdue this group is read by itself.
     const heldUp = entry.loading?.shared && this.patienceLeftMs(entry) <= 0;
     if (heldUp || !this.isLoading(entry)) this.begin(entry, this.source.members(entry.group), false);
     await waitAtMost(this.clock, this.patienceLeftMs(entry), entry.loading?.done);
     if (entry.loading?.shared && this.patienceLeftMs(entry) <= 0) await this.refresh(entry, maxAgeMs);
   }
 
-  private patienceLeftMs({ loading }: Entry): number {
+  private patienceLeftMs({ loading }: CachedGroup): number {
     return (loading?.startedAt ?? 0) + this.patienceMs - this.clock.now();
   }
 
-  private isDue(entry: Entry, maxAgeMs: number): boolean {
+  private isDue(entry: CachedGroup, maxAgeMs: number): boolean {
     const ageMs = this.clock.now() - entry.loadedAt;
     return hasChanged(entry) || ageMs > (entry.error ? Math.min(maxAgeMs, RELIST_AFTER_MS) : maxAgeMs);
   }
 
-  private isLoading({ loading, changedAt }: Entry): boolean {
+  private isLoading({ loading, changedAt }: CachedGroup): boolean {
     return loading !== undefined && loading.startedAt > changedAt;
   }
 
-  private begin(entry: Entry, request: Promise<readonly Member[] | Error>, shared: boolean): void {
+  private begin(entry: CachedGroup, request: Promise<readonly Member[] | Error>, shared: boolean): void {
     const startedAt = this.clock.now();
     const done = request
       .catch((error: unknown) => error as Error)
-      // A group's VMs go with it.
+      // A group that has been deleted has no members.
       .then((result) => (result instanceof GroupNotFoundError ? [] : result))
       .then((result) => {
         if (entry.loading?.startedAt === startedAt) entry.loading = undefined;
@@ -140,7 +144,7 @@ export class Membership {
     entry.loading = { startedAt, shared, done };
   }
 
-  private store(entry: Entry, members: readonly Member[]): void {
+  private store(entry: CachedGroup, members: readonly Member[]): void {
     for (const { providerID = "" } of entry.members ?? []) {
       const groupIds = this.index.get(providerID);
       if (groupIds?.delete(entry.group.id) && groupIds.size === 0) this.index.delete(providerID);
@@ -152,7 +156,7 @@ export class Membership {
   }
 }
 
-function hasChanged({ loadedAt, changedAt }: Entry): boolean {
+function hasChanged({ loadedAt, changedAt }: CachedGroup): boolean {
   return loadedAt <= changedAt;
 }
 

@@ -25,20 +25,20 @@ export class NodeJoin {
 
   constructor(
     readonly nodes: NodeCache,
-    /** Located only if a Node needs a lookup, since Spotinst's groups on AWS have no project. */
+    /** The cloud is located only if a Node needs a lookup, since Spotinst's groups on AWS have no project. */
     private readonly cloud: Expiring<Cloud>,
     private readonly runtime: Runtime,
   ) {
     nodes.changes.add(() => (this.index = undefined));
   }
 
-  /** As of the last `identify`, for a Node that needs a lookup. */
+  /** A Node without a providerID, or with a project number in it, is found only after `identify` has looked it up. */
   nodeOf({ providerID }: Member): NodeView | undefined {
     this.index ??= this.nodesByVm();
     return providerID === undefined ? undefined : this.index.get(keyOf(providerID));
   }
 
-  /** Looks up the Nodes that do not plainly name their VM. One that cannot be looked up joins no member. */
+  /** Looks up the Nodes whose VM is not known yet. A Node whose lookup fails is matched to no member. */
   async identify(signal: AbortSignal = NEVER_ABORTED): Promise<void> {
     const now = this.runtime.clock.now();
     const lookups = [...this.nodes.values()].flatMap((node) => {
@@ -86,7 +86,7 @@ export class NodeJoin {
     return ownership.kind === "unresolvedProject" ? undefined : node.providerId;
   }
 
-  /** A Node that the controllers leave alone, by its label or its project, has Pods to drain all the same. */
+  /** Ignores labels and allows any project, since a Node that the controllers skip still has Pods to drain. */
   private ownershipOf({ providerId }: NodeView): Ownership {
     const idOf = (project: string): string | undefined =>
       isProjectNumber(project) ? this.located?.cloud.projectIds.known(project) : project;

@@ -1,7 +1,7 @@
 const REDACTED = "[redacted]";
 const SECRET_FIELD =
   /user_?data|script|password|secret|token|credential|private_?key|pem_?key|raw_?key|encrypted_?key|api_?key|access_?key/i;
-/** Its name contains "script", but it holds none. */
+/** The word "description" contains "script", so SECRET_FIELD would match it. */
 const HARMLESS_FIELD = /^description$/;
 
 /** A copy without user data, scripts and metadata values, where credentials usually live. */

@@ -7,7 +7,7 @@ export type Check = (value: unknown, name: string) => void;
 export type Checks = Readonly<Record<string, Check>>;
 
 type MethodOf<T> = { [Key in keyof T]: T[Key] extends (...args: never[]) => unknown ? Key : never }[keyof T];
-/** It has every method, so one that is added to the interface does not compile until it has checks. */
+/** The checks for every method of T. A method that is added to T does not compile until it has checks. */
 export type Signatures<T> = Readonly<Record<MethodOf<T>, Checks>>;
 
 export function must(expected: string, holds: (value: unknown) => boolean): Check {

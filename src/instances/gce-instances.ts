@@ -111,7 +111,7 @@ export class GceInstances implements Instances {
     const self = await this.thisVm.get(signal);
     if (self === undefined) return readThisVmName(signal).catch(() => machineHostname().toLowerCase());
     if (this.isThisVm(self, { name: self.name })) return self.name;
-    // The name would go on to be looked up in the configured project, where it is another VM's.
+    // Callers would look the name up in the configured project, where it could belong to another VM.
     throw new InvalidInputError(
       `this VM is in project ${self.project}, but project-id is ${this.config.projectId}; name a VM, or correct gce.conf`,
     );
@@ -203,7 +203,7 @@ export class GceInstances implements Instances {
     return addressesOf(withNics(vm).nics, this.config.stackType, "status" in vm ? undefined : vm.hostname);
   }
 
-  /** As a Node would get it, so without the host names that only the metadata server knows. */
+  /** What a Node is initialised with. That leaves out the host names that only the metadata server knows. */
   private metadata(vm: Vm | ThisVm): InstanceMetadata {
     return {
       providerID: providerIdOf(vm),

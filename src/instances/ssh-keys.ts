@@ -33,7 +33,7 @@ export function sshKeyLine(user: string, publicKey: string): string {
   return `${user}:${key} ${user}@${user}`;
 }
 
-/** All items with the line added, since omitted ones are lost. Undefined when the key is there. */
+/** Returns all items with the key added, since a write replaces them all. Undefined if the key is there already. */
 export function withSshKey(items: readonly MetadataItem[], line: string): MetadataItem[] | undefined {
   const valueOf = (key: string): string => items.find((item) => item.key === key)?.value ?? "";
   const lines = `${valueOf(ITEM)}\n${valueOf(LEGACY_ITEM)}`.split("\n").map((existing) => existing.trim());
@@ -60,7 +60,7 @@ export async function addSshKey(
     const read = { method: "GET", path: projectPath(project), query: { fields: "commonInstanceMetadata" } } as const;
     const { fingerprint, items = [] } =
       (await compute.transport.send<Project>(read, signal)).body.commonInstanceMetadata ?? {};
-    // Without it, a reply that lost its items would have us erase them.
+    // A reply without a fingerprint may lack its items too, and writing those back would erase the project's metadata.
     if (!fingerprint) {
       throw new ComputeError("transient", `Compute API, ${read.path}: the reply has no metadata fingerprint`);
     }

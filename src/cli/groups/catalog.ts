@@ -3,7 +3,7 @@ import { outputOption } from "../options.ts";
 import { table } from "../output.ts";
 import { type GroupsFlags, groupsSubcommand, openSession, show } from "./session.ts";
 
-type Flags = GroupsFlags & { readonly project?: string; readonly zone?: string; readonly region?: string };
+type CatalogFlags = GroupsFlags & { readonly project?: string; readonly zone?: string; readonly region?: string };
 
 export function addCatalogCommands(parent: Command): void {
   const catalog = (name: string, description: string): Command =>
@@ -23,7 +23,7 @@ export function addCatalogCommands(parent: Command): void {
   catalog("reservations", "List the project's reservations").action(reservations);
 }
 
-async function machineTypes(flags: Flags): Promise<void> {
+async function machineTypes(flags: CatalogFlags): Promise<void> {
   const types = await (await openSession(flags)).groups.gce.machineTypes(flags.zone, flags);
   await showTable(flags, types, ["NAME", "CPUS", "MEMORY (GiB)", "ARCHITECTURE", "ACCELERATORS"], (machine) => [
     machine.name,
@@ -34,19 +34,19 @@ async function machineTypes(flags: Flags): Promise<void> {
   ]);
 }
 
-async function diskTypes(flags: Flags): Promise<void> {
+async function diskTypes(flags: CatalogFlags): Promise<void> {
   const names = await (await openSession(flags)).groups.gce.diskTypes(flags.zone, flags);
   await showTable(flags, names, ["NAME"], (name) => [name]);
 }
 
-async function zones(flags: Flags): Promise<void> {
+async function zones(flags: CatalogFlags): Promise<void> {
   const { gce } = (await openSession(flags)).groups;
   const [names, platforms] = await Promise.all([gce.zones(flags.region, flags), gce.cpuPlatforms(flags)]);
   const all = names.map((name) => ({ name, cpuPlatforms: platforms[name] ?? [] }));
   await showTable(flags, all, ["ZONE", "CPU PLATFORMS"], ({ name, cpuPlatforms }) => [name, cpuPlatforms.join(", ")]);
 }
 
-async function reservations(flags: Flags): Promise<void> {
+async function reservations(flags: CatalogFlags): Promise<void> {
   const { reservations: all, failure } = await (await openSession(flags)).groups.gce.reservations(flags);
   if (failure && all.length === 0) throw failure;
   await showTable(flags, all, ["NAME", "ZONE", "STATUS", "MACHINE TYPE", "IN USE", "USED BY"], (reservation) => [
@@ -60,6 +60,6 @@ async function reservations(flags: Flags): Promise<void> {
   if (failure) throw failure;
 }
 
-function showTable<T>(flags: Flags, items: T[], header: string[], rowOf: (item: T) => string[]): Promise<void> {
+function showTable<T>(flags: CatalogFlags, items: T[], header: string[], rowOf: (item: T) => string[]): Promise<void> {
   return show(flags, items, () => table(header, items.map(rowOf)));
 }

@@ -111,7 +111,7 @@ async function unfinishedRoll(
 ): Promise<UnfinishedRoll | undefined> {
   const { isPending, RollJournal } = await import("../../groups/rolling/journal.ts");
   const journal = new RollJournal(client, group);
-  // The rest of the description is worth having to a user who may not read the journal.
+  // A user who is not allowed to read the journal still gets the rest of the description.
   const found = await journal.load(NEVER_ABORTED).catch((error: unknown) => {
     runtime.log.warn({ error: messageOf(error) }, "Whether a rolling update is unfinished could not be read");
   });

@@ -5,7 +5,7 @@ import { stopSignal } from "../signals.ts";
 import { type DrainFlags, drainTimingsOf, openForDraining, withDrainOptions } from "./draining.ts";
 import { confirm, durationOption, groupsSubcommand, openSession } from "./session.ts";
 
-interface Flags extends DrainFlags {
+interface RollFlags extends DrainFlags {
   readonly maxSurge?: string;
   readonly maxUnavailable?: string;
   readonly maxSize?: string;
@@ -31,7 +31,7 @@ export function addRollingUpdateCommand(parent: Command): void {
     .action(rollingUpdate);
 }
 
-async function rollingUpdate(reference: string, flags: Flags): Promise<void> {
+async function rollingUpdate(reference: string, flags: RollFlags): Promise<void> {
   const timings = {
     ...drainTimingsOf(flags),
     readyTimeoutMs: durationOption("--ready-timeout", flags.readyTimeout),

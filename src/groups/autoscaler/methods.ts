@@ -12,7 +12,7 @@ import type { Startups } from "./startups.ts";
 import { templateNode } from "./template/node.ts";
 import { pairsOf, Variables } from "./template/variables.ts";
 
-/** Inside the autoscaler's default deadline of 5 seconds, since a Refresh that fails aborts its loop. */
+/** Shorter than the autoscaler's default deadline of 5 seconds, since a Refresh that fails aborts its loop. */
 const REFRESH_WAIT_MS = 4000;
 const GPU_LABEL = "cloud.google.com/gke-accelerator";
 const GPU_TYPES = ["nvidia-tesla-k80", "nvidia-tesla-p100", "nvidia-tesla-v100", "nvidia-tesla-p4", "nvidia-tesla-t4"];
@@ -63,7 +63,7 @@ export function cloudProviderMethods({
     startups.beginLoop();
     spellings.forgetOld();
     await registry.refresh();
-    // The autoscaler asks for options one group after another; this has them cached by then.
+    // The autoscaler next asks for each group's options in turn, so their templates are fetched ahead, in parallel.
     for (const { view } of registry.all) if (!(view instanceof Error)) templateOf(view)?.catch(() => {});
   }
 
@@ -106,7 +106,7 @@ export function cloudProviderMethods({
       return { nodeInfo: bytes, nodeBytes: bytes };
     },
     async NodeGroupGetOptions({ id, defaults }) {
-      // With a start-up time of zero, booting Nodes would count as broken and the group be scaled up again.
+      // Any options would zero the start-up time, so booting Nodes would count as broken and cause another scale-up.
       if (defaults && losesStartupTime(defaults) && startups.isStarting(id)) return {};
       const template = await templateOf(registry.viewOf(id));
       const overrides = pairsOf(template && Variables.of(template).get("autoscaling_options"));

@@ -30,9 +30,9 @@ export function losesStartupTime(defaults: AutoscalingOptions): boolean {
 }
 
 /**
- * Undefined without a valid override, because any answer replaces all of the autoscaler's defaults,
- * even those that the protocol cannot carry. Every duration is given in both forms: an old client
- * crashes on a missing one.
+ * Applies a template's overrides to the autoscaler's defaults. It returns undefined if no override is valid, because
+ * any answer replaces all of the defaults, even those that the protocol cannot carry. Every duration is given in both
+ * its old and its new field, since an old client crashes if the old field is missing.
  */
 export function optionsWith(
   defaults: AutoscalingOptions,

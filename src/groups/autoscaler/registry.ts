@@ -17,7 +17,7 @@ const PATIENCE_MS = 3000;
 
 export interface NodeGroup extends Limits {
   readonly id: string;
-  /** The last good view, or why there is none. */
+  /** The group as it was last read, or the error if it has never been read or no longer exists. */
   view: Group | Error;
   /** When the request behind `view` started. */
   viewedAt: number;
@@ -57,7 +57,7 @@ export class Registry {
     return [...this.entries.values()];
   }
 
-  /** The groups that the autoscaler is told of. One that fails its calls would abort the loop for all of them. */
+  /** The groups that the autoscaler is told of. An unreadable group is left out, as its errors would abort the loop. */
   get offered(): NodeGroup[] {
     return this.all.filter((entry) => this.faultOf(entry) === undefined);
   }
@@ -96,7 +96,7 @@ export class Registry {
     this.membership.invalidate(view.id);
   }
 
-  /** Never fails: whatever cannot be read keeps its last good view. */
+  /** Reads the groups again. It never fails: a group that cannot be read stays as it was last read. */
   refresh(): Promise<void> {
     this.refreshing ??= this.reload()
       .catch((error: unknown) => {
@@ -117,7 +117,7 @@ export class Registry {
     return this.entries.get((await this.membership.groupOf(instanceId))?.id ?? "");
   }
 
-  /** Why there is nothing, not even an old view, to answer calls about the group from. */
+  /** The error that keeps calls about the group from being answered, even from old data. */
   private faultOf({ id, view }: NodeGroup): Error | undefined {
     return view instanceof Error ? view : this.membership.faultOf(id);
   }
@@ -127,14 +127,15 @@ export class Registry {
     const { groups, failures } = await this.groups.list();
     const views = new Map<string, Group | Error>(groups.map((group) => [group.id, group]));
     const problems = [...failures];
-    // Those of another project are in no list. For the rest, this tells "gone" from "unreadable".
+    // Named groups that the list lacks are read one by one. They may be in another project, and otherwise the read
+    // tells a deleted group from an unreadable one.
     const cloudAnswers = failures.length === 0 || groups.length > 0;
     const unlisted = [...this.settings.named.keys()].filter((id) => !views.has(id) && cloudAnswers);
     const gets = unlisted.map(async (id) => {
       const view = await this.groups.get(id).catch((error: unknown) => error as Error);
       reportBug(this.runtime, view, { group: id });
       if (view instanceof Error && !(view instanceof GroupNotFoundError)) problems.push(view.message);
-      // Taken in here, since the refresh may have gone on without it.
+      // The result is stored here, because the refresh stops waiting for it after PATIENCE_MS.
       if (!(view instanceof Error) || view instanceof GroupNotFoundError) takeView(this.require(id), view, startedAt);
     });
     const [discovered] = await Promise.all([
@@ -209,7 +210,7 @@ export function withoutStandby(members: readonly Member[]): Member[] {
   return members.filter(({ standby }) => !standby);
 }
 
-/** A read from before our own write would bring the old size back. */
+/** Ignores a read that started before our own last write, since it would bring the old size back. */
 function takeView(entry: NodeGroup, view: Group | Error, viewedAt: number): void {
   if (viewedAt >= entry.viewedAt) Object.assign(entry, { view, viewedAt });
 }

@@ -15,7 +15,7 @@ export interface GrpcNode {
   readonly annotations: Readonly<Record<string, string>>;
 }
 
-/** The autoscaler makes these up for VMs that have no Node. */
+/** Whether this is a fake Node, which the autoscaler makes up for a VM that has not registered. */
 export function isPlaceholder({ annotations }: GrpcNode): boolean {
   return PLACEHOLDER_ANNOTATION in annotations;
 }
@@ -34,7 +34,7 @@ export class Removals {
 
   constructor(private readonly catalog: GceCatalog) {}
 
-  /** Passes over Nodes whose VM is gone or going, and throws for a stranger. */
+  /** Skips Nodes whose VM is deleted or being deleted, and throws for a Node that is not of this group. */
   async victimsAmong(group: Group, members: readonly Member[], nodes: readonly GrpcNode[]): Promise<Victims> {
     const byId = new Map(members.map((member) => [instanceIdOf(group, member), member]));
     const found = nodes
@@ -64,14 +64,14 @@ export class Removals {
   private wasRemoved(group: Group, instanceId: string, listed: Member | undefined): boolean {
     const key = `${group.id} ${instanceId}`;
     if (listed === undefined) return this.sent.has(key);
-    // A cloud may list a removed member for a while yet. But GCE reuses names, and only a VM has an id.
+    // A cloud may go on listing a removed member for a while. GCE also reuses names, so there the VM's ID must match.
     const removed = this.sent.get(key);
     return removed !== undefined && removed.id === listed.id && (group.provider !== "gce" || listed.id !== undefined);
   }
 
-  /** For an instance that the group does not list. Calling a VM that lives on "removed" would mislead the autoscaler. */
+  /** Whether an instance that the group does not list is really gone. If not, its removal must not be reported. */
   private async isGone(group: Group, instanceId: string): Promise<boolean> {
-    // This ID was made up for a member that had no zone, and so no VM.
+    // `instanceIdOf` made up this ID for a member that had no zone, and so no VM.
     if (group.kind === "regional" && instanceId.split("/")[3] === group.location) return true;
     if (!mayHold(group, instanceId)) return false;
     const vm = parseProviderId(instanceId);
@@ -93,6 +93,6 @@ export function checkMinimum(group: Group, minSize: number, leaving: ReadonlySet
       `${group.name} would have ${size} members, below its minimum of ${minSize}. Nothing was deleted`,
     );
   }
-  // The provider's own minimum would refuse the whole shared call.
+  // The provider's own minimum is checked here too, or it would fail the write that other requests share.
   checkSize({ ...group, maxSize: undefined }, size);
 }

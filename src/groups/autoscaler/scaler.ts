@@ -14,19 +14,21 @@ interface RemovalRequest {
   reject(error: unknown): void;
 }
 
-interface Line {
+interface GroupQueue {
   readonly turn: Semaphore;
-  /** The first of these to get its turn serves them all. */
+  /** The requests that wait. The first to get its turn carries out all of them. */
   readonly removals: Set<RemovalRequest>;
 }
 
 /**
- * Changes groups' sizes, one write per group at a time, each checked against the settled group and not
- * the cache. The signal only ends a wait for the turn or for earlier operations: a write that has
- * started is finished.
+ * Changes groups' sizes, one write for each group at a time. No size is stored between restarts, and the cached size is
+ * never trusted for a write: a Compute operation can outlive the call or the process that began it, and `targetSize`
+ * does not show the operation until it takes effect. So each change first waits for the group's running operations,
+ * reads the group again, and checks its limits against that size. The caller's signal ends only the waiting. A write
+ * that has started is finished, and the registry is then given the new size.
  */
 export class Scaler {
-  private readonly lines = new WeakMap<NodeGroup, Line>();
+  private readonly queues = new WeakMap<NodeGroup, GroupQueue>();
   private readonly removals: Removals;
   private readonly running = new Set<Promise<void>>();
 
@@ -69,10 +71,14 @@ export class Scaler {
     });
   }
 
-  /** The autoscaler sends one call for each Node that it has drained, so those that wait share a write. */
+  /**
+   * The autoscaler sends one call for each Node that it has drained, so the calls that wait for a group share one
+   * write. Each call is still checked by itself, in the order of arrival, against the size that the calls before it
+   * leave, and a call that is refused does not fail the others.
+   */
   deleteNodes(id: string, nodes: readonly GrpcNode[], signal: AbortSignal): Promise<void> {
     return new Promise((resolve, reject) => {
-      const { removals } = this.lineOf(this.registry.require(id));
+      const { removals } = this.queueOf(this.registry.require(id));
       const request = { nodes, signal, resolve, reject };
       removals.add(request);
       this.inTurn(id, signal, async ({ minSize }) => {
@@ -89,7 +95,7 @@ export class Scaler {
     });
   }
 
-  /** Answers every request. Each is accepted or refused by itself, in the order of arrival. */
+  /** Resolves or rejects every one of the requests. */
   private async removeTogether(
     group: Group,
     members: readonly Member[],
@@ -105,7 +111,7 @@ export class Scaler {
     for (const { request, victims } of await Promise.all(lookups)) {
       if (!victims) continue;
       try {
-        // Once it has given up, the autoscaler lets Pods back onto the Node.
+        // A cancelled call must delete nothing, because the autoscaler then lets Pods back onto the Node.
         request.signal.throwIfAborted();
         checkMinimum(group, minSize, leaving, victims);
         for (const member of victims.members) leaving.add(member);
@@ -130,15 +136,15 @@ export class Scaler {
     );
   }
 
-  private lineOf(entry: NodeGroup): Line {
-    const line = this.lines.get(entry) ?? { turn: new Semaphore(1), removals: new Set() };
-    this.lines.set(entry, line);
-    return line;
+  private queueOf(entry: NodeGroup): GroupQueue {
+    const queue = this.queues.get(entry) ?? { turn: new Semaphore(1), removals: new Set() };
+    this.queues.set(entry, queue);
+    return queue;
   }
 
   private async inTurn(id: string, signal: AbortSignal, change: (entry: NodeGroup) => Promise<void>): Promise<void> {
     const entry = this.registry.require(id);
-    const done = this.lineOf(entry).turn.run(signal, () => change(entry));
+    const done = this.queueOf(entry).turn.run(signal, () => change(entry));
     this.running.add(done);
     await done.finally(() => this.running.delete(done));
   }
@@ -156,13 +162,13 @@ export class Scaler {
       await send();
       this.registry.update({ ...group, targetSize: size, stable: false }, this.clock.now());
     } catch (error) {
-      // It may have taken effect, wholly or in part.
+      // The failed write may have taken effect, wholly or in part, so the group is read again.
       await this.read(group.id).catch(() => undefined);
       throw error;
     }
   }
 
-  /** An operation may outlive the call or the process that began it, and the limits must hold for the size that it leaves. */
+  /** Waits for the group's running operations, and returns the group as they leave it. */
   private async settle(id: string, signal: AbortSignal): Promise<Group> {
     // Settling may take an empty write, which a dry run must not send.
     if (this.changes.dryRun) return this.read(id);

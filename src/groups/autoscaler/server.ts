@@ -24,7 +24,7 @@ import { Spellings } from "./spellings.ts";
 import { Startups } from "./startups.ts";
 
 const SECONDS_BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60];
-/** Inside Kubernetes' default grace period. */
+/** Shorter than a Pod's default termination grace period of 30 seconds. */
 const SHUTDOWN_DEADLINE_MS = 25_000;
 
 export interface AutoscalerSetup {
@@ -95,7 +95,7 @@ export async function runAutoscaler(
     "Serving the autoscaler",
   );
 
-  // No autoscaler can reach a Pod that is not ready, so its first Refresh cannot be waited for.
+  // The autoscaler cannot call Refresh on a Pod that is not ready, so the server retries by itself until it is.
   void repeat(runtime.clock, signal, async () => {
     if (!registry.ready) await registry.refresh();
     return registry.ready ? Infinity : 5000;
@@ -126,7 +126,7 @@ function handlerOf(name: string, method: Method, runtime: Runtime): handleUnaryC
     const startedAt = clock.now();
     const cancelled = new AbortController();
     let answered = false;
-    // This event also follows every normal end, where an abort would only cost a stack trace.
+    // grpc-js also emits "cancelled" after a normal reply, when an abort would only waste time on a stack trace.
     call.once("cancelled", () => answered || cancelled.abort(new Error("the caller gave up")));
     let code = status.OK;
     try {

@@ -103,7 +103,7 @@ function parseDiscovery(text: string): AutoscalerSettings["discovered"][number] 
     pairs.every((pair) => pair.length === 2) &&
     pairs.length === Object.keys(values).length &&
     Object.keys(others).length === 0;
-  // The prefix is text. One that was written as a pattern would match nothing, so it is refused.
+  // The prefix is plain text. A regular expression would match no group, so it is refused.
   return wellFormed && limits?.maxSize && /^[a-z][-a-z0-9]*$/.test(namePrefix) ? { namePrefix, ...limits } : undefined;
 }
 

@@ -10,8 +10,9 @@ import { type GrpcNode, isPlaceholder } from "./removals.ts";
 const REMEMBERED_MS = 5 * 60_000;
 
 /**
- * The providerIDs that give their project by number. The autoscaler compares them with our instance IDs as text,
- * so it would take such a Node's VM for one that never registered, and delete it without a drain.
+ * Remembers the Nodes whose providerID gives the project by number, so that their instances are reported in the same
+ * spelling. The autoscaler compares providerIDs with our instance IDs as text. If they differed, it would conclude that
+ * the VM never registered, and delete it without a drain.
  */
 export class Spellings {
   /** By zone and name. `instanceId` is undefined while the number cannot be looked up. */
@@ -45,7 +46,7 @@ export class Spellings {
     return known?.instanceId === instanceId ? known.providerID : instanceId;
   }
 
-  /** The Node under its instance ID. It throws for a VM that the autoscaler only takes to have no Node. */
+  /** Returns the Node with our instance ID as its providerID. It throws for a fake Node whose VM has a real Node. */
   async toDelete(node: GrpcNode): Promise<GrpcNode> {
     const known = this.numbered.get(keyOf(node.providerID));
     const mayBeItsVm = known !== undefined && (known.instanceId ?? node.providerID) === node.providerID;

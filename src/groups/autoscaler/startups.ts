@@ -1,6 +1,6 @@
 import type { Clock } from "../../runtime/clock.ts";
 
-/** Just inside the autoscaler's default `--scale-down-delay-after-add`, during which it removes no Node. */
+/** Just under the autoscaler's default `--scale-down-delay-after-add`, during which it removes no Node. */
 const STARTING_FOR_MS = 9 * 60_000;
 
 /** Knows which groups may have booting Nodes because the autoscaler has scaled them up. */
@@ -17,7 +17,10 @@ export class Startups {
     this.inThisLoop.set(id, askedAt);
   }
 
-  /** The autoscaler reads the group's provision time right after a scale-up, but sees no new Node until a later loop. */
+  /**
+   * A scale-up counts only from the next loop on. Until then the autoscaler sees no new Node, and it must still get the
+   * group's options, since it reads the provision time right after a scale-up.
+   */
   beginLoop(): void {
     for (const [id, askedAt] of this.inThisLoop) this.inEarlierLoops.set(id, askedAt);
     this.inThisLoop.clear();

@@ -38,7 +38,8 @@ export async function applyPlan(
 
 function newManager(wanted: WantedGroup): Manager {
   const { project, zones, description, targetPools } = wanted;
-  // One VM for each zone is the least that Compute accepts. Where it chooses the zones, that is its default.
+  // The least `maxUnavailable` that Compute accepts is one VM for each zone. If Compute chooses the zones, its default
+  // has that value.
   const fixed = zoneCountOf(wanted);
   return {
     baseInstanceName: baseNameOf(wanted),
@@ -81,7 +82,8 @@ function updateWrites(
     changed.has("template") &&
     (() => managers.post(wanted, "setInstanceTemplate", { instanceTemplate: linkOf(wanted.template) }, signal));
   const size = changed.has("size") && (() => managers.resize(wanted, wanted.size, signal));
-  // PROACTIVE ends before the template changes, and begins after, so that it never rolls out the wrong one.
+  // A PROACTIVE policy is turned off before the template changes, and turned on only after it has changed, so that GCE
+  // never rolls out the wrong template.
   const ordered = body.updatePolicy?.type === "PROACTIVE" ? [pools, template, patch] : [patch, pools, template];
   return [...ordered, size].filter((write) => write !== false);
 }

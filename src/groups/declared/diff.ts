@@ -1,7 +1,7 @@
 import { printable } from "../../runtime/text.ts";
 import type { WantedGroup } from "./declaration.ts";
 import type { PlannedGroup } from "./observe.ts";
-import type { Value } from "./plan.ts";
+import type { FieldValue } from "./plan.ts";
 
 const ACTIONS: Readonly<Record<PlannedGroup["action"], { mark: string; total: string }>> = {
   create: { mark: "+", total: "to create" },
@@ -35,7 +35,7 @@ export function diffData(plans: readonly PlannedGroup[]): object[] {
   return plans.map(({ wanted: { name, project, location }, ...plan }) => ({ name, project, location, ...plan }));
 }
 
-function shown(value: Value): string {
+function shown(value: FieldValue): string {
   if (typeof value === "object") return `[${value.join(", ")}]`;
   return /^[-\w./:]+$/.test(String(value)) ? String(value) : JSON.stringify(value);
 }

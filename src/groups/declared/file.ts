@@ -31,7 +31,7 @@ const BASE_NAME = /^[a-z](?:[-a-z0-9]{0,57}|[-a-z0-9]{0,51}-#{1,10}(?:\[\d{1,10}
 const LINK =
   /^(?:https:\/\/[-a-z0-9.]+\/compute\/\w+\/)?projects\/[a-z0-9][-a-z0-9.:]{0,316}\/(?:global|regions\/[-a-z0-9]{1,63})\/\w+\/[^/]+$/;
 
-type Place = Pick<Declaration, "scope" | "location" | "zones">;
+type GroupLocation = Pick<Declaration, "scope" | "location" | "zones">;
 
 /** `-` is standard input. */
 export async function readDeclarations(path: string): Promise<Declaration[]> {
@@ -68,7 +68,7 @@ function readGroup(reader: YamlReader, entry: Field): Declaration | undefined {
   const region = place && regionOfGroup(place);
   const settings = {
     project: text("project", "a project's ID, such as my-project", (id) => PROJECT_ID.test(id)),
-    // A stand-in follows a fault, and lets the search for duplicates go on.
+    // After a fault these get a dummy value, so that the search for duplicate groups can still run.
     template: readReference(reader, fields.get("template"), "instanceTemplates", region) ?? "",
     size: reader.scalar(fields.get("size"), `a whole number from 0 to ${MAX_SIZE}`, parseSize) ?? 0,
     baseInstanceName: text(
@@ -90,7 +90,7 @@ function readGroup(reader: YamlReader, entry: Field): Declaration | undefined {
   return name && place ? { where: reader.where(entry.at), name, ...place, ...settings } : undefined;
 }
 
-function readPlace(reader: YamlReader, entry: Field, fields: Fields): Place | undefined {
+function readPlace(reader: YamlReader, entry: Field, fields: Fields): GroupLocation | undefined {
   const isZone = (zone: string): boolean => isResourceName(zone) && REGION.test(regionOf(zone));
   const zone = reader.text(fields.get("zone"), "a zone, such as us-central1-a", isZone);
   const region = reader.text(fields.get("region"), "a region, such as us-central1", (name) => REGION.test(name));
@@ -107,7 +107,11 @@ function readPlace(reader: YamlReader, entry: Field, fields: Fields): Place | un
   return region ? { scope: "regions", location: region, zones: zones && [...new Set(zones)] } : undefined;
 }
 
-function readPolicy(reader: YamlReader, field: Field | undefined, place: Place | undefined): UpdatePolicy | undefined {
+function readPolicy(
+  reader: YamlReader,
+  field: Field | undefined,
+  place: GroupLocation | undefined,
+): UpdatePolicy | undefined {
   const fields = reader.mapping(field, POLICY_KEYS);
   if (!fields) return undefined;
   const redistribution = fields.get("instanceRedistributionType");

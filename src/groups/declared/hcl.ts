@@ -8,7 +8,7 @@ export function hclString(text: string): string {
   const escaped = text.replace(/[$%]+\{?|["\\\p{Cc}\u2028-\u202e\u2066-\u2069\ufeff]/gu, (match) => {
     if (match === "${" || match === "%{") return match[0] + match;
     if (match === "$" || match === "%") return match;
-    // Doubling is ambiguous within a run of signs, where code points are not.
+    // Within a run of `$` or `%`, HCL's escape by doubling is ambiguous, so Unicode escapes are used.
     return ESCAPES[match] ?? match.replace(/[^{]/g, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`);
   });
   return `"${escaped}"`;

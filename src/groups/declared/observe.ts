@@ -59,7 +59,7 @@ export async function readManager(gce: GceGroups, ref: GroupRef, signal: AbortSi
   throw new Error(`what Compute sent for ${managerPath(ref)} is not a group`);
 }
 
-/** A zone that is down is passed over, since that is when a group is needed in another. */
+/** Unreachable zones are ignored, because a zone's outage is just when a group must be created in another. */
 async function groupsByName(gce: GceGroups, project: string, signal: AbortSignal): Promise<Map<string, GroupRef[]>> {
   const { compute } = await gce.cloud.get(signal);
   const path = projectPath(project, "aggregated", "instanceGroupManagers");

@@ -4,13 +4,13 @@ import { sameTemplate } from "../gce/names.ts";
 import { parseManager } from "../gce/parse.ts";
 import { baseNameOf, DEFAULTS, initialPolicyOf, type WantedGroup } from "./declaration.ts";
 
-export type Value = string | number | readonly string[];
+export type FieldValue = string | number | readonly string[];
 
 /** `field` is spelt as in the file. */
 export interface FieldChange {
   readonly field: string;
-  readonly from?: Value;
-  readonly to: Value;
+  readonly from?: FieldValue;
+  readonly to: FieldValue;
 }
 
 export interface GroupPlan {
@@ -72,7 +72,7 @@ function differences(wanted: WantedGroup, live: Manager, resize: boolean): Field
     ...compare("baseInstanceName", live.baseInstanceName ?? wanted.name, wanted.baseInstanceName),
     ...compare("zones", (group?.zones ?? []).map(lastSegment), wanted.zones, sameSet(Object.is)),
     ...compare("template", group?.templates[0] ?? "", wanted.template, sameTemplate),
-    // Pools are the same by the rule for templates: project, region and name.
+    // Target pools are compared as templates are: by project, region and name.
     ...compare("targetPools", (live.targetPools ?? []).map(pathOfUrl), wanted.targetPools, sameSet(sameTemplate)),
     ...compare("description", live.description ?? "", wanted.description),
     ...compare("paging", live.listManagedInstancesResults ?? "PAGELESS", wanted.paging),
@@ -87,7 +87,7 @@ function differences(wanted: WantedGroup, live: Manager, resize: boolean): Field
   ];
 }
 
-function compare<T extends Value>(
+function compare<T extends FieldValue>(
   field: string,
   from: T,
   to: T | undefined,

@@ -24,7 +24,7 @@ export function terraformOf(groups: readonly WantedGroup[], imports: boolean): s
   return blocks.join("\n\n");
 }
 
-/** No name, place or project has an underscore, so the longer labels meet no other. */
+/** No name, location or project has an underscore, so a label with a suffix cannot collide with another group's. */
 function uniqueLabel({ name, location, project }: WantedGroup, namesakes: readonly WantedGroup[]): string {
   if (namesakes.length === 1) return name;
   const alone = namesakes.filter((other) => other.location === location).length === 1;
@@ -64,7 +64,7 @@ function ignored(group: WantedGroup, imported: boolean): string[] {
   return [...new Set(["target_size", ...(imported ? undeclared(group) : []), ...destructive])];
 }
 
-/** An adopted group keeps these. Forcing the default base name on it would make Terraform replace it. */
+/** The attributes that the file leaves out, which an imported group keeps. A new base name would even replace it. */
 function undeclared(group: WantedGroup): string[] {
   const policy: Readonly<Record<string, unknown>> = { ...group.updatePolicy };
   return [

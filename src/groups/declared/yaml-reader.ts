@@ -6,7 +6,7 @@ const MAX_NESTING = 20;
 const MAX_ALIASES = 2000;
 const MAX_FAULTS = 200;
 
-/** A value, with the node whose line a fault about it names. */
+/** A YAML value. A fault in it is reported at the line of the node `at`. */
 export interface Field {
   readonly name: string;
   readonly at: unknown;
@@ -48,7 +48,7 @@ export class YamlReader {
     return this.field("The file", root, root);
   }
 
-  /** Throws every fault so far, and these. */
+  /** Throws a ConfigError if there are faults so far, or any in `more`. */
   finish(more: readonly string[] = []): void {
     const faults = [...new Set([...this.faults, ...more])];
     if (faults.length > 0) throw new ConfigError(faults);
@@ -90,7 +90,7 @@ export class YamlReader {
     const earlier = read.get(field.value);
     if (earlier) return earlier;
     const fields = new Map<string, Field>();
-    // Kept before it is filled, so that a mapping that merges itself ends.
+    // The result is cached before it is filled, so that a mapping that merges itself does not recurse for ever.
     this.mappings.set(known, read.set(field.value, fields));
     const merges: Field[] = [];
     for (const { key, value } of field.value.items) {
@@ -125,7 +125,7 @@ export class YamlReader {
     return this.fault(at, `${name} must be ${expected}; it is ${describe(value)}.`);
   }
 
-  /** Before the library recurses. */
+  /** Refuses deep nesting before the library parses the text, since its recursion could overflow the stack. */
   private checkNesting(text: string): void {
     let line = 1;
     const parser = new Parser(() => line++);

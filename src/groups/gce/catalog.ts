@@ -95,7 +95,7 @@ export class Catalog implements GceCatalog {
   }
 
   template(url: string, { signal = NEVER_ABORTED }: CallOptions = {}): Promise<InstanceTemplate> {
-    // A template cannot be edited, only replaced.
+    // A template cannot be edited, so it is safe to cache.
     return this.cached(pathOfUrl(url), signal, async () =>
       parseTemplate(pathOfUrl(url), await this.rawTemplate(url, NEVER_ABORTED)),
     );
@@ -114,7 +114,7 @@ export class Catalog implements GceCatalog {
       : this.clients.raw("InstanceTemplatesClient", signal, (client) => client.get({ project, instanceTemplate }));
   }
 
-  /** Straight through the transport, since the generated clients drop field masks. */
+  /** This bypasses the generated clients, because they drop field masks. */
   async instances(
     zone: string,
     options: CatalogOptions & { filter?: string | undefined } = {},

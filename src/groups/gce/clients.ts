@@ -8,12 +8,12 @@ import type * as Generated from "./generated.ts";
 type ClientName = keyof typeof Generated;
 export type Client<Name extends ClientName> = InstanceType<(typeof Generated)[Name]>;
 
-/** For the `…Async` lists, which page either way, but without this print a warning. */
+/** The `…Async` list methods read page by page anyway, but print a warning unless they are given this option. */
 export const PAGE_BY_PAGE = { autoPaginate: false };
 
 interface CallContext {
   readonly signal: AbortSignal;
-  /** The request's body. It bypasses the client, which drops empty lists, and then a body with nothing left in it. */
+  /** The request's body, which is sent as it is. The generated client would drop empty lists, and empty bodies. */
   readonly body?: object | undefined;
   /** The last reply as Compute sent it, before the client filled in defaults. */
   reply?: unknown;
@@ -35,7 +35,7 @@ export class GeneratedClients {
     return this.context.run({ signal }, () => use(client));
   }
 
-  /** For a single call whose reply is wanted as it came. */
+  /** Makes one call and returns Compute's reply unchanged, without the defaults that the client fills in. */
   async raw<Name extends ClientName, T>(
     name: Name,
     signal: AbortSignal,
@@ -48,7 +48,7 @@ export class GeneratedClients {
     return context.reply as T;
   }
 
-  /** Every page. */
+  /** Returns the items of every page of a list. */
   collect<Name extends ClientName, T>(
     name: Name,
     signal: AbortSignal,
@@ -71,7 +71,7 @@ export class GeneratedClients {
     return client as Client<Name>;
   }
 
-  /** The client's host is dropped for our endpoint. Our errors have no `code`, so google-gax never retries them. */
+  /** Sends a client's request to our endpoint. google-gax never retries our errors, because they have no `code`. */
   private async fetch(
     address: string,
     init: { method: ComputeCall["method"] },

@@ -28,7 +28,6 @@ export class Managers {
     private readonly operationTimeoutMs: number | undefined,
   ) {}
 
-  /** As Compute sent it. */
   get(ref: GroupRef, signal: AbortSignal): Promise<Manager> {
     return orGone(
       ref,
@@ -102,14 +101,14 @@ function orGone<T>(ref: GroupRef, call: Promise<T>): Promise<T> {
   });
 }
 
-/** The same kind and faults, with the cause named as it is for a member that cannot be created. */
+/** Adds the error's code and advice to its message, as they are shown for a member that cannot be created. */
 function withAdvice(error: ComputeError): ComputeError {
   const { kind, faults } = error;
   const saying = (message: string): ComputeError => new ComputeError(kind, message, { cause: error, faults });
   if (kind === "outcomeUnknown") return saying(`${error.message}. Run "gce-ccm groups describe" before trying again`);
   const known = classifyCreationError(faults);
   if (known && known.code !== UNCLASSIFIED) return saying(`${known.code}: ${error.message} ${known.advice}`);
-  // An operation's code, in upper case, names the cause; a reply's reason only repeats its status.
+  // An operation's upper-case code names the cause. The `reason` of an HTTP error only repeats its status.
   const code = faults.map((fault) => fault.code).find((each) => /^[A-Z_]+$/.test(each));
   return code ? saying(`${code}: ${error.message}`) : error;
 }

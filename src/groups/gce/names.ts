@@ -37,7 +37,7 @@ export function managerPath({ project, scope, location, name }: GroupRef): strin
   return projectPath(project, scope, location, "instanceGroupManagers", name);
 }
 
-/** Templates are the same by project, scope and name. */
+/** Whether two URLs name the same template: their project, region and name must agree. */
 export function sameTemplate(a: string, b: string): boolean {
   const [first, second] = [parseResourcePath(a), parseResourcePath(b)];
   return (
@@ -45,7 +45,7 @@ export function sameTemplate(a: string, b: string): boolean {
   );
 }
 
-/** Names in the style of GCE's own. It fails rather than repeat one. */
+/** Makes up VM names in the style of GCE's own. It throws rather than return a name that is in use. */
 export function newInstanceNames(
   baseName: string,
   count: number,

@@ -8,7 +8,7 @@ import type { Group } from "../groups.ts";
 import type { Managers } from "./managers.ts";
 import { type GroupRef, managerPath } from "./names.ts";
 
-/** Long enough that a caller who settles a group and then changes it pays for one empty operation, not two. */
+/** After an empty operation, no other is sent for this long, so settling and then changing a group costs only one. */
 const CAUGHT_UP_FOR_MS = 2000;
 
 /**
@@ -27,24 +27,24 @@ export class GroupOperations {
     private readonly timeoutMs: number = OPERATION_DEADLINE_MS,
   ) {}
 
-  /** Gives what `read` returns once nothing is in flight. */
+  /** Waits until no operation on the group is running, and returns the group as `read` then finds it. */
   async settle(ref: GroupRef, read: () => Promise<Group>, signal: AbortSignal): Promise<Group> {
-    if (await this.outlastListed(ref, signal)) return read();
+    if (await this.waitForListed(ref, signal)) return read();
     const group = await read();
     const caughtUpAt = this.caughtUpAt.get(managerPath(ref)) ?? -Infinity;
     // Compute calls a group stable only while it is not being modified.
     if (group.stable || this.runtime.clock.now() - caughtUpAt < CAUGHT_UP_FOR_MS) return group;
-    await this.queueBehind(ref, group, signal);
+    await this.waitForEmptyOperation(ref, group, signal);
     return read();
   }
 
-  /** To be called before each write, which may still be in flight when its caller stops waiting. */
+  /** Call this before each write, because the write's operation can outlast a caller that stops waiting for it. */
   expectWrite(ref: GroupRef): void {
     this.caughtUpAt.delete(managerPath(ref));
   }
 
-  /** False if the operations cannot be listed. */
-  private outlastListed(ref: GroupRef, signal: AbortSignal): Promise<boolean> {
+  /** Waits until Compute lists no unfinished operation on the group. False if the operations cannot be listed. */
+  private waitForListed(ref: GroupRef, signal: AbortSignal): Promise<boolean> {
     const path = managerPath(ref);
     return withDeadline(this.timeoutMs, signal, async (deadline) => {
       for (;;) {
@@ -87,11 +87,11 @@ export class GroupOperations {
   }
 
   /**
-   * Waiting for stability would not do, as a group is never stable during a stockout. So this asks to
-   * delete a VM that does not exist, which Compute skips, and waits for that. It relies on a group's
-   * operations ending in order, which Google does not promise: that is why listing them comes first.
+   * The fallback for when operations cannot be listed. It asks to delete a VM that does not exist, which Compute skips,
+   * and waits for that empty operation. This relies on a group's operations ending in order, which Google does not
+   * promise, so listing is tried first. Waiting for `isStable` would not do: it stays false during a stockout.
    */
-  private async queueBehind(ref: GroupRef, { zones }: Group, signal: AbortSignal): Promise<void> {
+  private async waitForEmptyOperation(ref: GroupRef, { zones }: Group, signal: AbortSignal): Promise<void> {
     const nobody = vmPath({ project: ref.project, zone: zones[0] ?? "", name: `gce-ccm-no-op-${randomUUID()}` });
     const body = { instances: [linkOf(nobody)], skipInstancesOnValidationError: true };
     await this.managers.post(ref, "deleteInstances", body, signal);

@@ -12,7 +12,7 @@ export type ApiInstance = protos.google.cloud.compute.v1.IInstance;
 export const MANAGER_FIELDS =
   "selfLink,baseInstanceName,targetSize,targetStoppedSize,targetSuspendedSize,instanceTemplate,versions,listManagedInstancesResults," +
   "statefulPolicy,status(isStable,autoscaler),distributionPolicy/zones,updatePolicy(type,instanceRedistributionType)";
-/** A mask cannot pick single metadata items, so all of them come. */
+/** A field mask cannot select single metadata items, so all of them are fetched. */
 export const INSTANCE_FIELDS = "id,selfLink,status,machineType,metadata/items";
 
 const STATES: Readonly<Record<string, Member["state"]>> = {
@@ -44,7 +44,7 @@ export function parseManager(manager: Manager): Group | undefined {
     autoscaled &&
       "A GCE autoscaler can undo changes to its size, and deletes VMs without draining them. Turn that autoscaler off.",
   ].filter((warning) => warning !== false);
-  // The one version without a size of its own takes the rest of the group.
+  // The version without a `targetSize` is the main one and is sorted first. The others are canaries.
   const versions = (manager.versions ?? []).toSorted((a, b) => Number(isCanary(a)) - Number(isCanary(b)));
   const templates = (versions.length > 0 ? versions : [manager]).flatMap(({ instanceTemplate }) =>
     instanceTemplate ? pathOfUrl(instanceTemplate) : [],

@@ -59,7 +59,7 @@ export class GceGroups implements GroupProvider {
     return this.operations.settle(refOf(id), () => this.get(id, signal), signal);
   }
 
-  /** Every zone and region in one list, straight through the transport for its field mask. */
+  /** Reads every zone and region in one aggregated list. The generated client would drop its field mask. */
   async list({ location }: GroupFilter, signal: AbortSignal): Promise<GroupListing> {
     const { project } = await this.cloud.get(signal);
     const path = projectPath(project, "aggregated", "instanceGroupManagers");
@@ -86,7 +86,7 @@ export class GceGroups implements GroupProvider {
     return this.managers.resize(this.toChange(group), size, signal);
   }
 
-  /** Named creation adds to the size, where a resize would undo a concurrent change. */
+  /** Prefers `createInstances`, which adds to the size, to `resize`, which would overwrite a concurrent change. */
   async grow(group: Group, count: number, signal: AbortSignal): Promise<void> {
     const { baseInstanceName = group.name } = group;
     // `-###` asks GCE to number the VMs itself.
@@ -106,7 +106,7 @@ export class GceGroups implements GroupProvider {
 
   async remove(group: Group, members: readonly Member[], signal: AbortSignal): Promise<void> {
     for (const instances of instanceBatches(group, members)) {
-      // With the flag, a member that has left in the meantime does not shrink the group again.
+      // With this flag Compute skips a member that has left in the meantime, and does not shrink the group again.
       const body = { instances, skipInstancesOnValidationError: true };
       await this.managers.post(this.toChange(group), "deleteInstances", body, signal);
     }

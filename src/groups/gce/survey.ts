@@ -11,15 +11,16 @@ import { updateOf } from "./parse.ts";
 /** Each page brings its VMs' whole metadata, so this also bounds memory. */
 const PAGES_AT_ONCE = 12;
 
-interface Query {
+interface VmQuery {
   readonly project: string;
   readonly zone: string;
   readonly filter: string;
 }
 
 /**
- * The members of settled groups, from lists of VMs. The lists are filtered by base name, and read together.
- * A group whose VMs do not add up is left out: only its own listing shows members that are failing, renamed or abandoned.
+ * Finds the members of many stable groups from a few lists of VMs, filtered by base name. A group is left out unless
+ * exactly `targetSize` running VMs are found for it, because only its own `listManagedInstances` shows members that are
+ * failing, renamed or abandoned.
  */
 export async function surveyMembers(
   catalog: GceCatalog,
@@ -29,7 +30,7 @@ export async function surveyMembers(
   const settled = groups.filter((group) => group.stable && !group.standbySize);
   const queries = queriesFor(settled.filter(({ targetSize }) => targetSize > 0));
   const slots = new Semaphore(PAGES_AT_ONCE);
-  const read = ({ project, zone, filter }: Query): Promise<GroupInstance[]> =>
+  const read = ({ project, zone, filter }: VmQuery): Promise<GroupInstance[]> =>
     slots.run(signal, () => catalog.instances(zone, { project, filter, signal }));
   const lists = queries.length < settled.length ? await Promise.allSettled(queries.map(read)) : [];
   // Prefixes can overlap, so a VM can come twice.
@@ -55,7 +56,7 @@ export async function surveyMembers(
   return members;
 }
 
-function queriesFor(groups: readonly Group[]): Query[] {
+function queriesFor(groups: readonly Group[]): VmQuery[] {
   const patterns = groups.flatMap(({ id, baseInstanceName, targetSize, zones }) => {
     const pattern = `${escapeRegExp(namePrefixOf(baseInstanceName))}.*`;
     const vms = Math.ceil(targetSize / zones.length);

@@ -16,13 +16,13 @@ export async function drain(
 ): Promise<void> {
   const giveUpAt = clock.now() + timings.drainTimeoutMs;
   const reported = new Set<string>();
-  const stays = stayTest(client, signal);
+  const isExempt = exemptionTest(client, signal);
   for (;;) {
     // Listed each time, since a Pod can still arrive just after the cordon.
     const pods = await client.list<V1Pod>("/api/v1/pods", { fieldSelector: `spec.nodeName=${nodeName}` }, signal);
     await confirm?.();
     const holdUps = await Promise.all(
-      pods.map(async (pod) => ((await stays(pod)) ? [] : [await evict(client, pod, signal)])),
+      pods.map(async (pod) => ((await isExempt(pod)) ? [] : [await evict(client, pod, signal)])),
     );
     const remaining = holdUps.flat();
     if (remaining.length === 0) return;
@@ -40,14 +40,14 @@ export async function drain(
   }
 }
 
-/** Mirror Pods and a live DaemonSet's would only come back. */
-function stayTest(client: KubeClient, signal: AbortSignal): (pod: V1Pod) => Promise<boolean> {
+/** Makes the test for Pods that are not evicted: mirror Pods and Pods of an existing DaemonSet would only come back. */
+function exemptionTest(client: KubeClient, signal: AbortSignal): (pod: V1Pod) => Promise<boolean> {
   const daemonSets = new Map<string, Promise<unknown>>();
   return async ({ metadata = {}, status }) => {
     if (metadata.annotations?.["kubernetes.io/config.mirror"] !== undefined) return true;
     const owner = metadata.ownerReferences?.find(({ controller }) => controller);
     if (owner?.kind !== "DaemonSet" || status?.phase === "Succeeded" || status?.phase === "Failed") return false;
-    // Another API's kind of this name cannot be looked up, and its Pod would come back all the same.
+    // A DaemonSet of another API group cannot be looked up here, and is assumed to exist.
     if (!owner.apiVersion.startsWith("apps/")) return true;
     const path = `/apis/apps/v1/namespaces/${metadata.namespace}/daemonsets/${encodeURIComponent(owner.name)}`;
     if (!daemonSets.has(path)) daemonSets.set(path, client.get(path, signal));

@@ -14,7 +14,7 @@ export type Members = ReadonlyMap<string, Member>;
 
 export class TimeoutError extends Error {}
 
-/** A group's members and their Nodes as they change. Everything that waits shares one poll. */
+/** Follows a group's members and their Nodes. All callers of `until` share one poll of the cloud. */
 export class GroupWatcher {
   private readonly polled: Expiring<Members>;
 
@@ -25,7 +25,7 @@ export class GroupWatcher {
     }));
   }
 
-  /** By name, from a request of its own. */
+  /** Reads the members afresh, not from the shared poll, and returns them by name. */
   async members(signal?: AbortSignal): Promise<Members> {
     const { groups, group, join } = this.parts;
     const [members] = await Promise.all([groups.members(group, { signal }), join.identify(signal)]);
@@ -36,7 +36,7 @@ export class GroupWatcher {
     return member && this.parts.join.nodeOf(member);
   }
 
-  /** Whether Pods can run on it. */
+  /** Whether the member is "serving": it runs, and its Node is Ready, initialised and has its network. */
   isServing(member: Member | undefined): boolean {
     const node = this.nodeOf(member);
     const usable =
@@ -50,8 +50,8 @@ export class GroupWatcher {
   }
 
   /**
-   * Outlasts failures of the cloud, for as long as the time-out allows. A check that says "excused" waits for
-   * work that has a time-out of its own, so this one starts again.
+   * Polls until `check` returns true. A failed read of the members is retried until the time-out. `check` returns
+   * "excused" while it waits for other work that has its own time-out, which restarts this time-out.
    */
   async until(
     what: string | (() => string),
@@ -61,7 +61,7 @@ export class GroupWatcher {
   ): Promise<void> {
     const { clock } = this.parts;
     let giveUpAt = clock.now() + timeoutMs;
-    // A shared reading may be older than the caller's last change, so the first is its own.
+    // The shared poll may be older than the caller's last change, so the first read is a fresh one.
     for (let reading = this.members(signal); ; reading = this.polled.get(signal)) {
       const members = await reading.catch((error: unknown) => error as Error);
       signal.throwIfAborted();

@@ -4,7 +4,7 @@ import { staying, takesPart } from "./plan.ts";
 import type { Members } from "./group-watcher.ts";
 
 export interface Health {
-  /** How many serving members the group is short of its own size. Successors that serve make it less. */
+  /** How many serving members the group lacks, against its size without a surge. A serving successor counts as one. */
   readonly shortfall: number;
   /** The members that do not serve. */
   readonly down: readonly string[];

@@ -13,7 +13,7 @@ const PHASES = ["kept", "waiting", "surging", "draining", "replacing", "done"] a
 /** With the longest names, this many steps fill two thirds of a ConfigMap. */
 export const MAX_STEPS = 2000;
 
-/** One member of the group as the roll found it. Each change is recorded before it is made. */
+/** The progress of one member in a rolling update. */
 export interface RollStep {
   readonly name: string;
   /** The VM's id at the start, which tells it from a successor of the same name. */
@@ -33,7 +33,14 @@ export function rollIdOf({ id }: Group): string {
   return createHash("sha256").update(id).digest("hex").slice(0, 16);
 }
 
-/** A roll's progress, in a ConfigMap, so that any later run can resume it with the same list of members. */
+/**
+ * The record of a rolling update (a "roll"), in a ConfigMap with one key for each member. The list of members is fixed
+ * when the roll starts. Each step is written here before it is carried out, so a later run can resume after a crash: it
+ * loads the steps, compares them with the group's members, and repeats what is unfinished. The ConfigMap is also the
+ * lock. A run takes over by writing its own ID into it, and every write carries the last resourceVersion, so the
+ * earlier run fails with a TakenOverError at its next write or `confirm`. The ConfigMap is deleted when the roll
+ * completes or is aborted.
+ */
 export class RollJournal {
   readonly steps = new Map<string, RollStep>();
   private readonly name: string;
@@ -71,7 +78,7 @@ export class RollJournal {
     return true;
   }
 
-  /** Of the members and their successors. */
+  /** The names of all recorded members and their successors. */
   names(): Set<string> {
     return new Set([...this.steps.values()].flatMap(({ name, successor = name }) => [name, successor]));
   }
@@ -83,12 +90,12 @@ export class RollJournal {
 
   /** Starts the journal, or takes it over: the next write of any other run then fails, and that run stops. */
   open(steps: readonly RollStep[], signal: AbortSignal): Promise<void> {
-    // The steps are taken in the order given here.
+    // The map is refilled because its order is the order in which members are replaced.
     this.steps.clear();
     return this.write({ format: FORMAT, group: this.group.id, run: this.run }, steps, signal);
   }
 
-  /** Steps given `along` with it are stored in the same write. */
+  /** Stores the step, and in the same write the steps in `along`. */
   async record(step: RollStep, signal: AbortSignal, along: readonly RollStep[] = []): Promise<RollStep> {
     await this.write({}, [step, ...along], signal);
     return step;

@@ -8,7 +8,10 @@ import { Turns } from "./turns.ts";
 
 type Way = "bySurge" | "inPlace";
 
-/** Takes the journal's steps, several at a time. After a failure, those under way finish and no more start. */
+/**
+ * Carries out the journal's steps in parallel lanes, each of which replaces one member at a time. There is a lane for
+ * each member that --max-surge and --max-unavailable allow. After a failure, no new step starts.
+ */
 export class Lanes {
   private readonly turns: Turns;
   private readonly replacer: Replacer;
@@ -28,14 +31,14 @@ export class Lanes {
     const steps = [...this.journal.steps.values()];
     const { surge, unavailable } = this.pace;
     const ways = steps.slice(0, surge + unavailable).map((_, index): Way => (index < surge ? "bySurge" : "inPlace"));
-    // What an earlier run left half done comes first, so that it counts against no limit twice.
+    // Steps that an earlier run left unfinished go first, since they already use up part of the limits.
     const halfDone = steps.filter(({ phase }) => phase === "surging" || phase === "draining" || phase === "replacing");
     await this.together(
       halfDone.map((step) =>
         this.take(this.turns.begin(step), step.phase === "surging" ? "bySurge" : "inPlace", signal),
       ),
     );
-    // Until one new member is known to work, only one is risked.
+    // The first member is replaced alone, so that a broken template costs at most one member.
     if (steps.every(({ phase }) => phase === "waiting")) await this.lane(ways[0] ?? "inPlace", 1, signal);
     await this.together(ways.map((way) => this.lane(way, Infinity, signal)));
     await this.turns.untilWhole(signal);

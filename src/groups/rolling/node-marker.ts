@@ -6,12 +6,16 @@ import { Annotation, Label, TaintKey } from "../../kube/well-known.ts";
 import { NEVER_ABORTED, withDeadline } from "../../runtime/abort.ts";
 import { messageOf } from "../../runtime/text.ts";
 
+/** "exclude" takes a Node out of load balancers, and "shield" keeps Cluster Autoscaler from removing it. */
 export type Mark = "taint" | "cordon" | "exclude" | "shield";
 
 const CONFLICT_ATTEMPTS = 10;
 const UNDO_DEADLINE_MS = 60_000;
 
-/** What a roll puts on Nodes. An annotation, written with them, lists those that were not there already. */
+/**
+ * Puts marks on Nodes and takes them off again. The same patch writes an annotation that lists the marks we added, so
+ * that any later run can remove exactly those.
+ */
 export class NodeMarker {
   private readonly writer: NodeWriter;
 
@@ -25,7 +29,7 @@ export class NodeMarker {
 
   add(node: NodeView, marks: readonly Mark[], signal: AbortSignal): Promise<void> {
     return this.edit(node, signal, (current) => {
-      const missing = marks.filter((mark) => !bears(current, mark));
+      const missing = marks.filter((mark) => !hasMark(current, mark));
       return missing.length === 0
         ? undefined
         : this.patchOf(current, missing, [...new Set([...this.ours(current), ...missing])]);
@@ -39,14 +43,14 @@ export class NodeMarker {
     );
   }
 
-  /** From a list of its own, since a cache can lack a mark whose write was cut short. */
+  /** Lists the Nodes afresh, since the cache can miss a mark whose write was interrupted. */
   async undoAll(signal: AbortSignal): Promise<void> {
     for await (const { items } of this.client.pages<V1Node>("/api/v1/nodes", {}, signal)) {
       await Promise.all(items.map((node) => this.undo(projectNode(node, undefined, 0), signal)));
     }
   }
 
-  /** After a failure or a signal, so it has a deadline of its own. It gives the reason if marks are left. */
+  /** `undoAll` for when the caller's signal may have aborted already. If it fails, it returns the error's message. */
   tidyUp(): Promise<string | void> {
     return withDeadline(UNDO_DEADLINE_MS, NEVER_ABORTED, (deadline) => this.undoAll(deadline)).catch(messageOf);
   }
@@ -56,7 +60,7 @@ export class NodeMarker {
     return rollId === this.rollId && marks ? (marks.split(",") as Mark[]) : [];
   }
 
-  /** Sets `changed`, or clears them when nothing remains `owned`. */
+  /** Adds the `changed` marks, or removes them if `owned`, the list for the annotation, is empty. */
   private patchOf(node: NodeView, changed: readonly Mark[], owned: readonly Mark[]): NodePatch {
     const on = owned.length > 0;
     const others = withoutTaint(node.taints, TaintKey.scheduledForUpdate);
@@ -91,7 +95,7 @@ export class NodeMarker {
   }
 }
 
-function bears(node: NodeView, mark: Mark): boolean {
+function hasMark(node: NodeView, mark: Mark): boolean {
   if (mark === "taint") return hasTaint(node, TaintKey.scheduledForUpdate);
   if (mark === "cordon") return node.unschedulable;
   return (

@@ -5,7 +5,7 @@ import type { NodeJoin } from "../node-join.ts";
 
 export interface DrainTimings {
   readonly drainTimeoutMs: number;
-  /** For load balancers to notice that a drained Node is excluded. */
+  /** The pause after a drain, in which load balancers notice that the Node is excluded. */
   readonly postDrainDelayMs: number;
 }
 

@@ -23,6 +23,7 @@ export interface Pace {
   readonly unavailable: number;
 }
 
+/** The member of this name, unless it is absent or being deleted. */
 export function staying(members: Members, name: string | undefined): Member | undefined {
   const member = members.get(name ?? "");
   return member?.state === "deleting" ? undefined : member;
@@ -34,20 +35,20 @@ export function missingNodesError(names: readonly string[]): Error {
   );
 }
 
-/** A standby VM has no Ready Node to wait for, and a running successor would change the group's size. */
+/** Standby VMs are left alone: they have no Ready Node to wait for, and a running successor would grow the group. */
 export function takesPart({ state, standby }: Member): boolean {
   return state !== "deleting" && !standby;
 }
 
-/** Members that the journal does not name. It names no standby VM, and those are not new. */
+/** The members that are not `known` to the journal. Standby VMs are never in the journal, but are not new. */
 export function newcomers(members: Members, known: ReadonlySet<string>): Member[] {
   return [...members.values()].filter((member) => !known.has(member.name) && takesPart(member));
 }
 
 /**
- * A surge that has no successor to show starts afresh, under the limits of the present run. One that
- * resized the group and ended before it learned the name takes a member out of `unclaimed`, since
- * two steps that shared a successor would leave the group one smaller.
+ * Decides how a step resumes that was "surging" when the last run ended. If its successor does not exist, it goes back
+ * to "waiting", under the limits of this run. If the last run resized the group but never learned the new name, the
+ * step removes a member from `unclaimed` and adopts it: two steps sharing a successor would shrink the group.
  */
 export function resumed(step: RollStep, members: Members, unclaimed: Member[] = []): RollStep {
   if (step.phase !== "surging" || !staying(members, step.name) || staying(members, step.successor)) return step;
@@ -56,8 +57,8 @@ export function resumed(step: RollStep, members: Members, unclaimed: Member[] = 
 }
 
 /**
- * A drain in place could never get leave to go on when no member may be missing. While its member still
- * serves, the step waits its turn again, and so gets a successor first.
+ * With --max-unavailable 0, a resumed "draining" step would never be permitted to go on. If its member is still
+ * serving, the step goes back to "waiting", so that it gets a successor first.
  */
 export function withinPace(step: RollStep, { unavailable }: Pace, serves: boolean): RollStep {
   return step.phase === "draining" && unavailable === 0 && serves

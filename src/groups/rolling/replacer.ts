@@ -13,7 +13,7 @@ import { type Members, type GroupWatcher, TimeoutError } from "./group-watcher.t
 import { Successors } from "./successors.ts";
 import type { Disruption, Turns } from "./turns.ts";
 
-/** A VM and its Node go together. Stopping between them would uncordon a dying Node, or leave a VM without one. */
+/** A VM and its Node are deleted together. A stop in between would uncordon a dying Node, or leave a VM without one. */
 const UNINTERRUPTED = NEVER_ABORTED;
 
 /** Ends a step early, so that its lane first replaces a member that has gone down. */
@@ -44,7 +44,7 @@ export class Replacer {
     const members = await this.watcher.members(signal);
     if (step.phase === "waiting" && !staying(members, step.successor)) {
       if (!stillDue(step, members)) return this.skip(step, signal);
-      await this.leaveFor(step, "surge", signal);
+      await this.awaitPermission(step, "surge", signal);
     }
     if (staying(members, step.name)) step = await this.drain(await this.successors.surge(step, signal), signal);
     if (staying(await this.watcher.members(signal), step.name)) {
@@ -87,13 +87,13 @@ export class Replacer {
   }
 
   /**
-   * Returns once the member is empty and may be destroyed. The write at each end fails if another run has taken
-   * over, so that this one cordons or destroys nothing more.
+   * Returns once the member has no Pods and may be destroyed. The journal is written before the cordon and after the
+   * drain. Those writes fail if another run has taken over, so this run then cordons and destroys nothing more.
    */
   private async drain(found: RollStep, signal: AbortSignal): Promise<RollStep> {
     const { clock, timings, say } = this.parts;
     let step = found;
-    await this.leaveFor(step, "drain", signal);
+    await this.awaitPermission(step, "drain", signal);
     let node = await this.nodeToDrain(step, signal);
     for (;;) {
       step = await this.journal.record({ ...step, nodeUid: node?.uid ?? step.nodeUid }, signal);
@@ -103,7 +103,7 @@ export class Replacer {
         await drain(this.parts, node.name, signal, () => this.journal.confirm(signal));
         await clock.sleep(timings.postDrainDelayMs, signal);
       }
-      await this.leaveFor(step, "destroy", signal);
+      await this.awaitPermission(step, "destroy", signal);
       // A kubelet that has registered meanwhile may have Pods already.
       node = this.watcher.nodeOf((await this.watcher.members(signal)).get(step.name));
       if (node === undefined || node.uid === step.nodeUid) return this.journal.record(step, signal);
@@ -125,19 +125,22 @@ export class Replacer {
     return node;
   }
 
-  /** A step that gives way waits its turn again, uncordoned, and hands over any successor. */
-  private async leaveFor(step: RollStep, stage: Disruption, signal: AbortSignal): Promise<void> {
+  /**
+   * Waits until `Turns` permits the stage. If a member that is down must be replaced first, this step goes back to
+   * "waiting", its Node is uncordoned, its successor passes to that member, and GaveWay is thrown.
+   */
+  private async awaitPermission(step: RollStep, stage: Disruption, signal: AbortSignal): Promise<void> {
     const urgent = await this.turns.ask(step, stage, signal);
     if (urgent === undefined) return;
-    const heir = step.phase === "surging" ? { ...urgent, phase: step.phase, successor: step.successor } : urgent;
+    const urgentStep = step.phase === "surging" ? { ...urgent, phase: step.phase, successor: step.successor } : urgent;
     this.parts.say(`${step.name}: ${urgent.name} is not Ready, so it goes first`);
-    await this.journal.record({ name: step.name, id: step.id, phase: "waiting" }, signal, [heir]);
+    await this.journal.record({ name: step.name, id: step.id, phase: "waiting" }, signal, [urgentStep]);
     const node = this.watcher.nodeOf((await this.watcher.members(signal)).get(step.name));
     if (node) await this.marker.undo(node, signal);
-    throw new GaveWay(heir);
+    throw new GaveWay(urgentStep);
   }
 
-  /** By the recorded UID, since after a crash the member may be gone, or its name another VM's. */
+  /** Finds the Node by its recorded UID, since after a crash the member may be gone, or another VM have its name. */
   private async deleteNode({ nodeUid }: RollStep): Promise<void> {
     const node = [...this.parts.join.nodes.values()].find(({ uid }) => uid === nodeUid);
     if (node === undefined) return;
@@ -163,7 +166,7 @@ function original({ name, id }: RollStep, members: Members): Member | undefined 
   return member?.id === id ? member : undefined;
 }
 
-/** A repair makes a new VM of the same name, which can be as outdated as the first. */
+/** The member, if it still needs replacing. Autohealing makes a new VM of the same name, which may be outdated too. */
 function stillDue(step: RollStep, members: Members): Member | undefined {
   const member = staying(members, step.name);
   return member?.update.state === "outdated" ? member : original(step, members);

@@ -42,7 +42,10 @@ export class RollingUpdate {
     this.marker = new NodeMarker(client, join.nodes, rollIdOf(group));
   }
 
-  /** Changes nothing. The list is fixed when a roll starts, as on Spotinst each replacement makes the rest look old. */
+  /**
+   * Plans the roll and changes nothing. The list of members is fixed when a roll starts, because on Spotinst each
+   * replacement moves the group's `updatedAt`, which makes the members that were already replaced look outdated.
+   */
   async plan(options: RollOptions, signal: AbortSignal): Promise<RollPlan> {
     const { group } = this.parts;
     const [resuming, members] = await Promise.all([this.journal.load(signal), this.watcher.members(signal)]);
@@ -56,7 +59,7 @@ export class RollingUpdate {
     const listed = resuming
       ? [...this.journal.steps.values()].map((step) => resumed(step, members, unclaimed))
       : all.map(({ name, id }): RollStep => ({ name, id, phase: outdated.has(name) ? "waiting" : "kept" }));
-    // Members that are down already go first, or the group would lack them on top of the limit.
+    // Steps with a successor go first, then members that are down, since those already count as unavailable.
     const rank = ({ name, successor }: RollStep): number =>
       successor ? 0 : 1 + Number(this.watcher.isServing(members.get(name)));
     const steps = listed.toSorted((a, b) => rank(a) - rank(b));
@@ -97,7 +100,7 @@ export class RollingUpdate {
         await new Lanes(this.parts, this.watcher, this.journal, this.marker, pace).run(running);
       });
     } catch (error) {
-      // The marks are now the other run's.
+      // The run that took over relies on the marks, so they stay on the Nodes.
       if (error instanceof TakenOverError && !error.aborted) throw error;
       const failure = await this.marker.tidyUp();
       if (failure) this.parts.say(`The Nodes' marks could not be undone; --abort tries again: ${failure}`);
@@ -113,7 +116,7 @@ export class RollingUpdate {
     await this.marker.undoAll(signal);
   }
 
-  /** Members that the fixed list missed, as when the template changed during the roll. Spotinst cannot tell. */
+  /** Members that are outdated after the roll, as when the template changed during it. Only GCE can tell. */
   async leftOutdated(signal: AbortSignal): Promise<string[]> {
     const { groups, group } = this.parts;
     if (group.provider !== "gce") return [];
@@ -136,9 +139,9 @@ export class RollingUpdate {
     const marking = steps.map(async ({ name, id, phase, successor }) => {
       const member = members.get(name);
       const node = phase === "waiting" && member?.id === id ? watcher.nodeOf(member) : undefined;
-      // So that evicted Pods prefer Nodes that will stay.
+      // The taint makes evicted Pods prefer Nodes that will stay.
       if (node && !node.unschedulable) await this.marker.add(node, ["taint"], signal);
-      // An earlier run that was stopped has taken its shields off.
+      // An earlier run that was stopped has removed its marks, so its successors are shielded again.
       const surged =
         this.parts.group.provider === "gce" && successor !== name && watcher.nodeOf(staying(members, successor));
       if (surged) await this.marker.add(surged, ["shield"], signal);

@@ -8,7 +8,13 @@ import type { RollParts } from "./parts.ts";
 import { newcomers, staying } from "./plan.ts";
 import type { Members, GroupWatcher } from "./group-watcher.ts";
 
-/** Makes, recognises and waits for the members that take the old ones' places. */
+/**
+ * Creates and waits for successors: the members that replace old ones. In a surge the successor is added first, and the
+ * old member is drained only once the successor has been serving for --min-ready. Where the group allows it, we choose
+ * the successor's name and record it before creating the VM, so a resumed run creates no second one. Otherwise the
+ * group is resized by one, and the successor is whichever member the journal does not know. For that to be right,
+ * members that joined for other reasons are first recorded as "kept".
+ */
 export class Successors {
   /** A resize does not say which member it made, so only one is under way at a time. */
   private readonly resizes = new Semaphore(1);
@@ -33,13 +39,13 @@ export class Successors {
     const serves = async (now: Members): Promise<boolean> => {
       const member = now.get(successor);
       if (member?.error) {
-        // Left in place it would go on trying, and keep the group above its size.
+        // GCE would go on trying to create the successor, which would keep the group above its size.
         await groups.remove(group, [successor], { signal });
         await this.journal.record({ ...step, phase: "waiting", successor: undefined }, signal);
         throw cannotBeCreated(member);
       }
       const node = this.watcher.nodeOf(member);
-      // It is empty, which is just what the autoscaler looks for.
+      // The new Node is empty, so Cluster Autoscaler would otherwise remove it.
       if (node) await this.marker.add(node, ["shield"], signal);
       return this.watcher.isServing(member);
     };
@@ -53,7 +59,7 @@ export class Successors {
     const keepsName = this.parts.group.provider === "gce";
     let step = found;
     const serves = async (members: Members): Promise<boolean> => {
-      // A recreated member stays listed, so something else has shrunk the group.
+      // GCE keeps listing a member while it recreates it. If the member is gone, something else shrank the group.
       if (keepsName && !members.has(step.name)) return true;
       const member = keepsName
         ? members.get(step.name)
@@ -67,14 +73,14 @@ export class Successors {
     return step;
   }
 
-  /** Where the cloud chooses the name, a member that came earlier must not pass for the successor. */
+  /** Records unknown members as "kept", so that none is mistaken for a successor whose name the cloud chooses. */
   async keepNewcomers(own: RollStep, signal: AbortSignal): Promise<void> {
     const members = await this.watcher.members(signal);
-    const expected = [...this.journal.steps.values()].some(
+    const anotherAwaitsSuccessor = [...this.journal.steps.values()].some(
       ({ name, phase, successor }) =>
         name !== own.name && !successor && (phase === "draining" || phase === "replacing"),
     );
-    if (expected && this.parts.group.provider !== "gce") return;
+    if (anotherAwaitsSuccessor && this.parts.group.provider !== "gce") return;
     await Promise.all(
       this.newcomers(members).map(({ name, id }) => this.journal.record({ name, id, phase: "kept" }, signal)),
     );
@@ -114,7 +120,7 @@ export class Successors {
     return newcomers(members, this.journal.names());
   }
 
-  /** A Node that fails soon after it joins must not be taken for proof that the template works. */
+  /** Waits until `serves` has held for --min-ready, since a Node can fail soon after it joins. */
   private untilSteady(
     what: string,
     serves: (members: Members) => Promise<boolean>,

@@ -4,18 +4,19 @@ import type { RollJournal, RollStep } from "./journal.ts";
 import type { RollParts } from "./parts.ts";
 import type { Members, GroupWatcher } from "./group-watcher.ts";
 
-/** What a step is about to do to the group. Each stage needs leave, since Nodes can fail at any time. */
+/** What a step is about to do to the group. Each stage needs permission anew, since Nodes can fail at any time. */
 export type Disruption = "surge" | "drain" | "destroy";
 
 interface Turn {
-  /** The last stage that was given leave. */
+  /** The last stage that was permitted. */
   stage?: Disruption;
   asking?: boolean;
 }
 
 /**
- * Decides which member goes next, and when. A serving member is taken only while the group, without it, lacks no
- * more than `unavailable`. One that is down costs nothing, so it goes first and needs no leave.
+ * Decides which member is replaced next, and when. A serving member may be drained or destroyed only if the group then
+ * lacks at most `unavailable` members. Replacing a member that is down loses no capacity, so it is always permitted and
+ * goes first.
  */
 export class Turns {
   /** By member name, the steps under way. */
@@ -44,14 +45,16 @@ export class Turns {
     this.turns.delete(name);
   }
 
-  /** Steps that have leave finish. The others stop, with this error. */
+  /**
+   * Records a failure. Steps that would have to wait for permission then stop with this error, and no new one begins.
+   */
   fail(error: unknown): void {
     this.failure ??= error;
   }
 
   /**
-   * Waits for leave. If a member that awaits its turn is down, waiting might never end, so its step is begun
-   * and returned: the caller must give way to it.
+   * Waits for permission for the stage. If the wait is due to a "waiting" member that is down, it might never end, so
+   * that member's step is begun and returned instead, and the caller must carry it out first.
    */
   async ask({ name }: RollStep, stage: Disruption, signal: AbortSignal): Promise<RollStep | undefined> {
     const turn: Turn = { ...this.turns.get(name), asking: true };
@@ -81,7 +84,7 @@ export class Turns {
     return urgent;
   }
 
-  /** A roll that leaves the group short has failed, whatever its steps did. */
+  /** Waits until every member is serving, since a roll that leaves members down has not succeeded. */
   async untilWhole(signal: AbortSignal): Promise<void> {
     const { timings, say } = this.parts;
     let down: readonly string[] = [];
@@ -95,7 +98,10 @@ export class Turns {
     await this.watcher.until(what, timings.readyTimeoutMs, isWhole, signal);
   }
 
-  /** A member that is only drained can still be given back, so it does not hold up another's destruction. */
+  /**
+   * The group's health if `name` went through the stage. Members that other steps drain or destroy count as down,
+   * except that a drained member, which can still be uncordoned, does not block another member's destruction.
+   */
   private healthAfter(name: string, stage: Disruption, members: Members): Health {
     const isTaken = (member: Member): boolean => {
       if (member.name === name) return stage !== "surge";

@@ -36,7 +36,9 @@ export class SpotinstClient {
     this.http = new HttpClient(endpoint);
   }
 
-  /** The items of a read. A write has no request id to make it safe to repeat, so only a 429 has it sent again. */
+  /**
+   * Returns the reply's items. Spotinst has no request IDs to make a write safe to repeat, so only a 429 retries one.
+   */
   async send<T>(call: SpotinstCall, signal: AbortSignal): Promise<T[]> {
     for (let attempt = 1; ; attempt++) {
       try {

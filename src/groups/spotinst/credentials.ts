@@ -14,7 +14,7 @@ export interface SpotinstCredentials {
 
 const MAX_FILE_BYTES = 1024 * 1024;
 
-/** As Spotinst's own tools find them. Undefined when there are none, which turns the provider off. */
+/** Finds credentials where Spotinst's own tools do. Undefined when there are none, which turns the provider off. */
 export async function loadSpotinstCredentials(env: Environment): Promise<SpotinstCredentials | undefined> {
   if (env.SPOTINST_TOKEN) return checked("SPOTINST_TOKEN", env.SPOTINST_TOKEN, env.SPOTINST_ACCOUNT);
   const file =
@@ -66,8 +66,8 @@ function parseFile(file: string, text: string, profileName: string): SpotinstCre
 }
 
 /**
- * `ini` misses `key: value` and a header that is indented or has a comment, and nests `[a.b]` in `[a]`.
- * Each would give one profile the token of another.
+ * Rewrites a line for the `ini` package, which misses `key: value` and headers that are indented or have a comment, and
+ * nests `[a.b]` in `[a]`. Any of those could give one profile the token of another.
  */
 function inPlainIni(line: string): string {
   const header = /^\s*\[([^\]]*)\]/.exec(line)?.[1];

@@ -33,7 +33,9 @@ export interface ApiMember {
   readonly createdAt?: string;
 }
 
-/** A detach moves the group's `updatedAt` to just after its replacement was made. */
+/**
+ * Detaching a member sets the group's `updatedAt` to just after the replacement's creation. The margin allows for it.
+ */
 const UPDATE_MARGIN_MS = 2 * 60_000;
 const OWN_AUTOSCALER = "Ocean has its own autoscaler, which may undo a change of size made by anything else.";
 const WEIGHTED = "Its capacity is counted by weight, so its sizes are not numbers of VMs.";

@@ -43,7 +43,7 @@ export class SpotinstGroups implements GroupProvider {
   async get(id: string, signal: AbortSignal): Promise<Group> {
     const raw = await this.raw(id, signal);
     const kind = kindOf(id);
-    // Without a target, the nodes give the size: growing from a supposed 0 would shrink the group.
+    // Without a target capacity the nodes are counted. Assuming 0 would make a later `grow` shrink the group.
     const counted = kind !== "elastigroup" && typeof raw.capacity?.target !== "number";
     const nodes = counted ? await this.oceanNodes(raw.oceanId ?? id, signal) : [];
     return parseGroup(
@@ -141,7 +141,7 @@ export class SpotinstGroups implements GroupProvider {
   }
 
   async delete({ id, kind }: Group, signal: AbortSignal): Promise<void> {
-    // Otherwise a launch spec's nodes would outlive it, unlike every other kind's.
+    // A launch spec's nodes are deleted with it only on request. The other kinds always delete theirs.
     const query = kind === "launchSpec" ? { deleteNodes: true } : {};
     await this.send(id, "", { method: "DELETE", query }, signal);
   }

@@ -23,7 +23,7 @@ export function declaredLabels(template: InstanceTemplate, variables: Variables)
   );
 }
 
-/** A taint that was dropped would have the autoscaler add Nodes that its Pods cannot use, so a bad one fails. */
+/** An invalid taint is an error. If it were ignored, the autoscaler would add Nodes that its Pods cannot use. */
 export function declaredTaints(template: InstanceTemplate, variables: Variables): Taint[] {
   const items = itemsOf(variables.get("node_taints") ?? variables.fromKubeEnv("NODE_TAINTS"));
   const taints = items.map((item, index): [string, Taint] => {
@@ -38,7 +38,7 @@ function isValid(key: string, value = ""): boolean {
   return isQualifiedName(key) && (value === "" || NAME.test(value));
 }
 
-/** By position alone: a stray quote in kube-env folds the next lines, secrets too, into the item. */
+/** The error gives the item's position and not its text, since a stray quote in kube-env can pull secrets into it. */
 function badItem({ name }: InstanceTemplate, item: string, form: string): Error {
   return new InvalidInputError(
     `template ${name}: ${item} is not valid. Write ${form}, with a key and value that Kubernetes allows in a label.`,
