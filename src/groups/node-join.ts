@@ -10,6 +10,7 @@ import type { Expiring } from "../runtime/expiring.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { messageOf } from "../runtime/text.ts";
 import type { Member } from "./groups.ts";
+import type { NodeFinder } from "./member-state.ts";
 
 const RETRY_LOOKUP_MS = 30_000;
 
@@ -21,7 +22,7 @@ export class NodeJoin {
   /** By Node UID. */
   private readonly lookups = new Map<string, { done: Promise<void>; retryAt: number; providerId?: string }>();
   private located: { cloud: Cloud; matcher: Matcher } | undefined;
-  private index: Map<string, NodeView> | undefined;
+  private finder: NodeFinder | undefined;
 
   constructor(
     readonly nodes: NodeCache,
@@ -29,13 +30,13 @@ export class NodeJoin {
     private readonly cloud: Expiring<Cloud>,
     private readonly runtime: Runtime,
   ) {
-    nodes.changes.add(() => (this.index = undefined));
+    nodes.changes.add(() => (this.finder = undefined));
   }
 
   /** A Node without a providerID, or with a project number in it, is found only after `identify` has looked it up. */
-  nodeOf({ providerID }: Member): NodeView | undefined {
-    this.index ??= this.nodesByVm();
-    return providerID === undefined ? undefined : this.index.get(keyOf(providerID));
+  nodeOf(member: Member): NodeView | undefined {
+    this.finder ??= nodeFinder(this.nodes.values(), (node) => this.vmOf(node));
+    return this.finder(member);
   }
 
   /** Looks up the Nodes whose VM is not known yet. A Node whose lookup fails is matched to no member. */
@@ -54,18 +55,6 @@ export class NodeJoin {
     await Promise.all(lookups);
   }
 
-  private nodesByVm(): Map<string, NodeView> {
-    const index = new Map<string, NodeView>();
-    for (const node of this.nodes.values()) {
-      const providerId = this.vmOf(node);
-      if (providerId === undefined) continue;
-      // A VM whose kubelet was renamed leaves a dead Node behind, and its Pods are on the live one.
-      const rival = index.get(keyOf(providerId));
-      if (rival === undefined || isLivelier(node, rival)) index.set(keyOf(providerId), node);
-    }
-    return index;
-  }
-
   private async lookUp(node: NodeView, signal: AbortSignal): Promise<void> {
     const cloud = await this.cloud.get(signal);
     this.located ??= { cloud, matcher: new Matcher(cloud, new Inventory(cloud, () => false, this.runtime)) };
@@ -76,7 +65,7 @@ export class NodeJoin {
       const lookup = this.lookups.get(node.uid);
       if (lookup && match.kind === "matched") lookup.providerId = providerIdOf(match.found.vm);
     }
-    this.index = undefined;
+    this.finder = undefined;
   }
 
   private vmOf(node: NodeView): string | undefined {
@@ -94,9 +83,21 @@ export class NodeJoin {
   }
 }
 
-/** On AWS the instance ID alone names a VM, and providerIDs vary in form. */
-function keyOf(providerId: string): string {
-  return providerId.startsWith("aws:") ? lastSegment(providerId) : providerId;
+/** Joins members to Nodes. On AWS the instance ID alone names a VM, and providerIDs vary in form. */
+export function nodeFinder(
+  nodes: Iterable<NodeView>,
+  vmOf: (node: NodeView) => string | undefined = (node) => node.providerId,
+): NodeFinder {
+  const keyOf = (providerId: string): string => (providerId.startsWith("aws:") ? lastSegment(providerId) : providerId);
+  const byKey = new Map<string, NodeView>();
+  for (const node of nodes) {
+    const providerId = vmOf(node);
+    if (providerId === undefined) continue;
+    // A VM whose kubelet was renamed leaves a dead Node behind, and its Pods are on the live one.
+    const rival = byKey.get(keyOf(providerId));
+    if (rival === undefined || isLivelier(node, rival)) byKey.set(keyOf(providerId), node);
+  }
+  return ({ providerID }) => (providerID === undefined ? undefined : byKey.get(keyOf(providerID)));
 }
 
 function isLivelier(node: NodeView, rival: NodeView): boolean {

@@ -1,5 +1,5 @@
 import { describe, test, vi } from "vitest";
-import { nodeFinder } from "../../../src/groups/nodes.ts";
+import { nodeFinder } from "../../../src/groups/node-join.ts";
 import { createInstanceGroups, GroupNotFoundError } from "../../../src/index.ts";
 import type { NodeView } from "../../../src/kube/nodes.ts";
 import { scratch } from "../../support/scratch.ts";
