@@ -5,14 +5,14 @@ import { trimProtos } from "./trim-protos.ts";
 
 const ROOT = join(import.meta.dirname, "..");
 
-/** CommonJS packages that are loaded by `import()`, and the export that their importers take. */
+/** CommonJS packages that are loaded by `import()`, and the exports that their importers take. */
 const LAZY_EXPORTS: Readonly<Record<string, string>> = {
-  "google-auth-library": "GoogleAuth",
+  "google-auth-library": "Compute, GoogleAuth",
   "https-proxy-agent": "HttpsProxyAgent",
   yaml: "stringify",
 };
 
-/** Split into a chunk of its own, a CommonJS package would have only a default export. */
+/** esbuild gives a lazily loaded CommonJS package only a default export. This adds the named ones. */
 const lazyExports: Plugin = {
   name: "lazy-exports",
   setup(bundler) {
@@ -27,7 +27,7 @@ const lazyExports: Plugin = {
   },
 };
 
-/** For the image, whose build has no `sandbox/`. */
+/** Replaces the demo with an error. The image is built without `sandbox/`, where the demo lives. */
 export const withoutDemo: Plugin = {
   name: "without-demo",
   setup(bundler) {
@@ -46,20 +46,21 @@ export async function bundle(outdir: string, extraPlugins: readonly Plugin[] = [
   await rm(outdir, { recursive: true, force: true });
   const { metafile } = await build({
     absWorkingDir: ROOT,
-    entryPoints: { main: "src/main.ts", index: "src/index.ts", "chunks/self-sign": "src/serving/self-sign.ts" },
+    entryPoints: { main: "src/main.ts", index: "src/index.ts", "chunks/self-sign": "src/serving/self-sign.js" },
     outdir,
     bundle: true,
     splitting: true,
     loader: { ".proto": "text" },
     plugins: [...extraPlugins, lazyExports, trimProtos(join(ROOT, "src/groups/gce/generated.ts"))],
-    // One copy, so that the proxy exemption in src/gce/metadata.ts binds the Google libraries.
+    // gaxios has an ESM and a CommonJS build. Bundling only one makes the defaults that
+    // src/gce/metadata.ts sets apply to the Google libraries too.
     alias: { gaxios: "./node_modules/gaxios/build/cjs/src/index.js" },
     format: "esm",
     platform: "node",
     target: "node20.20",
     // google-gax builds paths to its own files as it loads, and over REST never opens them.
     define: { __dirname: "import.meta.dirname" },
-    // V8 keeps a module's source in memory for as long as it runs.
+    // Minifying saves memory, because V8 keeps a module's source for as long as the process runs.
     minifyWhitespace: true,
     minifySyntax: true,
     sourcemap: "linked",

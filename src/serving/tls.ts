@@ -1,10 +1,11 @@
-import { execFile } from "node:child_process";
 import { X509Certificate } from "node:crypto";
+import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { createSecureContext, getCiphers, type SecureContextOptions, type SecureVersion } from "node:tls";
-import { promisify } from "node:util";
+import { Worker } from "node:worker_threads";
+import type { generate } from "selfsigned";
 import { ConfigError } from "../config/errors.ts";
 import type { Flags } from "../config/flags.ts";
 import { messageOf } from "../runtime/text.ts";
@@ -14,7 +15,7 @@ export interface KeyPair {
   readonly key: string;
 }
 
-/** A pair that is caught half-way through a rotation fails here, and not in a handshake. */
+/** Checks that the key fits the certificate, so that a half-rotated pair fails here and not in a handshake. */
 export async function readKeyPair(certFile: string, keyFile: string): Promise<KeyPair> {
   try {
     const [cert, key] = await Promise.all([readFile(certFile, "utf8"), readFile(keyFile, "utf8")]);
@@ -46,15 +47,26 @@ export function certificateSource(flags: Flags): () => Promise<KeyPair> {
   const stem = certDir && join(certDir, "cloud-controller-manager");
   if (stem && existsSync(`${stem}.crt`)) return () => readKeyPair(`${stem}.crt`, `${stem}.key`);
   let selfSigned: Promise<KeyPair> | undefined;
-  // An EC key is quicker to make, but lists written for upstream, whose key is RSA, may not allow one.
+  // An EC key is quicker to make. Upstream's key is RSA, though, so a --tls-cipher-suites list
+  // that was written for upstream may allow no suite that works with an EC key.
   const keyType = tlsCipherSuites.some((suite) => suite.includes("_RSA_")) ? "rsa" : "ec";
   return () => (selfSigned ??= selfSign(keyType));
 }
 
+/** The library would keep 13 MiB in this thread, so it runs in a worker, whose memory is freed when it ends. */
 async function selfSign(keyType: "rsa" | "ec"): Promise<KeyPair> {
-  // The bundle puts that program beside this module's chunk.
-  const { stdout } = await promisify(execFile)(process.execPath, [join(import.meta.dirname, "self-sign.js"), keyType]);
-  return JSON.parse(stdout) as KeyPair;
+  const altNames = [
+    { type: 2 as const, value: "localhost" },
+    { type: 7 as const, ip: "127.0.0.1" },
+  ];
+  const workerData: Parameters<typeof generate> = [
+    [{ name: "commonName", value: "localhost" }],
+    { keyType, algorithm: "sha256", extensions: [{ name: "subjectAltName", altNames }] },
+  ];
+  // The bundle also puts self-sign.js beside this module's chunk.
+  const worker = new Worker(new URL("self-sign.js", import.meta.url), { workerData });
+  const [pems] = (await once(worker, "message")) as [Awaited<ReturnType<typeof generate>>];
+  return { cert: pems.cert, key: pems.private };
 }
 
 export function protocolOptions({ tlsCipherSuites, tlsMinVersion }: Flags): SecureContextOptions {
@@ -62,7 +74,8 @@ export function protocolOptions({ tlsCipherSuites, tlsMinVersion }: Flags): Secu
     SecureVersion | undefined;
   const known = new Set(getCiphers().map((name) => name.toUpperCase()));
   const usable = tlsCipherSuites.map(opensslName).filter((name) => known.has(name));
-  // Lists that are in use hold suites that Node.js has dropped; leaving those out only allows less.
+  // Existing clusters list suites that Node.js has dropped. Skipping those is safe, as it allows
+  // fewer suites, but an empty list would mean Node.js's defaults and so is refused.
   if (usable.length === 0 && tlsCipherSuites.length > 0) {
     throw new ConfigError([
       "--tls-cipher-suites names no suite that is supported. Use IANA names such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256.",
