@@ -4,8 +4,8 @@ import { abortable, withDeadline } from "../runtime/abort.ts";
 import { excerpt, messageOf } from "../runtime/text.ts";
 import { addressFallback } from "./metadata-address.ts";
 
-/** The library has no time-out of its own on GCE. This leaves room for its retries. */
-const DEADLINE_MS = 5000;
+/** gcp-metadata sets no time-out on GCE. This one is long enough for its retries. */
+export const METADATA_DEADLINE_MS = 5000;
 /** Where an IPv6-only VM finds the server. The library knows only the IPv4 address. */
 const IPV6_ADDRESS = "http://[fd20:ce::254]";
 
@@ -27,7 +27,7 @@ export async function readMetadata<T>(
   const slash = path.indexOf("/");
   const read = path.startsWith("instance/") ? instance : project;
   try {
-    return await withDeadline(DEADLINE_MS, signal, (deadline) =>
+    return await withDeadline(METADATA_DEADLINE_MS, signal, (deadline) =>
       abortable(read<T>({ property: path.slice(slash + 1), params: params ?? {} }), deadline),
     );
   } catch (error) {
@@ -37,7 +37,7 @@ export async function readMetadata<T>(
   }
 }
 
-/** A key that every VM has, as text: the library turns ids into numbers or BigNumbers. */
+/** Reads a key that must be defined. It returns text, whereas the library parses an id as a number. */
 export async function readMetadataText(path: Parameters<typeof readMetadata>[0], signal: AbortSignal): Promise<string> {
   const text = String((await readMetadata(path, signal)) ?? "").trim();
   if (text === "") throw new MetadataError(`metadata server, ${path}: not defined`);

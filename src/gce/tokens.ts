@@ -1,3 +1,4 @@
+import type { AuthClient } from "google-auth-library";
 import type { GceConfig } from "../config/gce-config.ts";
 import { abortable, NEVER_ABORTED, withDeadline } from "../runtime/abort.ts";
 import { Expiring, type Loaded } from "../runtime/expiring.ts";
@@ -6,7 +7,7 @@ import { RateLimiter } from "../runtime/rate-limiter.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import { excerpt, messageOf, parseJson } from "../runtime/text.ts";
 import { ComputeError } from "./errors.ts";
-import { readMetadata } from "./metadata.ts";
+import { METADATA_DEADLINE_MS } from "./metadata.ts";
 
 const DEADLINE_MS = 30_000;
 const RENEW_EARLY_MS = 60_000;
@@ -28,7 +29,7 @@ export function createTokenSource(config: GceConfig, runtime: Runtime): Expiring
     tokenUrl === undefined
       ? ["the VM's service account (off GCE, set token-url = nil in gce.conf)", vmToken]
       : tokenUrl === "nil"
-        ? ["Application Default Credentials", defaultCredentials()]
+        ? ["Application Default Credentials", defaultCredentials]
         : ["token-url", brokerToken(tokenUrl, tokenBody, runtime)];
   return new Expiring(runtime.clock, async () => {
     countFetch();
@@ -51,27 +52,37 @@ function bearer(token: unknown, lifetimeMs: number): Loaded<AuthHeaders> {
 }
 
 async function vmToken(signal: AbortSignal): Promise<Loaded<AuthHeaders>> {
-  const path = "instance/service-accounts/default/token";
-  const reply = await readMetadata<{ access_token?: unknown; expires_in?: unknown }>(path, signal);
-  if (reply === undefined) throw new Error("this VM has no service account");
-  return bearer(reply.access_token, Number(reply.expires_in) * 1000);
+  const { Compute } = await import("google-auth-library");
+  try {
+    return await withDeadline(METADATA_DEADLINE_MS, signal, (deadline) => tokenOf(new Compute(), deadline, NaN));
+  } catch (error) {
+    throw (error as { status?: number }).status === 404 ? new Error("this VM has no service account") : error;
+  }
 }
 
-function defaultCredentials(): TokenFetcher {
-  return async (signal) => {
-    const { GoogleAuth } = await import("google-auth-library");
-    // A new client each time, so that a rejected token is not served again and a rotated key file is read.
-    const auth = new GoogleAuth({ scopes: "https://www.googleapis.com/auth/cloud-platform", projectId: "unused" });
-    const client = await abortable(auth.getClient(), signal).catch(withoutQuotedJson);
-    const { token } = await abortable(client.getAccessToken(), signal).catch(withoutQuotedJson);
-    const loaded = bearer(token, (client.credentials.expiry_date ?? Infinity) - Date.now());
-    const billed: AuthHeaders = client.quotaProjectId ? { "x-goog-user-project": client.quotaProjectId } : {};
-    return { ...loaded, value: { ...loaded.value, ...billed } };
-  };
+async function defaultCredentials(signal: AbortSignal): Promise<Loaded<AuthHeaders>> {
+  const { GoogleAuth } = await import("google-auth-library");
+  const auth = new GoogleAuth({ scopes: "https://www.googleapis.com/auth/cloud-platform", projectId: "unused" });
+  return tokenOf(await abortable(auth.getClient(), signal).catch(withoutSecrets), signal, Infinity);
 }
 
-/** A JSON error quotes the text around the fault, which in a key or token file is the secret. */
-function withoutQuotedJson(error: unknown): never {
+/**
+ * `client` must be new: a used one would serve a rejected token again, and would not read a rotated key file.
+ * A token that names no expiry gets `defaultExpiry`, where NaN refuses it.
+ */
+async function tokenOf(client: AuthClient, signal: AbortSignal, defaultExpiry: number): Promise<Loaded<AuthHeaders>> {
+  const { token } = await abortable(client.getAccessToken(), signal).catch(withoutSecrets);
+  const loaded = bearer(token, (client.credentials.expiry_date ?? defaultExpiry) - Date.now());
+  const billed: AuthHeaders = client.quotaProjectId ? { "x-goog-user-project": client.quotaProjectId } : {};
+  return { ...loaded, value: { ...loaded.value, ...billed } };
+}
+
+/**
+ * Replaces the library's errors that quote a secret. A JSON error quotes the key or token file, and
+ * a reply that is not JSON is quoted whole by the TypeError that comes of using it as an object.
+ */
+function withoutSecrets(error: unknown): never {
+  if (messageOf(error).includes(" on string ")) throw new Error("the reply holds no token with an expiry");
   throw /JSON/.test(messageOf(error))
     ? new Error("the credentials file, or a token that it points to, is not valid JSON")
     : error;

@@ -2,7 +2,8 @@ import { text } from "node:stream/consumers";
 import { inspect } from "node:util";
 import { expect, test, vi } from "vitest";
 import { runCli } from "../support/cli.ts";
-import { fileWith, PLACED, serve, startRig } from "./rig.ts";
+import { scratch } from "../support/scratch.ts";
+import { fail, fileWith, PLACED, serve, startRig } from "./rig.ts";
 
 const BROKERED = "token-url = BROKER\ntoken-body = hush-hush";
 const FEDERATED = `${PLACED}\ntoken-url = nil`;
@@ -50,12 +51,23 @@ test.each([200, 400])("a broker's echo in a %i reaches no error or log", async (
   expect(inspect([error, logs], { depth: 9 })).not.toMatch(/hush|simulated\./);
 });
 
-test("half a token from the metadata server reaches no error", async () => {
-  const { gce, get } = await startRig();
+test.for([
+  ["the VM's account", ""],
+  ["default credentials", FEDERATED],
+])("half a token from the metadata server reaches no error, with %s", async ([, conf]) => {
+  const { gce, get } = await startRig({ conf });
+  vi.stubEnv("HOME", scratch());
+  vi.stubEnv("GOOGLE_APPLICATION_CREDENTIALS", undefined);
   gce.metadata.inject({ fault: { kind: "malformedJson" } });
   const error = await get().catch((error) => error);
   expect(error.kind).toBe("unauthenticated");
   expect(inspect(error, { depth: 9 })).not.toContain("simulated.");
+});
+
+test("a VM without a service account is told so", async () => {
+  const { gce, get } = await startRig();
+  gce.metadata.inject({ fault: fail(404) });
+  await expect(get()).rejects.toThrow(/this VM has no service account/);
 });
 
 test("the built command takes default credentials for nil, and never the VM's token", async () => {
