@@ -24,7 +24,7 @@ export interface KubeCredentials {
 export interface KubeSource {
   /** A file, or a list of them as in KUBECONFIG. */
   readonly kubeconfig?: string | undefined;
-  /** Overrides the server's URL. Alone, it gets no credentials. */
+  /** Overrides the server's URL. Without a kubeconfig, no credentials are sent to it. */
   readonly master?: string | undefined;
 }
 
@@ -56,7 +56,10 @@ export async function loadKubeCredentials(source: KubeSource, around: Surroundin
   return { server, proxyUrl, identity };
 }
 
-/** Outlasts a file caught in mid-rotation or a plugin's bad moment, until the server refuses what it holds. */
+/**
+ * Keeps the last identity when a new one cannot be read, as when a file is half-way through a rotation
+ * or a plugin fails once. After the server has refused that identity, the failure is thrown instead.
+ */
 class RotatingIdentity extends Expiring<KubeIdentity> {
   private last: KubeIdentity | undefined;
   private refused = false;

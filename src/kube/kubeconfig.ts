@@ -2,14 +2,20 @@ import { isUtf8 } from "node:buffer";
 import { createReadStream, existsSync } from "node:fs";
 import { delimiter, dirname, resolve } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { loadAll, YAML11_SCHEMA, type YAMLException } from "js-yaml";
+import type { SchemaOptions } from "yaml";
 import { ConfigError } from "../config/errors.ts";
 import { quoted } from "../config/messages.ts";
 
 const MAX_FILE_MIB = 8;
 const MAX_FILE_BYTES = MAX_FILE_MIB * 1024 * 1024;
 
-/** A mapping in a kubeconfig file. Its faults say where it is, and never quote a value. */
+/** kubectl reads YAML 1.1. The parser's exponent form is left out, as it takes a name like e2 for a number. */
+const YAML_OPTIONS: SchemaOptions = {
+  schema: "yaml-1.1",
+  customTags: (tags) => tags.filter((tag) => typeof tag === "string" || tag.format !== "EXP"),
+};
+
+/** A mapping in a kubeconfig file. Its errors say where it is, and never quote a value. */
 export class Section {
   readonly fields: Readonly<Record<string, unknown>>;
 
@@ -47,7 +53,7 @@ export class Section {
     return value;
   }
 
-  /** Relative to the file that holds it. */
+  /** A relative path starts from the folder of the kubeconfig that holds it. */
   path(key: string): string | undefined {
     const path = this.text(key);
     return path && resolve(dirname(this.file), path);
@@ -66,7 +72,7 @@ export class Section {
   async read(key: string): Promise<string | undefined> {
     const path = this.path(key);
     if (path === undefined) return undefined;
-    // A secret is sometimes pasted where its path belongs.
+    // A secret is sometimes pasted where its path belongs, so only a path that exists is shown.
     const named = existsSync(path) ? `${key} ${path}` : `the file that ${key} names`;
     const text = (await readText(path, (problem) => this.fault(`${named} ${problem}`))).trim();
     if (text === "") throw this.fault(`${named} is empty. Name the file that holds the credential.`);
@@ -79,7 +85,7 @@ export class Section {
     return value;
   }
 
-  /** A misspelt key would otherwise drop a credential in silence. */
+  /** Refuses a near miss such as token-file for tokenFile, as ignoring it would drop a credential. */
   private get(key: string): unknown {
     if (key in this.fields) return this.fields[key] ?? undefined;
     const misspelt = Object.keys(this.fields).find((other) => lettersOf(other) === lettersOf(key));
@@ -93,7 +99,7 @@ export interface Context {
   readonly user: Section;
 }
 
-/** The current context of a file, or of a list as in KUBECONFIG, where the first to define a name wins. */
+/** Reads one file, or a list as in KUBECONFIG. As in kubectl, the first file that defines a name wins. */
 export async function readCurrentContext(kubeconfig: string): Promise<Context> {
   const present = existsSync(kubeconfig) ? [] : kubeconfig.split(delimiter).filter((path) => existsSync(path));
   const files = await Promise.all((present.length > 0 ? present : [kubeconfig]).map(parseFile));
@@ -119,18 +125,12 @@ export async function readCurrentContext(kubeconfig: string): Promise<Context> {
 
 async function parseFile(file: string): Promise<Section> {
   const fault = (problem: string): ConfigError => new ConfigError([`${file}: the kubeconfig ${problem}`]);
-  const text = await readText(file, fault);
-  let documents: unknown[];
-  try {
-    documents = loadAll(text, { schema: YAML11_SCHEMA }).filter((document) => document !== null);
-  } catch (error) {
-    // Both the message and the reason quote the source.
-    const { mark } = error as YAMLException;
-    const where = mark ? ` at line ${mark.line + 1}, column ${mark.column + 1}` : "";
-    throw fault(
-      `is not valid YAML${where}. Look there for a tab, a no-break space, wrong indentation, an open quote, a code fence or a repeated key.`,
-    );
-  }
+  const { parseSecretYaml } = await import("../runtime/yaml.ts");
+  const documents = parseSecretYaml(await readText(file, fault), YAML_OPTIONS, (problem) =>
+    fault(
+      `is ${problem}. Look there for a tab, a no-break space, wrong indentation, an open quote, a code fence or a repeated key.`,
+    ),
+  );
   if (documents.length > 1) throw fault("holds several YAML documents. Keep one.");
   return new Section(file, "", documents[0]);
 }

@@ -162,13 +162,14 @@ test("in a list the first definition wins, paths follow their own file, and miss
   expect(await (await connect({ kubeconfig })).who()).toBe(first.user);
 });
 
-test("a BOM, CRLF, document markers and JSON give the clean file's result", async () => {
+test("a BOM, CRLF, document markers, JSON and a name like e2 give the clean file's result", async () => {
   const config = configOf({ token: first.token });
   const clean = stringify(config);
   for (const text of [
     `\ufeff${clean.replaceAll("\n", " \r\n")}`,
     `---\n${clean}---\n`,
     JSON.stringify(config, null, "\t"),
+    clean.replaceAll(": x\n", ": e2\n"),
   ]) {
     expect(await (await connect(write(text))).who()).toBe(first.user);
   }

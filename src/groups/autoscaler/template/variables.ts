@@ -1,10 +1,10 @@
-import { FAILSAFE_SCHEMA, loadAll } from "js-yaml";
 import type { InstanceTemplate } from "../../gce/catalog-types.ts";
 import { InvalidInputError } from "../../../runtime/errors.ts";
+import { parseSecretYaml } from "../../../runtime/yaml.ts";
 
 const parsed = new WeakMap<InstanceTemplate, Variables>();
 
-/** What a template says about its future Nodes: in metadata items of ours, or else in `kube-env`. */
+/** What a template says about its future Nodes. A `gce-ccm-*` metadata item wins over `kube-env`. */
 export class Variables {
   private readonly kubeEnv: Readonly<Record<string, unknown>>;
   private readonly autoscalerVariables: ReadonlyMap<string, string>;
@@ -41,12 +41,12 @@ export class Variables {
   }
 }
 
-/** Items with commas or line ends between them. */
+/** Splits a list, by default at commas and line ends. */
 export function itemsOf(text = "", separator: string | RegExp = /[,\r\n]/): string[] {
   return text.split(separator).map(unquoted).filter(Boolean);
 }
 
-/** An item without `=` is passed over. */
+/** Reads a list of `key=value` items, and skips any item without `=`. */
 export function pairsOf(text: string | undefined, separator?: string): Map<string, string> {
   const pairs = itemsOf(text, separator).flatMap((item) => {
     const at = item.indexOf("=");
@@ -62,15 +62,9 @@ function unquoted(text: string): string {
 function parseKubeEnv({ name, metadata }: InstanceTemplate): Record<string, unknown> {
   const broken = (fault: string): Error =>
     new InvalidInputError(`the kube-env of template ${name} is ${fault}. Write one NAME: VALUE on each line.`);
-  let documents: unknown[];
-  try {
-    documents = loadAll(metadata["kube-env"] ?? "", { schema: FAILSAFE_SCHEMA, json: true }).filter(Boolean);
-  } catch {
-    // The parser's message quotes the text, which holds keys and tokens.
-    throw broken("not valid YAML");
-  }
+  const documents = parseSecretYaml(metadata["kube-env"] ?? "", { schema: "failsafe", uniqueKeys: false }, broken);
   const [map = {}] = documents;
-  // Read as empty, it would lose its taints.
+  // Treating such a kube-env as empty would describe the group's Nodes without their taints.
   if (documents.length > 1 || typeof map !== "object" || Array.isArray(map)) throw broken("not one YAML map");
   return { ...map };
 }
