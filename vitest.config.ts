@@ -10,6 +10,8 @@ export default defineConfig({
       GCE_METADATA_HOST: "127.0.0.1:1",
       CLOUDSDK_API_ENDPOINT_OVERRIDES_COMPUTE: "http://127.0.0.1:1/compute/v1/",
       GCE_CCM_SPOTINST_ENDPOINT: "http://127.0.0.1:1",
+      // Several control planes share the cores, and a second thread in each would only spin.
+      GOMAXPROCS: "1",
     },
     // End-to-end files mostly wait, so more of them than cores can run at once.
     maxWorkers: 4,

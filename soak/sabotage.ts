@@ -25,7 +25,7 @@ export const SABOTAGES: Readonly<Record<Exclude<Rule, "crash">, Sabotage>> = {
   ipChanged: {
     file: "controllers/load-balancers/plan/frontend.ts",
     guard: "rule && fits(rule) ?",
-    broken: "rule && fits(rule) && rule.IPProtocol === spec.protocol ?",
+    broken: "rule && fits(rule) && rule.IPProtocol === arguments[0].spec.protocol ?",
   },
   foreignTouched: { file: "controllers/routes/names.ts", guard: "NODE_PART.test(", broken: "Boolean(" },
   notConverged: {

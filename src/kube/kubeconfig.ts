@@ -1,3 +1,5 @@
+// The Kubernetes client's KubeConfig is not used to read the file. It quotes secrets in its errors, refuses a name
+// that two files define, and drops tokenFile, as-uid, as-groups and as-user-extra without a word.
 import { isUtf8 } from "node:buffer";
 import { createReadStream, existsSync } from "node:fs";
 import { delimiter, dirname, resolve } from "node:path";

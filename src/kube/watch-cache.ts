@@ -117,8 +117,8 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
   run(signal: AbortSignal): Promise<void> {
     return repeat(this.runtime.clock, signal, async () => {
       try {
-        this.version ??= await this.list(signal);
-        await (this.interrupted ? this.retrace(signal) : this.watch(this.version, signal));
+        const version = this.version ?? (await this.list(signal));
+        await (this.interrupted ? this.retrace(signal) : this.watch(version, signal));
         this.failures = { failing: 0, denied: 0 };
         return 0;
       } catch (error) {
@@ -144,6 +144,7 @@ export class WatchCache<Raw extends KubeObject, View extends ObjectView> {
     // compared with the cached ones, since they go back when etcd is restored from a backup.
     for (const [key, view] of listed) this.store(key, view);
     for (const key of this.views.keys()) if (!listed.has(key)) this.remove(key);
+    this.version = version;
     this.lastChanged = newest;
     this.interrupted = false;
     this.listed();

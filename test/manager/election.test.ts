@@ -27,7 +27,7 @@ const electionFlags = (name: string, seconds = 4) => [
   `--leader-elect-lease-duration=${seconds}s`,
   `--leader-elect-renew-deadline=${seconds - 0.5}s`,
   // With a long Lease, the retry period alone would outlast a test's patience too.
-  `--leader-elect-retry-period=${seconds > 4 ? "60s" : "500ms"}`,
+  `--leader-elect-retry-period=${seconds > 60 ? "60s" : "500ms"}`,
 ];
 const leaseOf = async (name: string) => (await admin.get<any>(`${LEASES}/${name}`))?.spec;
 const logged = (manager, msg: string) => manager.logs.find((line) => line.msg === msg);
@@ -52,7 +52,8 @@ describe.concurrent("three replicas", () => {
     async (fate) => {
       while (replicas.filter((one) => one.running()).length < 3) {
         const proxy = await sandbox.startProxy();
-        replicas.push({ ...(await replica(electionFlags("burst"), { server: proxy.url })), proxy });
+        // The Lease is long enough that a busy machine deposes no leader whose fate has not struck.
+        replicas.push({ ...(await replica(electionFlags("burst", 10), { server: proxy.url })), proxy });
       }
       await Promise.all(
         replicas.map((one) => eventually(() => expect(logged(one, "Not the leader") ?? identityOf(one)).toBeDefined())),

@@ -31,7 +31,7 @@ function file(text) {
 async function start(args: string[], options = {}) {
   const port = await freePort();
   const flags = [`--secure-port=${port}`, "--bind-address=127.0.0.1", "--v=10", ...args];
-  const manager = await sandbox.startManager(flags, { wait: false, ...options });
+  const manager = await sandbox.startManager(flags, { wait: false, selfSigned: true, ...options });
   return { ...manager, ...(await reach(port)) };
 }
 

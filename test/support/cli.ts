@@ -1,6 +1,9 @@
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
+import { NEVER_ABORTED } from "../../src/runtime/abort.ts";
+import { systemClock, waitAtMost } from "../../src/runtime/clock.ts";
+import { Semaphore } from "../../src/runtime/wait-line.ts";
 
 export interface CliOptions {
   /** Added to this process's environment; `undefined` unsets a variable. */
@@ -9,8 +12,23 @@ export interface CliOptions {
   input?: string;
 }
 
+/** Twenty commands that start together on two cores starve each other, and the simulator, past their time-outs. */
+const starting = new Semaphore(2);
+/** A command that runs longer than this is waiting for something, perhaps for another command. */
+const START_MS = 2000;
+
 /** Runs the built command to its end. `code` is null if a signal ended it. */
-export function runCli(args: readonly string[], { env, cwd, input }: CliOptions = {}) {
+export function runCli(args: readonly string[], options: CliOptions = {}) {
+  return new Promise<Awaited<ReturnType<typeof run>>>((resolve) => {
+    void starting.run(NEVER_ABORTED, () => {
+      const ended = run(args, options);
+      resolve(ended);
+      return waitAtMost(systemClock, START_MS, ended);
+    });
+  });
+}
+
+function run(args: readonly string[], { env, cwd, input }: CliOptions) {
   return new Promise<{ code: number | null; stdout: string; stderr: string }>((resolve) => {
     const child = execFile(
       process.execPath,

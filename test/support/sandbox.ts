@@ -1,3 +1,4 @@
+import { join } from "node:path";
 import type { V1PolicyRule } from "@kubernetes/client-node";
 import { Agent, request } from "undici";
 import { afterAll, afterEach } from "vitest";
@@ -7,6 +8,7 @@ import { createServiceAccount } from "../../sandbox/kube/service-account.ts";
 import { type ManagerOptions, spawnManager, STARTED_MESSAGE } from "../../sandbox/manager.ts";
 import { type SandboxOptions, startSandbox } from "../../sandbox/sandbox.ts";
 import { type CliOptions, runCli } from "./cli.ts";
+import { command } from "./command.ts";
 import { startProxy } from "./proxy.ts";
 import { installationFor, SHIPPED_PERMISSIONS } from "./shipped.ts";
 
@@ -18,6 +20,8 @@ const isElection = ({ namespace, resource }: ApiRequest) =>
 export type TestManagerOptions = Omit<ManagerOptions, "command" | "args" | "onLine" | "flags" | "grants"> & {
   /** What its service account may do, in place of the shipped RBAC. */
   rules?: readonly V1PolicyRule[];
+  /** True has it make its own certificate, as it does by default. */
+  selfSigned?: boolean;
   /** False returns at once, instead of when the controllers have started. */
   wait?: boolean;
 };
@@ -27,7 +31,7 @@ export type TestManagerOptions = Omit<ManagerOptions, "command" | "args" | "onLi
  * through it ends with the file, and a failed test prints the logs of the managers it overlapped.
  */
 export async function useSandbox(options: SandboxOptions = {}) {
-  const sandbox = await startSandbox({ audit: true, ...options });
+  const sandbox = await startSandbox({ audit: true, goGcPercent: 800, ...options });
   const { admin, controlPlane, gce } = sandbox;
   const project = options.gce?.project;
   if (typeof project !== "object" || !project.permissions) gce.project.setPermissions(SHIPPED_PERMISSIONS);
@@ -46,8 +50,16 @@ export async function useSandbox(options: SandboxOptions = {}) {
     }
   });
 
-  async function startManager(args: string[] = [], { wait = true, rules, ...rest }: TestManagerOptions = {}) {
+  async function startManager(
+    args: string[] = [],
+    { wait = true, rules, selfSigned, ...rest }: TestManagerOptions = {},
+  ) {
     const { flags, grants, hasPrivateLease } = installationFor(args, rules);
+    // Making a certificate would be a third of a manager's CPU time, so it serves with the API server's.
+    if (!selfSigned && !args.some((arg) => arg.startsWith("--tls-"))) {
+      const stem = join(controlPlane.folder, "server");
+      flags.push(`--tls-cert-file=${stem}.crt`, `--tls-private-key-file=${stem}.key`);
+    }
     const lines: string[] = [];
     const logs: Record<string, any>[] = [];
     const {
@@ -56,7 +68,7 @@ export async function useSandbox(options: SandboxOptions = {}) {
       port,
     } = await spawnManager(sandbox, {
       ...rest,
-      command: [process.execPath, process.env.GCE_CCM_TEST_COMMAND!],
+      command: command(),
       flags,
       grants,
       args,

@@ -7,7 +7,7 @@ import type { Firewall } from "./resources.ts";
 import { stepChange } from "./service-updates.ts";
 import { isBegun, isPaused, wantsLoadBalancer } from "./services.ts";
 import { isHandedOff } from "./spec.ts";
-import { asksTheSame, type ServiceState } from "./state.ts";
+import { hasSameSettings, type ServiceState } from "./state.ts";
 import { Superseded, type SyncParts } from "./sync.ts";
 
 /**
@@ -38,7 +38,7 @@ export async function closeFirewall(
 
   const beforeSending = (): void => {
     const latest = services.get(uid);
-    if (latest === undefined || !asksTheSame(latest, service)) throw new Superseded();
+    if (latest === undefined || !hasSameSettings(latest, service)) throw new Superseded();
     state.wasClosed = true;
     logChange(runtime.log, stepChange(service, step));
   };

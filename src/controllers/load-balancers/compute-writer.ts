@@ -127,7 +127,9 @@ export class ComputeWriter {
     } finally {
       const mayRelease = step.kind === "delete" || step.kind === "update" || step.kind === "removeHealthCheck";
       const failedSharedDeletion = step.kind === "delete" && step.shared && refusals.isInUse(path);
-      if (mayRelease && !failedSharedDeletion && REFERRERS.has(parseResourcePath(path).collection)) refusals.released();
+      if (mayRelease && !failedSharedDeletion && REFERRERS.has(parseResourcePath(path).collection)) {
+        refusals.referrerChanged();
+      }
     }
     const result = resultOf(step, before);
     if (result !== "unknown") store.put(path, result);

@@ -10,7 +10,7 @@ import type { ResourceStore } from "./store.ts";
  * resource itself, and the rule and addresses that keep the IP. `resources` are those that we look after.
  */
 export function unconfirmedPaths(
-  { steps, restsOn = [], problem }: Plan,
+  { steps, dependsOn = [], problem }: Plan,
   { service, paths, existing, backendServices }: Situation,
   resources: readonly string[],
   store: ResourceStore,
@@ -32,7 +32,7 @@ export function unconfirmedPaths(
     return store.isConfirmed(path, service.statusIps.length > 0 ? pass.startedAt : -Infinity);
   };
   const others = [
-    ...(problem && pass.cause === "routine" ? [] : restsOn),
+    ...(problem && pass.cause === "routine" ? [] : dependsOn),
     ...(changes.some(({ replaces }) => replaces) ? backendServices() : []),
   ];
   return [

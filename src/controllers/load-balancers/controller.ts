@@ -19,7 +19,7 @@ import {
   type ServiceView,
   wantsLoadBalancer,
 } from "./services.ts";
-import { asksTheSame, type Cause, type Result, ServiceState } from "./state.ts";
+import { hasSameSettings, type Cause, type Result, ServiceState } from "./state.ts";
 import { ServiceSync, type SyncParts } from "./sync.ts";
 
 /** Nodes come and go in waves, and each change costs a call for every Service. */
@@ -125,10 +125,10 @@ export class LoadBalancerController implements Worker {
     const state = this.states.get(uid) ?? new ServiceState(service, this.parts.runtime.clock.now());
     this.states.set(uid, state);
     state.latest = service;
-    const edited = !(current && previous && asksTheSame(current, previous));
+    const edited = !(current && previous && hasSameSettings(current, previous));
     if (edited) {
       // A person who edits a Service may also have mended what Compute refused.
-      this.syncParts.observer.refusals.released();
+      this.syncParts.observer.refusals.referrerChanged();
       this.syncParts.observer.refusals.retryMembers();
       this.closings.add(uid);
     }
@@ -150,7 +150,7 @@ export class LoadBalancerController implements Worker {
       before.members.get(member) !== id && observer.store.hasMember(member);
     if ([...now.members].some(returned)) observer.store.invalidateMembers();
     observer.backends = now;
-    observer.refusals.follow(now);
+    observer.refusals.forgetReplacedVms(now);
     this.queueServing();
     return "done";
   }

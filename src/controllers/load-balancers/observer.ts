@@ -162,7 +162,7 @@ export class Observer {
       existing: (path) => store.peek(path),
       isUnreadable: (path) => store.isUnreadable(path),
       isContested: (path) => conflicts.isContested(path, store.peek(path)),
-      isKept: (path) =>
+      isNeededByOthers: (path) =>
         refusals.isInUse(path) ||
         others().some(
           (other) => this.willTearDown(other) && wantsShared(this.specOf(other), path, place, paths, groupsInUse),

@@ -40,7 +40,7 @@ export class Refusals {
   }
 
   /** Call this when a resource that can refer to a shared one was changed or deleted, or a person may have done so. */
-  released(): void {
+  referrerChanged(): void {
     this.releasedAt = this.clock.now();
   }
 
@@ -79,7 +79,7 @@ export class Refusals {
   }
 
   /** Forgets the refusals of VMs that have left the backends or have been recreated. */
-  follow({ members }: Backends): void {
+  forgetReplacedVms({ members }: Backends): void {
     for (const [key, { member, vmId }] of this.members) if (members.get(member) !== vmId) this.members.delete(key);
   }
 }

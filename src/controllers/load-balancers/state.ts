@@ -70,7 +70,7 @@ export class ServiceState {
   }
 
   causeAt(service: ServiceView, now: number): Cause {
-    if (this.phase.name === "new" || !asksTheSame(this.phase.service, service)) return "edit";
+    if (this.phase.name === "new" || !hasSameSettings(this.phase.service, service)) return "edit";
     if (this.retryAt <= now) return "retry";
     return this.readAt < this.driftCheckAt ? "drift" : "routine";
   }
@@ -112,7 +112,7 @@ export class ServiceState {
   }
 }
 
-export function asksTheSame(a: ServiceView, b: ServiceView): boolean {
+export function hasSameSettings(a: ServiceView, b: ServiceView): boolean {
   return a.deleting === b.deleting && isDeepStrictEqual(a.settings, b.settings);
 }
 

@@ -28,7 +28,7 @@ import {
 } from "./service-updates.ts";
 import type { ServiceWriter } from "./service-writer.ts";
 import { needsTeardown, type ServiceCache, serviceSubject, type ServiceView } from "./services.ts";
-import { asksTheSame, type Cause, type Result, type ServiceState } from "./state.ts";
+import { hasSameSettings, type Cause, type Result, type ServiceState } from "./state.ts";
 
 /** Far more than any edit takes, with room for others' changes to shared resources. */
 const MAX_ROUNDS = 300;
@@ -367,7 +367,7 @@ export class ServiceSync {
 
   private requireCurrent(): void {
     const latest = this.parts.services.get(this.service.uid);
-    if (latest ? !asksTheSame(latest, this.service) : !this.service.deleting) throw new Superseded();
+    if (latest ? !hasSameSettings(latest, this.service) : !this.service.deleting) throw new Superseded();
   }
 
   private report(hasNews: boolean): void {

@@ -126,6 +126,8 @@ test.concurrent("a kubelet that has outlived its VM may pause without losing its
   await reading.reached;
   await kubelet.resume();
   reading.release();
+  // The held get may have run out of attempts, and nothing polls a live kubelet's VM. A new boot id has it read.
+  await admin.patch(`${NODES}/${vm.name}/status`, { status: { nodeInfo: { bootID: "rebooted" } } });
   await eventually(async () => expect(await reasons(vm.name)).toContain("KubeletWithoutInstance"));
   const before = gets(vm.name);
   await kubelet.silence();

@@ -46,7 +46,7 @@ export function situationOf({ metadata = {}, ...raw }: any, given: Partial<Situa
     history: NO_HISTORY,
     existing: () => undefined,
     isUnreadable: () => false,
-    isKept: () => false,
+    isNeededByOthers: () => false,
     isContested: () => false,
     isIrreplaceable: () => false,
     refusalOf: () => undefined,

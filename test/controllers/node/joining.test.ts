@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { NodeWriter } from "../../../src/kube/node-writer.ts";
 import { createNodeCache, projectNode } from "../../../src/kube/nodes.ts";
+import { WatchCache } from "../../../src/kube/watch-cache.ts";
 import { createRuntime } from "../../../src/runtime/runtime.ts";
 import upstream from "../../fixtures/node-initialization.json" with { type: "json" };
 import { eventually } from "../../support/eventually.ts";
@@ -13,13 +14,11 @@ const { until, event, initialized, refused } = nodeChecks(sandbox);
 gce.addProject({ id: "neighbour" });
 
 const versions: any[] = [];
-admin.client
-  .stream(
-    { path: "/api/v1/nodes", query: { watch: true }, timeoutMs: 600_000 },
-    { onOpen() {}, onLine: (line) => versions.push(JSON.parse(line).object) },
-    admin.signal,
-  )
-  .catch(() => {}); // It ends with the sandbox.
+// A bare watch would end for good at the first error, which an API server that has just started may give.
+const project = (node) => (versions.push(node), node.metadata);
+const recorder = new WatchCache(admin.client, { path: "/api/v1/nodes", project }, createRuntime());
+void recorder.run(admin.signal);
+await eventually(() => expect(recorder.health.state).toBe("current"));
 const manager = await sandbox.startManager();
 
 const writesTo = async (name: string) =>

@@ -1,6 +1,7 @@
 import { execFile } from "node:child_process";
 import { Child } from "../../../sandbox/child.ts";
 import { condaProgram } from "../../../sandbox/programs/conda.ts";
+import { command } from "../../support/command.ts";
 
 const grpcurl = await condaProgram("grpcurl", "grpcurl");
 const SERVICE = "clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider";
@@ -31,7 +32,7 @@ export function clientOf(port: number, flags: readonly string[] = ["-plaintext"]
 export async function startAutoscaler(args: readonly string[], env: NodeJS.ProcessEnv) {
   const logs: Record<string, any>[] = [];
   const usual = ["--listen=127.0.0.1:0", "--secure-port=0", "--bind-address=127.0.0.1"];
-  const child = new Child(process.execPath, [process.env.GCE_CCM_TEST_COMMAND!, "autoscaler", ...usual, ...args], {
+  const child = new Child(process.execPath, [...command().slice(1), "autoscaler", ...usual, ...args], {
     env: { ...process.env, ...ALONE, ...env },
     onLine: (line) => void (line.startsWith('{"') && logs.push(JSON.parse(line))),
   });

@@ -23,7 +23,7 @@ export function leftoverSteps(situation: Situation, wanted: ReadonlySet<string>,
   const mayExistUnseen = (path: string): boolean =>
     wanted.size === 0 && published.includes(path) && situation.isUnreadable(path);
   const remove = (path: string, stage: Stage, shared = false): boolean => {
-    if (wanted.has(path) || (shared && situation.isKept(path))) return false;
+    if (wanted.has(path) || (shared && situation.isNeededByOthers(path))) return false;
     if (situation.existing(path) !== undefined || mayExistUnseen(path)) {
       steps.push({ kind: "delete", stage, path, shared, why });
     }

@@ -31,7 +31,7 @@ export interface Plan {
   /** The forwarding rule that is to be made. */
   readonly newRule?: ForwardingRule | undefined;
   /** The paths, beyond the Service's own resources, that the choice of IP depends on. They are read again first. */
-  readonly restsOn?: readonly string[];
+  readonly dependsOn?: readonly string[];
   /** When there is a problem, the steps only keep the existing load balancer serving. */
   readonly problem?: Problem;
   readonly handedOff?: true;
@@ -50,14 +50,14 @@ export function planLoadBalancer(situation: Situation): Plan {
   const groups = external ? undefined : planGroups(situation);
   const warnings = (): EventText[] => warningsOf(situation, groups);
   const staysPublic = !external && rule !== undefined && schemeOf(rule) === "external";
-  const refuse = (message: string, restsOn: readonly string[] = []): Plan => ({
+  const refuse = (message: string, dependsOn: readonly string[] = []): Plan => ({
     problem: {
       message: staysPublic ? `${message} Until then it keeps its public IP.` : message,
-      inCompute: restsOn.length > 0,
+      inCompute: dependsOn.length > 0,
     },
     steps: inOrder(holdingSteps(situation)),
     ip: rule?.IPAddress ?? undefined,
-    restsOn,
+    dependsOn,
     warnings,
   });
   const obstacle = history.failure ?? obstacleOf(situation);
@@ -78,11 +78,11 @@ export function planLoadBalancer(situation: Situation): Plan {
   const ofRule = ruleSteps(situation, wanted, backend.needsDetaching);
   const newRule = ofRule.length > 0 ? wanted : undefined;
   const reserves = ruleInService(situation) ?? spec.addressName ?? spec.requestedIp;
-  const restsOn = newRule && reserves ? [paths.addresses, ...otherUsersOf(situation, frontend.ip)] : [];
+  const dependsOn = newRule && reserves ? [paths.addresses, ...otherUsersOf(situation, frontend.ip)] : [];
   const holds = newRule
     ? (conflictOf(situation, newRule) ?? planHolds(situation, frontend))
     : { steps: releaseSteps(situation), mustWait: false };
-  if (typeof holds === "string") return refuse(holds, [paths.addresses, ...restsOn]);
+  if (typeof holds === "string") return refuse(holds, [paths.addresses, ...dependsOn]);
 
   const inUse = [paths.rule, ...paths.holds, paths.firewall, paths.denyFirewall, backendPath, check.check];
   const steps = inOrder([
@@ -98,7 +98,7 @@ export function planLoadBalancer(situation: Situation): Plan {
     steps: holds.mustWait ? steps.filter(({ stage }) => STAGES.indexOf(stage) < STAGES.indexOf("deleteRule")) : steps,
     ip: newRule ? undefined : frontend.ip,
     newRule,
-    restsOn,
+    dependsOn,
     warnings,
   };
 }

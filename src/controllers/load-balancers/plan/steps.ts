@@ -97,7 +97,7 @@ export interface Situation {
   existing<T>(path: string): T | undefined;
   isUnreadable(path: string): boolean;
   /** Whether another Service wants this shared resource, or Compute has found it in use. */
-  isKept(path: string): boolean;
+  isNeededByOthers(path: string): boolean;
   /** Whether another controller puts back what we take out of this resource. */
   isContested(path: string): boolean;
   /** Whether this group cannot be deleted, so that detaching it from its backend services would only cost traffic. */
