@@ -1,3 +1,4 @@
+import type { Flags } from "../config/flags.ts";
 import type { GceConfig } from "../config/gce-config.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { Expiring } from "../runtime/expiring.ts";
@@ -9,8 +10,8 @@ import { MetadataError, readMetadataText } from "./metadata.ts";
 import { lastSegment, projectPath, regionOf } from "./names.ts";
 import { locateNetwork, type Network } from "./network.ts";
 import { ProjectIds } from "./projects.ts";
-import { createTokenSource } from "./tokens.ts";
-import { type CallLimits, ComputeTransport } from "./transport.ts";
+import { type AuthHeaders, createTokenSource } from "./tokens.ts";
+import { ComputeTransport } from "./transport.ts";
 
 const ZONES_VALID_MS = 10 * 60_000;
 
@@ -33,29 +34,44 @@ export interface Cloud {
   readonly network: Expiring<Network>;
 }
 
-export function createCompute(config: GceConfig, limits: CallLimits, runtime: Runtime): Compute {
+/** The way to call Compute for one gce.conf. The manager, every command and the library all start from one. */
+export interface ComputeConnection {
+  readonly config: GceConfig;
+  readonly compute: Compute;
+  readonly runtime: Runtime;
+  /** Located on first use, so making a connection contacts nothing. */
+  readonly cloud: Expiring<Cloud>;
+  readonly tokens: Expiring<AuthHeaders>;
+  /** For another Google API, with the same token and limits. */
+  transportTo(url: string): ComputeTransport;
+}
+
+export type CallFlags = Pick<Flags, "gceApiQps" | "gceApiBurst" | "gceApiTimeoutMs">;
+
+export function connectCompute(config: GceConfig, flags: CallFlags, runtime: Runtime): ComputeConnection {
+  const limits = { qps: flags.gceApiQps, burst: flags.gceApiBurst, timeoutMs: flags.gceApiTimeoutMs };
   const tokens = createTokenSource(config, runtime);
-  return new Compute(new ComputeTransport(config.apiEndpoint, tokens, limits, runtime), runtime.clock);
+  const transportTo = (url: string): ComputeTransport => new ComputeTransport(url, tokens, limits, runtime);
+  const compute = new Compute(transportTo(config.apiEndpoint), runtime.clock);
+  const cloud = new Expiring(runtime.clock, async () => ({
+    value: await locateCloud(config, compute, runtime),
+    validForMs: Infinity,
+  }));
+  return { config, compute, runtime, cloud, tokens, transportTo };
 }
 
 /** Fills in what gce.conf leaves out. It calls Compute only to look up a project number. */
-export async function locateCloud(
-  config: GceConfig,
-  compute: Compute,
-  runtime: Runtime,
-  signal: AbortSignal,
-): Promise<Cloud> {
+async function locateCloud(config: GceConfig, compute: Compute, runtime: Runtime): Promise<Cloud> {
   const [configured, zone] = await Promise.all([
-    config.projectId ?? readMetadataText("project/project-id", signal),
-    config.localZone ?? readMetadataText("instance/zone", signal).then(lastSegment),
+    config.projectId ?? readMetadataText("project/project-id", NEVER_ABORTED),
+    config.localZone ?? readMetadataText("instance/zone", NEVER_ABORTED).then(lastSegment),
   ]).catch((error: unknown) => {
-    signal.throwIfAborted();
     throw new MetadataError(
       `${messageOf(error)}. Off GCE, pass --cloud-config with project-id, local-zone and token-url = nil`,
     );
   });
   const projectIds = new ProjectIds(compute, runtime.log);
-  const project = await projectIds.resolve(configured, signal);
+  const project = await projectIds.resolve(configured, NEVER_ABORTED);
   const region = regionOf(zone);
 
   let listed: readonly string[] | undefined;

@@ -1,12 +1,8 @@
 import { ConfigError } from "../config/errors.ts";
-import type { Environment, GceConfig } from "../config/gce-config.ts";
+import type { Environment } from "../config/gce-config.ts";
 import { parseSecureUrl } from "../config/gce-keys.ts";
-import { locateCloud } from "../gce/cloud.ts";
-import type { Compute } from "../gce/compute.ts";
+import type { ComputeConnection } from "../gce/cloud.ts";
 import { InvalidInputError } from "../runtime/errors.ts";
-import { NEVER_ABORTED } from "../runtime/abort.ts";
-import { Expiring } from "../runtime/expiring.ts";
-import type { Runtime } from "../runtime/runtime.ts";
 import { AllGroups } from "./all-groups.ts";
 import { GceGroups } from "./gce/provider.ts";
 import type { GroupsOptions, InstanceGroups } from "./groups.ts";
@@ -29,7 +25,7 @@ export interface GroupsConnection {
 
 /** GCE, and Spotinst too when there are credentials for it. Nothing is contacted yet. */
 export async function connectGroups(
-  { config, compute, runtime }: { config: GceConfig; compute: Compute; runtime: Runtime },
+  { cloud, compute, runtime }: ComputeConnection,
   options: GroupsOptions,
   env: Environment,
 ): Promise<GroupsConnection> {
@@ -39,10 +35,6 @@ export async function connectGroups(
   ) {
     throw new InvalidInputError("the time-out of an operation must be more than zero and less than 24 days");
   }
-  const cloud = new Expiring(runtime.clock, async () => ({
-    value: await locateCloud(config, compute, runtime, NEVER_ABORTED),
-    validForMs: Infinity,
-  }));
   const gce = new GceGroups(cloud, compute, runtime, options.operationTimeoutMs);
   const providers: GroupProvider[] = options.provider === "spotinst" ? [] : [gce];
 

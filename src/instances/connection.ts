@@ -1,14 +1,12 @@
 import { DEFAULT_FLAGS } from "../config/command-line.ts";
-import { type GceConfig, loadGceConfig } from "../config/gce-config.ts";
-import { createCompute } from "../gce/cloud.ts";
-import type { Compute } from "../gce/compute.ts";
+import { loadGceConfig } from "../config/gce-config.ts";
+import { type ComputeConnection, connectCompute } from "../gce/cloud.ts";
 import { InvalidInputError } from "../runtime/errors.ts";
-import { createRuntime, type Runtime } from "../runtime/runtime.ts";
+import { createRuntime } from "../runtime/runtime.ts";
 import type { ConnectOptions } from "./options.ts";
 
-export async function connect(
-  options: ConnectOptions,
-): Promise<{ config: GceConfig; compute: Compute; runtime: Runtime }> {
+/** From the library's options, which the `instances` and `groups` commands share. */
+export async function connect(options: ConnectOptions): Promise<ComputeConnection> {
   const {
     qps = DEFAULT_FLAGS.gceApiQps,
     burst = DEFAULT_FLAGS.gceApiBurst,
@@ -20,5 +18,5 @@ export async function connect(
   const runtime = createRuntime({ log: options.logger });
   const { config, warnings } = await loadGceConfig(options.cloudConfig, process.env);
   for (const warning of warnings) runtime.log.warn({}, warning);
-  return { config, compute: createCompute(config, { qps, burst, timeoutMs }, runtime), runtime };
+  return connectCompute(config, { gceApiQps: qps, gceApiBurst: burst, gceApiTimeoutMs: timeoutMs }, runtime);
 }

@@ -8,6 +8,5 @@ import { CONNECT_OPTIONS, INSTANCES } from "./signatures.ts";
 /** Reads the configuration and returns at once: nothing is contacted until a method needs it. */
 export async function createInstances(options: ConnectOptions = {}): Promise<Instances> {
   optionsOf(CONNECT_OPTIONS)(options, "createInstances: options");
-  const { config, compute, runtime } = await connect(options);
-  return checked<Instances>(new GceInstances(config, compute, options.multiProject ?? false, runtime), INSTANCES);
+  return checked<Instances>(new GceInstances(await connect(options), options.multiProject ?? false), INSTANCES);
 }

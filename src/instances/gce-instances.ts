@@ -1,13 +1,10 @@
 import { hostname as machineHostname } from "node:os";
 import { canonicalIp } from "../runtime/cidr.ts";
-import type { GceConfig } from "../config/gce-config.ts";
-import { type Cloud, locateCloud } from "../gce/cloud.ts";
-import type { Compute } from "../gce/compute.ts";
+import type { Cloud, ComputeConnection } from "../gce/cloud.ts";
 import { ComputeError } from "../gce/errors.ts";
 import { parseProviderId, projectPath, providerIdOf, regionOf, type VmRef } from "../gce/names.ts";
 import { NEVER_ABORTED } from "../runtime/abort.ts";
 import { Expiring } from "../runtime/expiring.ts";
-import type { Runtime } from "../runtime/runtime.ts";
 import { escapeRegExp, messageOf } from "../runtime/text.ts";
 import { addressesOf, aliasRangesOf } from "../fleet/addresses.ts";
 import {
@@ -44,13 +41,12 @@ export class GceInstances implements Instances {
   private readonly thisVm: Expiring<ThisVm | undefined>;
 
   constructor(
-    private readonly config: GceConfig,
-    private readonly compute: Compute,
+    private readonly connection: ComputeConnection,
     private readonly multiProject: boolean,
-    private readonly runtime: Runtime,
   ) {
+    const { runtime } = connection;
     this.api = new Expiring(runtime.clock, async () => {
-      const cloud = await locateCloud(config, compute, runtime, NEVER_ABORTED);
+      const cloud = await connection.cloud.get(NEVER_ABORTED);
       const inventory = new Inventory(cloud, () => false, runtime);
       return { value: { cloud, inventory, matcher: new Matcher(cloud, inventory) }, validForMs: Infinity };
     });
@@ -76,7 +72,7 @@ export class GceInstances implements Instances {
     const vm = await this.find({ name }, options);
     const nicName = `nic${options?.nic ?? 0}`;
     const nics = vm.nics.filter((nic) => nic.name === nicName);
-    const entry = addressesOf(nics, this.config.stackType).find(({ type }) => type === "InternalIP");
+    const entry = addressesOf(nics, this.connection.config.stackType).find(({ type }) => type === "InternalIP");
     if (entry) return canonicalIp(entry.address) ?? entry.address;
     const names = vm.nics.map((nic) => nic.name).join(", ");
     throw new InvalidInputError(`VM ${vm.name} has no internal address on ${nicName}; its interfaces are ${names}`);
@@ -113,13 +109,13 @@ export class GceInstances implements Instances {
     if (this.isThisVm(self, { name: self.name })) return self.name;
     // Callers would look the name up in the configured project, where it could belong to another VM.
     throw new InvalidInputError(
-      `this VM is in project ${self.project}, but project-id is ${this.config.projectId}; name a VM, or correct gce.conf`,
+      `this VM is in project ${self.project}, but project-id is ${this.connection.config.projectId}; name a VM, or correct gce.conf`,
     );
   }
 
   async getAllZones({ signal = NEVER_ABORTED }: CallOptions = {}): Promise<string[]> {
     const { cloud } = await this.api.get(signal);
-    const prefix = this.config.nodeInstancePrefix;
+    const prefix = this.connection.config.nodeInstancePrefix;
     const options = { fields: "name", filter: prefix && `name eq ${escapeRegExp(prefix)}.*` };
     const { names, complete } = await cloud.zones.get(signal);
     if (!complete) {
@@ -127,7 +123,9 @@ export class GceInstances implements Instances {
     }
     const inUse = names.map(async (zone) => {
       const path = projectPath(cloud.project, "zones", zone, "instances");
-      for await (const { items } of this.compute.pages(path, options, signal)) if (items.length > 0) return [zone];
+      for await (const { items } of this.connection.compute.pages(path, options, signal)) {
+        if (items.length > 0) return [zone];
+      }
       return [];
     });
     return (await Promise.all(inUse)).flat().sort();
@@ -192,15 +190,15 @@ export class GceInstances implements Instances {
     { signal = NEVER_ABORTED }: CallOptions = {},
   ): Promise<boolean> {
     const line = sshKeyLine(user, publicKey);
-    return addSshKey((await this.api.get(signal)).cloud, line, this.runtime.clock, signal);
+    return addSshKey((await this.api.get(signal)).cloud, line, this.connection.runtime.clock, signal);
   }
 
   close(): Promise<void> {
-    return this.compute.transport.close();
+    return this.connection.compute.transport.close();
   }
 
   private addresses(vm: Vm | ThisVm): NodeAddress[] {
-    return addressesOf(withNics(vm).nics, this.config.stackType, "status" in vm ? undefined : vm.hostname);
+    return addressesOf(withNics(vm).nics, this.connection.config.stackType, "status" in vm ? undefined : vm.hostname);
   }
 
   /** What a Node is initialised with. That leaves out the host names that only the metadata server knows. */
@@ -208,7 +206,7 @@ export class GceInstances implements Instances {
     return {
       providerID: providerIdOf(vm),
       instanceType: vm.machineType,
-      nodeAddresses: addressesOf(vm.nics, this.config.stackType),
+      nodeAddresses: addressesOf(vm.nics, this.connection.config.stackType),
       zone: vm.zone,
       region: regionOf(vm.zone),
     };
@@ -223,7 +221,7 @@ export class GceInstances implements Instances {
   }
 
   private isThisVm(self: ThisVm, target: Target & Partial<VmRef>): boolean {
-    const { project = this.config.projectId ?? self.project, zone = self.zone, name = "" } = target;
+    const { project = this.connection.config.projectId ?? self.project, zone = self.zone, name = "" } = target;
     return (
       [self.project, self.projectNumber].includes(project) && zone === self.zone && goesBy(self, name.toLowerCase())
     );

@@ -1,7 +1,8 @@
 import { redactedGceConfig } from "../config/gce-config.ts";
 import type { Settings } from "../config/settings.ts";
-import { type Cloud, locateCloud } from "../gce/cloud.ts";
+import { type Cloud, connectCompute } from "../gce/cloud.ts";
 import { ComputeError } from "../gce/errors.ts";
+import { connectKube } from "../kube/connect.ts";
 import { LeaderElection } from "../kube/leader-election.ts";
 import { onAbort, withScope } from "../runtime/abort.ts";
 import { reportBug } from "../runtime/bugs.ts";
@@ -10,7 +11,7 @@ import { type Metrics, metricsUntil } from "../runtime/metrics.ts";
 import { createRuntime, type Logger, type Runtime } from "../runtime/runtime.ts";
 import { VERSION } from "../runtime/version.ts";
 import { type Readiness, SecurePort } from "../serving/secure-port.ts";
-import { computeOf, type Connection, kubeClientOf, refuseWrite } from "../fleet/connect.ts";
+import { type Connection, refuseWrite } from "../fleet/connect.ts";
 import type { Duty } from "./controllers.ts";
 import { lead, type Work } from "./leadership.ts";
 
@@ -28,7 +29,7 @@ export async function runManager(
     if (election?.leading === false) throw new Error("this replica does not lead");
   };
   const runtime = createRuntime({ log, metrics: port?.metrics, guardWrite });
-  const client = await kubeClientOf(flags, runtime);
+  const client = await connectKube(flags, runtime);
   const election: LeaderElection | undefined =
     flags.leaderElect && !flags.dryRun
       ? new LeaderElection(
@@ -87,10 +88,10 @@ function reportControllers({ controllers }: Settings, metrics: Metrics): void {
 
 /** Exiting for an outage of the cloud would only add a restart's delay to it. */
 async function untilLocated(settings: Settings, runtime: Runtime, signal: AbortSignal): Promise<Cloud> {
-  const compute = computeOf(settings, runtime);
+  const connection = connectCompute(settings.gce, settings.flags, runtime);
   for (let failures = 1; ; failures++) {
     try {
-      const cloud = await locateCloud(settings.gce, compute, runtime, signal);
+      const cloud = await connection.cloud.get(signal);
       runtime.log.info({ project: cloud.project, zone: cloud.zone }, "Located the cluster");
       return cloud;
     } catch (error) {

@@ -4,8 +4,8 @@ import { createServer, type Server } from "node:https";
 import type { SecureContextOptions } from "node:tls";
 import type { V1ConfigMap } from "@kubernetes/client-node";
 import type { Flags } from "../config/flags.ts";
-import { KubeClient } from "../kube/client.ts";
-import { loadKubeCredentials } from "../kube/credentials.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { connectKube } from "../kube/connect.ts";
 import { onAbort } from "../runtime/abort.ts";
 import { Expiring } from "../runtime/expiring.ts";
 import { PrometheusMetrics } from "../runtime/prometheus.ts";
@@ -55,7 +55,7 @@ export class SecurePort {
     const { flags } = this;
     const { runtime } = served;
     const clientOf = async (kubeconfig: string | undefined): Promise<KubeClient | undefined> =>
-      kubeconfig ? new KubeClient(await loadKubeCredentials({ kubeconfig }), runtime) : served.client;
+      kubeconfig ? connectKube({ kubeconfig }, runtime) : served.client;
     const authentication = await clientOf(flags.authenticationKubeconfig);
     const authorization = await clientOf(flags.authorizationKubeconfig);
     const access =

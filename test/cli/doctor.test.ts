@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { loadGceConfig } from "../../src/config/gce-config.ts";
 import { checkIam } from "../../src/inspect/doctor/iam.ts";
 import { resourceManagerEndpoint } from "../../src/inspect/doctor/resource-manager.ts";
-import { createCompute, locateCloud } from "../../src/gce/cloud.ts";
+import { connectCompute } from "../../src/gce/cloud.ts";
 import { NEVER_ABORTED } from "../../src/runtime/abort.ts";
 import { createRuntime } from "../../src/runtime/runtime.ts";
 import { NODES } from "../../sandbox/kube/admin.ts";
@@ -136,16 +136,13 @@ test("a write permission is asked of the network's project, or else reported as 
   const { config } = await loadGceConfig(undefined, gce.env);
   const located = { ...config, projectId: "rig-project", localZone: gce.zones[0], networkProjectId: "host" };
   const runtime = createRuntime();
-  const limits = { qps: 10, burst: 10, timeoutMs: 10_000 };
+  const limits = { gceApiQps: 10, gceApiBurst: 10, gceApiTimeoutMs: 10_000 };
   const before = process.env.GCE_METADATA_HOST;
   process.env.GCE_METADATA_HOST = gce.metadataHost;
   onTestFinished(() => void (process.env.GCE_METADATA_HOST = before));
-  const cloud = await locateCloud(located, createCompute(located, limits, runtime), runtime, NEVER_ABORTED);
-  const { transport } = createCompute(
-    { ...located, apiEndpoint: new URL("/v1/", gce.apiEndpoint).href },
-    limits,
-    runtime,
-  );
+  const connection = connectCompute(located, limits, runtime);
+  const cloud = await connection.cloud.get(NEVER_ABORTED);
+  const transport = connection.transportTo(new URL("/v1/", gce.apiEndpoint).href);
   const needs = ["create", "delete"].map((verb) => ({
     permission: `compute.routes.${verb}`,
     project: "network" as const,

@@ -160,6 +160,21 @@ test.concurrent.for([
   expect(await explain(name!)).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining(message!) });
 });
 
+test("--dry-run follows the cluster, and remembers a VM that it has seen", async () => {
+  const manager = await sandbox.startManager([CONTROLLERS, "--dry-run"]);
+  const logged = (name: string) => manager.logs.flatMap(({ object, msg }) => (object === `node/${name}` ? msg : []));
+  await eventually(() => expect(logged("stray")).toEqual([expect.stringContaining("It cannot be initialised")]));
+  // As another controller manager leaves it: Ready, and without our annotation.
+  const vm = gce.addVm({ name: "later" });
+  await sandbox.startKubelet({ name: vm.name, providerID: vm.providerId, externalCloudProvider: false }, vm);
+  await eventually(() => expect(logged("later")).toEqual(["Dry run: Updating the Node from its VM"]));
+  gce.deleteVm(vm);
+  await eventually(() => expect(logged("later")).toContain("Dry run: Deleting the Node"));
+  await manager.stop();
+  expect(logged("stray")).toHaveLength(1);
+  expect(await manager.writes()).toEqual([]);
+});
+
 test("neither explain nor --once has written anything", async () => {
   const requests = (await controlPlane.requests()).filter(({ user }) => user === viewer.user);
   expect(requests).not.toEqual([]);

@@ -7,7 +7,7 @@ import { expect, onTestFinished, vi } from "vitest";
 import { loadGceConfig } from "../../src/config/gce-config.ts";
 import { createInstances } from "../../src/instances/create.ts";
 import type { ConnectOptions } from "../../src/instances/options.ts";
-import { createCompute, locateCloud } from "../../src/gce/cloud.ts";
+import { connectCompute } from "../../src/gce/cloud.ts";
 import type { CallLimits } from "../../src/gce/transport.ts";
 import { type Clock, systemClock } from "../../src/runtime/clock.ts";
 import { createRuntime } from "../../src/runtime/runtime.ts";
@@ -51,17 +51,21 @@ export async function startRig({ conf = "", limits, clock = hurried, ...options 
   const runtime = createRuntime({ clock, log: logger });
   const cloudConfig = fileWith(`[global]\n${conf.replace("BROKER", gce.tokenBroker.url)}\n`);
   const { config } = await loadGceConfig(cloudConfig, gce.env);
-  const compute = createCompute(config, { qps: 1000, burst: 1000, timeoutMs: 20_000, ...limits }, runtime);
+  const { qps = 1000, burst = 1000, timeoutMs = 20_000 } = limits ?? {};
+  const flags = { gceApiQps: qps, gceApiBurst: burst, gceApiTimeoutMs: timeoutMs };
+  const connection = connectCompute(config, flags, runtime);
+  const { compute } = connection;
   const list = `projects/${gce.project.id}/zones/us-central1-a/instances`;
   return {
     gce,
+    connection,
     compute,
     runtime,
     logs,
     list,
     cloudConfig,
     get: (name = "control-plane", stop = signal) => compute.get<any>(`${list}/${name}`, {}, stop),
-    locate: () => locateCloud(config, compute, runtime, signal),
+    locate: () => connection.cloud.get(signal),
     connect: (more?: ConnectOptions) => createInstances({ cloudConfig, logger, ...more }),
   };
 }

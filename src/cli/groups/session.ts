@@ -78,12 +78,11 @@ export async function openSession(flags: GroupsFlags): Promise<Session> {
 }
 
 export async function openCluster({ kubeconfig = usersKubeconfig() }: GroupsFlags, runtime: Runtime): Promise<Cluster> {
-  const [{ KubeClient }, { loadKubeCredentials }, { createNodeCache }] = await Promise.all([
-    import("../../kube/client.ts"),
-    import("../../kube/credentials.ts"),
+  const [{ connectKube }, { createNodeCache }] = await Promise.all([
+    import("../../kube/connect.ts"),
     import("../../kube/nodes.ts"),
   ]);
-  const client = new KubeClient(await loadKubeCredentials({ kubeconfig }), runtime);
+  const client = await connectKube({ kubeconfig }, runtime);
   await withDeadline(CLUSTER_DEADLINE_MS, NEVER_ABORTED, (deadline) =>
     client.request({ method: "GET", path: "/api/v1/nodes", query: { limit: 1 } }, deadline),
   );

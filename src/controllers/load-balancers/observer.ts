@@ -13,7 +13,7 @@ import { planGroups } from "./plan/groups.ts";
 import { wantsShared } from "./plan/plan.ts";
 import type { History, Situation } from "./plan/steps.ts";
 import { Refusals } from "./refusals.ts";
-import { type Address, type ForwardingRule, schemeOf } from "./resources.ts";
+import { type Address, type ForwardingRule, schemeOf, zoneOfMember } from "./resources.ts";
 import {
   Finalizer,
   isBegun,
@@ -115,7 +115,7 @@ export class Observer {
     if (wrongProject) throw new Error(wrongProject);
     const known = await this.place.get(signal);
     const zones = new Set(known.zones);
-    for (const member of this.backends.members.keys()) zones.add(member.slice(0, member.indexOf("/")));
+    for (const member of this.backends.members.keys()) zones.add(zoneOfMember(member));
     const place = { ...known, zones: [...zones] };
     const paths = pathsOf(place, service.uid);
     const resources = allPaths(paths).filter(

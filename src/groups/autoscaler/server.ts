@@ -4,7 +4,9 @@ import { isComputeError } from "../../gce/errors.ts";
 import { connectGroups } from "../connect.ts";
 import { GroupNotFoundError, type GroupsOptions } from "../groups.ts";
 import { InvalidInputError } from "../../runtime/errors.ts";
-import { computeOf, kubeClientOf, refuseWrite } from "../../fleet/connect.ts";
+import { refuseWrite } from "../../fleet/connect.ts";
+import { connectCompute } from "../../gce/cloud.ts";
+import { connectKube } from "../../kube/connect.ts";
 import { abortable, aborted, NEVER_ABORTED, withDeadline } from "../../runtime/abort.ts";
 import { logFailure } from "../../runtime/bugs.ts";
 import { Changes } from "../../runtime/changes.ts";
@@ -47,11 +49,7 @@ export async function runAutoscaler(
     guardWrite: flags.dryRun ? refuseWrite : undefined,
     onComputeCall: securePort && requestCounter(securePort.metrics),
   });
-  const { groups, gce } = await connectGroups(
-    { config, compute: computeOf(settings, runtime), runtime },
-    providers,
-    process.env,
-  );
+  const { groups, gce } = await connectGroups(connectCompute(config, flags, runtime), providers, process.env);
   const registry = new Registry(groups, gce.cloud, autoscaler, runtime);
   const scaler = new Scaler(groups, registry, new Changes(flags.dryRun, log), runtime.clock);
   runtime.metrics.gauge(
@@ -86,7 +84,7 @@ export async function runAutoscaler(
   const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
   // The cluster is needed only to check who may read the metrics.
   const client =
-    flags.kubeconfig || process.env.KUBERNETES_SERVICE_HOST ? await kubeClientOf(flags, runtime) : undefined;
+    flags.kubeconfig || process.env.KUBERNETES_SERVICE_HOST ? await connectKube(flags, runtime) : undefined;
   await securePort?.listen({ client, ready: () => registry.ready, runtime }, signal);
   const port = await listen(autoscaler, (socket) => injector.injectConnection(socket), runtime, signal);
   await Promise.race([registry.refresh(), aborted(signal)]);

@@ -1,11 +1,9 @@
 import type { GceConfig } from "../../config/gce-config.ts";
-import { type Cloud, locateCloud } from "../../gce/cloud.ts";
-import type { Compute } from "../../gce/compute.ts";
+import type { Cloud } from "../../gce/cloud.ts";
 import { ComputeError, type ComputeErrorKind } from "../../gce/errors.ts";
 import { readMetadataText } from "../../gce/metadata.ts";
 import type { AuthHeaders } from "../../gce/tokens.ts";
 import type { Expiring } from "../../runtime/expiring.ts";
-import type { Runtime } from "../../runtime/runtime.ts";
 import { messageOf } from "../../runtime/text.ts";
 import { type Diagnosis, fault, ok, type CheckResult } from "./diagnosis.ts";
 import { probe } from "./probes.ts";
@@ -43,14 +41,9 @@ export async function checkToken(tokens: Expiring<AuthHeaders>, signal: AbortSig
 }
 
 /** A real read, since IAM alone shows neither a disabled API, a narrow scope nor a wrong zone. */
-export async function checkCompute(
-  gce: GceConfig,
-  compute: Compute,
-  runtime: Runtime,
-  signal: AbortSignal,
-): Promise<CheckResult<Cloud>> {
+export async function checkCompute(located: Expiring<Cloud>, signal: AbortSignal): Promise<CheckResult<Cloud>> {
   try {
-    const cloud = await locateCloud(gce, compute, runtime, signal);
+    const cloud = await located.get(signal);
     const probed = await probe(cloud, cloud.project, "compute.instances.get", signal);
     if (probed.kind === "failed") throw probed.error;
     const message = `The Compute API accepts the token, for project ${cloud.project} and zone ${cloud.zone}`;

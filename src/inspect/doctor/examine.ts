@@ -1,9 +1,6 @@
 import type { Environment } from "../../config/gce-config.ts";
 import type { Settings } from "../../config/settings.ts";
-import type { Cloud } from "../../gce/cloud.ts";
-import { Compute } from "../../gce/compute.ts";
-import { createTokenSource } from "../../gce/tokens.ts";
-import { ComputeTransport } from "../../gce/transport.ts";
+import { type Cloud, connectCompute } from "../../gce/cloud.ts";
 import type { GroupRole } from "../../groups/gce/permissions.ts";
 import { refuseWrite } from "../../fleet/connect.ts";
 import { computeNeedsOf, kubeNeedsOf } from "../../manager/permissions.ts";
@@ -54,15 +51,11 @@ async function examineCloud(
   const needsNetwork = needs.some(({ project }) => project === "network");
   const dependents = needsNetwork ? blocked("network", "iam") : blocked("iam");
   if (!cloudConfigured) return { diagnoses: [...blocked("metadata", "compute"), ...dependents] };
-  const tokens = createTokenSource(gce, runtime);
-  const limits = { qps: flags.gceApiQps, burst: flags.gceApiBurst, timeoutMs: flags.gceApiTimeoutMs };
-  const transportTo = (url: string): ComputeTransport => new ComputeTransport(url, tokens, limits, runtime);
-
+  const { tokens, transportTo, cloud: located } = connectCompute(gce, flags, runtime);
   const endpoint = resourceManagerEndpoint(gce.apiEndpoint, env);
   const [metadata, token] = await Promise.all([checkMetadata(gce, needsNetwork, signal), checkToken(tokens, signal)]);
-  const compute = new Compute(transportTo(gce.apiEndpoint), runtime.clock);
   const { diagnoses, value: cloud }: CheckResult<Cloud> =
-    token.status === "ok" ? await checkCompute(gce, compute, runtime, signal) : { diagnoses: [] };
+    token.status === "ok" ? await checkCompute(located, signal) : { diagnoses: [] };
   const resourceManager = endpoint.value === undefined ? undefined : transportTo(endpoint.value);
   const network = cloud && needsNetwork ? [await checkNetwork(cloud, signal)] : [];
   const rest = cloud ? [...network, ...(await checkIam(needs, cloud, resourceManager, signal))] : dependents;

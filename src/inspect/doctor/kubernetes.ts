@@ -2,7 +2,7 @@ import type { V1SelfSubjectReview } from "@kubernetes/client-node";
 import type { Flags } from "../../config/flags.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { isKubeError } from "../../kube/errors.ts";
-import { kubeClientOf } from "../../fleet/connect.ts";
+import { connectKube } from "../../kube/connect.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { messageOf } from "../../runtime/text.ts";
 import { fault, ok, type CheckResult } from "./diagnosis.ts";
@@ -23,7 +23,7 @@ export async function checkKubernetes(
   signal: AbortSignal,
 ): Promise<CheckResult<Caller>> {
   try {
-    const client = await kubeClientOf(flags, runtime);
+    const client = await connectKube(flags, runtime);
     const user = await userOf(client, signal);
     return { diagnoses: [ok("kubernetes", `The API server accepts ${user}`)], value: { client, user } };
   } catch (error) {

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { Registry } from "../../../src/groups/autoscaler/registry.ts";
 import { Scaler } from "../../../src/groups/autoscaler/scaler.ts";
 import { loadGceConfig } from "../../../src/config/gce-config.ts";
-import { createCompute } from "../../../src/gce/cloud.ts";
+import { connectCompute } from "../../../src/gce/cloud.ts";
 import { connectGroups } from "../../../src/groups/connect.ts";
 import { InvalidInputError } from "../../../src/runtime/errors.ts";
 import { Changes } from "../../../src/runtime/changes.ts";
@@ -34,8 +34,12 @@ async function start() {
         writesSent++;
       };
       const runtime = createRuntime({ guardWrite });
-      const compute = createCompute(config, { qps: 1000, burst: 1000, timeoutMs: 20_000 }, runtime);
-      const { groups, gce: provider } = await connectGroups({ config, compute, runtime }, { provider: "gce" }, {});
+      const flags = { gceApiQps: 1000, gceApiBurst: 1000, gceApiTimeoutMs: 20_000 };
+      const { groups, gce: provider } = await connectGroups(
+        connectCompute(config, flags, runtime),
+        { provider: "gce" },
+        {},
+      );
       const served = { named: new Map([[id, limits]]), discovered: [], regional: false };
       const registry = new Registry(groups, provider.cloud, served, runtime);
       const scaler = new Scaler(groups, registry, new Changes(false, runtime.log), runtime.clock);

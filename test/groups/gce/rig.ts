@@ -1,4 +1,3 @@
-import { loadGceConfig } from "../../../src/config/gce-config.ts";
 import { connectGroups } from "../../../src/groups/connect.ts";
 import { systemClock } from "../../../src/runtime/clock.ts";
 import { startRig } from "../../gce/rig.ts";
@@ -27,11 +26,9 @@ export async function startGroups({
     now: () => systemClock.now() + skipped,
     sleep: (ms: number, signal: AbortSignal) => systemClock.sleep(ms / 100, signal),
   };
-  const { gce, compute, runtime, cloudConfig, logs } = await startRig({ clock, ...options });
-  const { config } = await loadGceConfig(cloudConfig, gce.env);
+  const { gce, connection, logs } = await startRig({ clock, ...options });
   /** Each connection remembers nothing of the others, as in a new process. */
-  const connect = async () =>
-    (await connectGroups({ config, compute, runtime }, { provider: "gce", operationTimeoutMs }, {})).groups;
+  const connect = async () => (await connectGroups(connection, { provider: "gce", operationTimeoutMs }, {})).groups;
   const groups = await connect();
   gce.groups.addTemplate({ name: "v1" });
   const add = (name: string, size: number, more: object = {}) => {
