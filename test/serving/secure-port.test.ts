@@ -249,7 +249,7 @@ test("docs/metrics.md lists exactly the metrics that are served, with their type
   const page = readFileSync(new URL("../../docs/metrics.md", import.meta.url), "utf8");
   const pairs = (text, pattern) => [...text.matchAll(pattern)].map(([, name, type]) => `${name} ${type}`).toSorted();
   const podNetwork = await start([
-    "--dry-run",
+    "--leader-elect=false",
     "--controllers=nodeipam,route,service",
     "--allocate-node-cidrs",
     "--cluster-cidr=10.4.0.0/14",
