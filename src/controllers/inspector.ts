@@ -15,6 +15,8 @@ export interface Finding {
   readonly details?: object | undefined;
   /** The writes that the controller would make now, as it would log them. */
   readonly changes?: readonly Change[] | undefined;
+  /** A Warning event that refuses no change. A dry run logs it. */
+  readonly warning?: { readonly reason: string; readonly message: string } | undefined;
   /** What could not be examined. With this, other changes may be pending too. */
   readonly failure?: string | undefined;
 }

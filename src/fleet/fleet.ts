@@ -28,7 +28,6 @@ export class Fleet {
   /** The names of the Nodes whose VMs are in the cluster's project. */
   private readonly atHome = new Set<string>();
   private readonly projectNumbers: WorkQueue;
-  private readonly lookups = new Map<string, Promise<unknown>>();
 
   constructor(
     readonly cloud: Cloud,
@@ -101,14 +100,16 @@ export class Fleet {
     return this.projectNumbers.run(signal);
   }
 
-  /** For a caller that does not `run` the fleet. All Nodes of one project number share a lookup. */
-  async resolveProjectOf(node: NodeView, signal: AbortSignal): Promise<void> {
-    const ownership = this.ownershipOf(node);
-    if (ownership.kind !== "unresolvedProject") return;
-    const { project } = ownership;
-    const lookup = this.lookups.get(project) ?? this.resolveProject(project, signal);
-    this.lookups.set(project, lookup);
-    await lookup.finally(() => this.lookups.delete(project));
+  /** For a caller that does not `run` the fleet. Returns the error for each project number whose lookup failed. */
+  async resolveProjects(signal: AbortSignal): Promise<ReadonlyMap<string, unknown>> {
+    const ownerships = [...this.nodes.values()].map((node) => this.ownershipOf(node));
+    const numbers = new Set(ownerships.flatMap((each) => (each.kind === "unresolvedProject" ? each.project : [])));
+    const errors = new Map<string, unknown>();
+    const lookups = [...numbers].map((each) =>
+      this.resolveProject(each, signal).catch((error) => errors.set(each, error)),
+    );
+    await Promise.all(lookups);
+    return errors;
   }
 
   private async resolveProject(number: string, signal: AbortSignal): Promise<Outcome> {

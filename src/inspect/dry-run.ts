@@ -18,8 +18,8 @@ const ALL = "all";
 
 export interface Preview {
   readonly changes: readonly Change[];
-  /** The changes that are refused, each of which would be a Warning event. */
-  readonly warnings: readonly { readonly object: string; readonly reason: string; readonly why: string }[];
+  /** What the controllers would warn of, such as a change that they refuse. */
+  readonly warnings: readonly { readonly object: string; readonly reason: string; readonly message: string }[];
   /** What could not be examined. With any of these, the list of changes may be short. */
   readonly failures: readonly string[];
 }
@@ -29,7 +29,7 @@ export async function previewOnce(settings: Settings, log: Logger, signal: Abort
   const inspection = new Inspection(settings, await connectReadOnly(settings, log, signal));
   const report = await withDeadline(ONCE_DEADLINE_MS, signal, (deadline) => inspection.once(deadline, Infinity));
   const preview = previewOf(report, inspection);
-  for (const { why, ...fields } of preview.warnings) log.warn(fields, why);
+  for (const { message, ...fields } of preview.warnings) log.warn(fields, message);
   return preview;
 }
 
@@ -83,7 +83,9 @@ export class DryRun implements Duty {
     this.logged = new Set();
     const isNew = (key: string): boolean => this.logged.add(key) && !before.has(key);
     for (const change of changes) if (isNew(`${change.object} ${change.action}`)) logChange(log, withheld(change));
-    for (const { why, ...fields } of warnings) if (isNew(`${fields.object} ${fields.reason}`)) log.warn(fields, why);
+    for (const { message, ...fields } of warnings) {
+      if (isNew(`${fields.object} ${fields.reason}`)) log.warn(fields, message);
+    }
     if (failures.length > 0) {
       log.warn({ count: failures.length, first: failures[0] }, "Not everything could be examined");
     }
@@ -98,9 +100,11 @@ function previewOf({ nodes, findings }: Report, { heartbeats }: Inspection): Pre
   ];
   return {
     changes: all.flatMap(({ changes = [] }) => changes),
-    warnings: all.flatMap(({ object, blockedBy: reason, why, failure }) =>
-      reason && !failure ? { object, reason, why } : [],
-    ),
+    warnings: all.flatMap(({ object, blockedBy: reason, why: message, warning, failure }) => {
+      if (warning) return { object, ...warning };
+      // An outage of Compute is among the failures, which are summed up in one line instead of one for each Node.
+      return reason && reason !== "CloudLookupFailed" && !failure ? { object, reason, message } : [];
+    }),
     failures: [
       ...[heartbeats.whyBlind ?? []].flat(),
       ...failures.flatMap(({ object, failure }) => (failure ? `${object}: ${failure}` : [])),

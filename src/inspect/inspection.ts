@@ -6,7 +6,7 @@ import { lookupFailed } from "../controllers/node/refusals.ts";
 import type { Connection } from "../fleet/connect.ts";
 import { Fleet } from "../fleet/fleet.ts";
 import { Heartbeats, isUnheard } from "../fleet/heartbeats.ts";
-import { createNodeCache, type NodeView } from "../kube/nodes.ts";
+import { createNodeCache, type NodeView, onNodeChange } from "../kube/nodes.ts";
 import { RequiredCaches } from "../manager/caches.ts";
 import { definitionsOf } from "../manager/definitions.ts";
 import { withScope } from "../runtime/abort.ts";
@@ -29,6 +29,8 @@ export class Inspection {
   readonly heartbeats: Heartbeats;
   private readonly inspectors: readonly Inspector[];
   private readonly nodeName: string | undefined;
+  /** When each Node, or what we know of its kubelet, last changed. */
+  private readonly changedAt = new Map<string, number>();
 
   constructor(
     settings: Settings,
@@ -45,6 +47,10 @@ export class Inspection {
     const nodes = this.caches.add("Nodes", createNodeCache(client, runtime, needsAllNodes ? undefined : query));
     this.fleet = new Fleet(cloud, nodes, settings.flags.enableMultiProject, runtime);
     this.heartbeats = new Heartbeats(client, nodes, runtime, query);
+    const noteChange = (name: string): void =>
+      void (nodes.get(name) ? this.changedAt.set(name, runtime.clock.now()) : this.changedAt.delete(name));
+    onNodeChange(nodes, noteChange);
+    this.heartbeats.changes.add(noteChange);
     const require: InspectorParts["require"] = (kind, create) => this.caches.add(kind, create(client, runtime));
     const parts = { settings, fleet: this.fleet, client, runtime, subject, require };
     this.inspectors = definitions.map((definition) => definition.inspector(parts));
@@ -66,9 +72,11 @@ export class Inspection {
 
   /** From the Nodes and Services that the caches hold now. */
   async report(signal: AbortSignal, kubeletWaitMs: number = KUBELET_WAIT_MS): Promise<Report> {
+    // Whether project-id is wrong depends on all the Nodes' projects, so those are known before any Node is observed.
+    const projectErrors = await this.fleet.resolveProjects(signal);
     const chosen = [...this.fleet.nodes.values()].filter(({ name }) => name === (this.nodeName ?? name));
     const observed = await Promise.all(
-      chosen.map(async (node) => ({ node, observation: await this.observe(node, signal) })),
+      chosen.map(async (node) => ({ node, observation: await this.observe(node, projectErrors, signal) })),
     );
     await this.waitForKubelets(chosen, kubeletWaitMs, signal);
     const nodes = observed.map(({ node, observation }) => ({
@@ -83,15 +91,22 @@ export class Inspection {
     return { nodes, findings: grouped(findings.flatMap((each) => [...each])) };
   }
 
-  private async observe(node: NodeView, signal: AbortSignal): Promise<Observation> {
+  private async observe(
+    node: NodeView,
+    projectErrors: ReadonlyMap<string, unknown>,
+    signal: AbortSignal,
+  ): Promise<Observation> {
     const { fleet, heartbeats } = this;
-    // Only a running dry run has earlier readings, and its sweeps keep them current.
+    // A running dry run reuses the reading of the last sweep, unless the Node has changed since. Another controller
+    // manager may have updated the Node from a newer reading, and ours would then seem to call for undoing that.
     const found = fleet.readingOf(node);
-    if (found?.kind === "found" && !isUnheard(heartbeats.kubeletOf(node))) {
-      return { kind: "vm", found, matchedBy: "providerID" };
-    }
+    const isCurrent = found?.kind === "found" && found.startedAt >= (this.changedAt.get(node.name) ?? Infinity);
+    if (isCurrent && !isUnheard(heartbeats.kubeletOf(node))) return { kind: "vm", found, matchedBy: "providerID" };
     try {
-      await fleet.resolveProjectOf(node, signal);
+      const ownership = fleet.ownershipOf(node);
+      if (ownership.kind === "unresolvedProject" && projectErrors.has(ownership.project)) {
+        throw projectErrors.get(ownership.project);
+      }
       return await observeNode(node, fleet, signal);
     } catch (error) {
       signal.throwIfAborted();

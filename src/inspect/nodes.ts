@@ -18,7 +18,7 @@ export interface NodeExplanation {
   readonly vmId: string | undefined;
   readonly recordedVmId: string | undefined;
   readonly podCidrs: readonly string[];
-  readonly findings: readonly Omit<Finding, "changes" | "failure">[];
+  readonly findings: readonly Omit<Finding, "changes" | "warning" | "failure">[];
 }
 
 /** The facts about one Node, or about all, with the controllers' findings. */
@@ -45,9 +45,13 @@ export async function explainNodes(
       vmId: vm?.id,
       recordedVmId: node.annotations[Annotation.instanceId],
       podCidrs: node.podCidrs,
-      findings: (findings.get(`node/${node.name}`) ?? []).map(
-        ({ changes: _changes, failure: _failure, ...rest }) => rest,
-      ),
+      findings: (findings.get(`node/${node.name}`) ?? []).map(({ topic, action, blockedBy, why, details }) => ({
+        topic,
+        action,
+        blockedBy,
+        why,
+        details,
+      })),
     };
   });
 }

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { TaintKey } from "../../src/kube/well-known.ts";
+import { Label, TaintKey } from "../../src/kube/well-known.ts";
 import { NODES } from "../../sandbox/kube/admin.ts";
 import { createServiceAccount } from "../../sandbox/kube/service-account.ts";
 import { QUICK, scenes } from "../controllers/lifecycle/scenes.ts";
@@ -164,6 +164,10 @@ test("--dry-run follows the cluster, and remembers a VM that it has seen", async
   const manager = await sandbox.startManager([CONTROLLERS, "--dry-run"]);
   const logged = (name: string) => manager.logs.flatMap(({ object, msg }) => (object === `node/${name}` ? msg : []));
   await eventually(() => expect(logged("stray")).toEqual([expect.stringContaining("It cannot be initialised")]));
+  // Another controller manager sees a change of a VM before our next sweep does, and updates the Node.
+  gce.updateVm("healthy", { machineType: "n2-standard-8" });
+  const labels = { [Label.instanceType]: "n2-standard-8", [Label.betaInstanceType]: "n2-standard-8" };
+  await admin.merge(`${NODES}/healthy`, { metadata: { labels } });
   // As another controller manager leaves it: Ready, and without our annotation.
   const vm = gce.addVm({ name: "later" });
   await sandbox.startKubelet({ name: vm.name, providerID: vm.providerId, externalCloudProvider: false }, vm);
@@ -172,6 +176,8 @@ test("--dry-run follows the cluster, and remembers a VM that it has seen", async
   await eventually(() => expect(logged("later")).toContain("Dry run: Deleting the Node"));
   await manager.stop();
   expect(logged("stray")).toHaveLength(1);
+  expect(logged("healthy")).toEqual([]);
+  expect(logged("outlived")).toContainEqual(expect.stringContaining("yet the Node's kubelet is running"));
   expect(await manager.writes()).toEqual([]);
 });
 

@@ -22,6 +22,7 @@ import {
   taintChange,
   taintsAfter,
   type Verdict,
+  warningOf,
 } from "./plan.ts";
 import { RejoinWatch } from "./rejoin.ts";
 import { proveUnmatched, zonesWithoutVm } from "./unmatched.ts";
@@ -223,14 +224,8 @@ export class LifecycleController implements Worker {
       { node, kubelet: this.heartbeats.kubeletOf(node), reading, vmSeen: memory.vmSeen, braked },
       this.policy,
     );
-    if (verdict.action === "keep" && verdict.alarming) {
-      const message = `VM ${node.providerId} does not exist, yet the Node's kubelet is running, so the Node is kept. Correct the kubelet's --provider-id, delete the Node and restart the kubelet.`;
-      events.record(nodeSubject(node), { type: "Warning", reason: "KubeletWithoutInstance", message }, signal);
-    }
-    if (verdict.action === "keep" && verdict.braked) {
-      const message = `VM ${node.providerId} does not exist, but so many Nodes have lost their VMs in the last minute that Compute may be at fault. The Node is kept for as long as that lasts and it is Ready.`;
-      events.record(nodeSubject(node), { type: "Warning", reason: "DeletionHeld", message }, signal);
-    }
+    const warning = warningOf(node, verdict);
+    if (warning) events.record(nodeSubject(node), { type: "Warning", ...warning }, signal);
     return verdict;
   }
 

@@ -19,6 +19,7 @@ import {
   taintChange,
   taintsAfter,
   type Verdict,
+  warningOf,
 } from "./plan.ts";
 import { proveUnmatched, zonesWithoutVm } from "./unmatched.ts";
 
@@ -96,7 +97,7 @@ function findingOf(evidence: Evidence, policy: LifecyclePolicy, brake: { live: B
     const staysTainted = verdict.action === "keep" && hasTaint(node, TaintKey.shutdown);
     const { action, outcome } =
       changes.length > 1 ? BOTH_TAINTS : staysTainted ? STAYS_TAINTED : OUTCOMES[verdict.action];
-    return { topic, action, why: `${outcome}: ${verdict.why}.`, details, changes };
+    return { topic, action, why: `${outcome}: ${verdict.why}.`, details, changes, warning: warningOf(node, verdict) };
   }
 
   const why = `${OUTCOMES.delete.outcome}: ${verdict.why}.`;

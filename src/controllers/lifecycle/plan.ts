@@ -88,6 +88,17 @@ export function judge(
   return { action: "keep", why: `its VM exists and is ${vm.status}` };
 }
 
+/** The Warning event for a Node that is kept although its VM does not exist, if the operator should hear of it. */
+export function warningOf({ providerId }: NodeView, verdict: Verdict): { reason: string; message: string } | undefined {
+  if (verdict.action !== "keep" || !(verdict.alarming || verdict.braked)) return undefined;
+  if (verdict.alarming) {
+    const message = `VM ${providerId} does not exist, yet the Node's kubelet is running, so the Node is kept. Correct the kubelet's --provider-id, delete the Node and restart the kubelet.`;
+    return { reason: "KubeletWithoutInstance", message };
+  }
+  const message = `VM ${providerId} does not exist, but so many Nodes have lost their VMs in the last minute that Compute may be at fault. The Node is kept for as long as that lasts and it is Ready.`;
+  return { reason: "DeletionHeld", message };
+}
+
 export function changesTaint(verdict: Verdict | undefined): verdict is Verdict & { action: TaintAction } {
   return verdict !== undefined && verdict.action !== "keep" && verdict.action !== "delete";
 }

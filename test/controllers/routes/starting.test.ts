@@ -3,6 +3,7 @@ import { beforeEach, expect, onTestFinished, test } from "vitest";
 import { inParallel } from "../../../bench/fleet.ts";
 import { NODES } from "../../../sandbox/kube/admin.ts";
 import { createServiceAccount } from "../../../sandbox/kube/service-account.ts";
+import { TaintKey } from "../../../src/kube/well-known.ts";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { FLAGS, ROUTED, scenes, UNROUTED, WRITES } from "./scenes.ts";
@@ -55,9 +56,23 @@ test("a dry run and explain tell what would change, and change nothing", async (
   expect((await controlPlane.requests()).filter(({ user, write }) => user === viewer.user && write)).toEqual([]);
 });
 
-test("--once fails when the routes cannot be listed", async () => {
+test("--once fails when the routes cannot be listed, and does not say so for each Node", async () => {
+  await addNode("bystander", ["10.64.0.0/24"]);
   onTestFinished(failLists());
-  expect((await previewOnce()).code).toBe(1);
+  const { code, stderr } = await previewOnce();
+  expect([code, stderr]).toEqual([1, expect.stringContaining("The routes could not be listed")]);
+  expect(stderr).not.toContain("bystander");
+});
+
+test("explain looks up every project number before it takes project-id to be wrong", async () => {
+  const create = (name: string, spec: object) => admin.create(NODES, { metadata: { name }, spec });
+  await create("numbered", { providerID: `gce://${gce.project.number}/${gce.zones[0]}/numbered` });
+  await create("abroad", { providerID: `gce://neighbour/${gce.zones[0]}/abroad` });
+  await create(gce.addVm({ name: "newcomer" }).name, {
+    taints: [{ key: TaintKey.uninitialized, effect: "NoSchedule" }],
+  });
+  const { stdout } = await sandbox.runCli(["explain", "--controllers=cloud-node", ...ACCESS]);
+  expect(stdout).toMatch(/^newcomer .* initialise$/m);
 });
 
 test("a cluster name that cannot start a route's name is refused", async () => {
