@@ -36,9 +36,14 @@ export interface Inspector {
   /** Whether the finding is worth a wait to learn if the Node's kubelet is alive. */
   waitsForKubelet?(node: NodeView): boolean;
   /** `nodes` are those that are asked about. A running dry run calls this again after each change. */
-  inspect(nodes: readonly InspectedNode[], signal: AbortSignal): Findings | Promise<Findings>;
+  inspect(nodes: readonly InspectedNode[], signal: AbortSignal): Promise<Findings>;
 }
 
-export function findingsByNode(nodes: readonly InspectedNode[], findingOf: (each: InspectedNode) => Finding): Findings {
-  return new Map(nodes.map((each) => [`node/${each.node.name}`, findingOf(each)]));
+export async function findingsByNode(
+  nodes: readonly InspectedNode[],
+  findingOf: (each: InspectedNode) => Finding | Promise<Finding>,
+): Promise<Findings> {
+  return new Map(
+    await Promise.all(nodes.map(async (each) => [`node/${each.node.name}`, await findingOf(each)] as const)),
+  );
 }

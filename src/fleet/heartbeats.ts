@@ -51,7 +51,7 @@ export function isSilent({ state }: Kubelet): boolean {
   return state === "silent";
 }
 
-/** Weaker than silence: enough to look at the VM, and to delete a Node only if that VM is provably another. */
+/** This is weaker than silence. It is reason to read the VM, but deletes a Node only if that VM was replaced. */
 export function isUnheard({ state, leaseMissing }: Kubelet): boolean {
   return state === "silent" || leaseMissing === true;
 }
@@ -130,13 +130,13 @@ export class Heartbeats {
       const [lease] = await this.client.list<V1Lease>(LEASES_PATH, query, signal);
       const view = lease && this.leases.accept(lease);
       if (lease && !view) return false;
-      // Without a watch the Node's condition decides, but a Lease that was renewed lately still cancels.
+      // Without a watch the Node's condition decides, but a Lease that was renewed lately still shows a live kubelet.
       const now = this.runtime.clock.now();
       if (view && now - Math.max(view.changedAt, this.watchedSince(now)) <= view.overdueAfterMs) return false;
     } catch (error) {
       if (!isKubeError(error, "denied") || this.leases.health.state !== "denied") throw error;
     }
-    // A slow read can outlast a renewal and the start of another silence.
+    // During a slow read the kubelet may have renewed its Lease and gone silent again, which voids the evidence.
     const kubelet = this.kubeletOf(node);
     return isQuiet(kubelet) && kubelet.renewedAt === renewedAt;
   }

@@ -1,6 +1,7 @@
 import { parseProviderId, type VmRef } from "../gce/names.ts";
 import { logFailure } from "../runtime/bugs.ts";
-import { backoffMs, repeat } from "../runtime/clock.ts";
+import { backoffMs, repeat, waitAtMost } from "../runtime/clock.ts";
+import { getOrInsert } from "../runtime/collections.ts";
 import type { Runtime } from "../runtime/runtime.ts";
 import type { Fleet } from "./fleet.ts";
 
@@ -12,7 +13,7 @@ const LONGEST_PERIOD_MS = 5 * 60_000;
 export class Sweeper {
   private completedAt: number;
   private failures = 0;
-  /** Zones that are being read. One that hangs sits out the next sweeps instead of delaying them. */
+  /** Zones that are being read. Later sweeps skip a zone whose reading hangs, so that it cannot delay them. */
   private readonly busy = new Set<string>();
   /** The calls that each zone's last complete reading took. */
   private readonly costs = new Map<string, number>();
@@ -51,12 +52,8 @@ export class Sweeper {
       } catch (error) {
         if (signal.aborted) return;
         failed = true;
-        logFailure(
-          this.runtime,
-          error,
-          { project: place.project, zone: place.zone },
-          "A zone's VMs could not all be read",
-        );
+        const { project, zone } = place;
+        logFailure(this.runtime, error, { project, zone }, "A zone's VMs could not all be read");
       } finally {
         this.busy.delete(key);
       }
@@ -64,10 +61,7 @@ export class Sweeper {
     const finished = Promise.all(sweeps).then(() => {
       if (whole && !failed) this.completedAt = startedAt;
     });
-    await new Promise<void>((resolve) => {
-      const cancel = clock.after(this.fixedPeriodMs ?? SHORTEST_PERIOD_MS, resolve);
-      void finished.then(cancel).then(resolve);
-    });
+    await waitAtMost(clock, this.fixedPeriodMs ?? SHORTEST_PERIOD_MS, finished);
     signal.throwIfAborted();
     const calls = [...zones.keys()].reduce((sum, key) => sum + (this.costs.get(key) ?? 0), 0);
     log.debug({ calls, tookMs: Math.round(clock.now() - startedAt) }, "Swept the inventory");
@@ -83,10 +77,9 @@ export class Sweeper {
     for (const providerId of this.fleet.providerIds()) {
       const place = parseProviderId(providerId);
       if (place === undefined) continue;
-      const key = `${place.project}/${place.zone}`;
-      const zone = zones.get(key) ?? { place, names: new Set() };
-      zones.set(key, zone);
-      zone.names.add(place.name);
+      getOrInsert(zones, `${place.project}/${place.zone}`, () => ({ place, names: new Set<string>() })).names.add(
+        place.name,
+      );
     }
     return zones;
   }

@@ -48,7 +48,7 @@ const NONE: readonly never[] = [];
 const UNBOOTED = new Set(["PENDING", "PROVISIONING", "STAGING"]);
 const STOPPED = new Set(["STOPPED", "TERMINATED", "SUSPENDED"]);
 
-/** Also true on every restart, so it shows that a VM is new only together with its id. */
+/** This is also true during every restart, so only a changed id shows that the VM is a new one. */
 export function isUnbooted(vm: Vm): boolean {
   return UNBOOTED.has(vm.status);
 }

@@ -56,7 +56,7 @@ export class Inspection {
     this.inspectors = definitions.map((definition) => definition.inspector(parts));
   }
 
-  /** For a command that someone waits for, which reports an API server that is down instead of outlasting it. */
+  /** Inspects for a command that someone waits for. If the API server is down, this throws instead of retrying. */
   once(signal: AbortSignal, kubeletWaitMs?: number): Promise<Report> {
     return withScope(signal, async (scope) => {
       await Promise.all(this.caches.all.map((cache) => cache.list(scope)));

@@ -18,7 +18,7 @@ export interface NodeExplanation {
   readonly vmId: string | undefined;
   readonly recordedVmId: string | undefined;
   readonly podCidrs: readonly string[];
-  readonly findings: readonly Omit<Finding, "changes" | "warning" | "failure">[];
+  readonly findings: readonly Pick<Finding, "topic" | "action" | "blockedBy" | "why" | "details">[];
 }
 
 /** The facts about one Node, or about all, with the controllers' findings. */

@@ -9,6 +9,7 @@ import type { KubeClient } from "../kube/client.ts";
 import { EventRecorder } from "../kube/events.ts";
 import { createNodeCache } from "../kube/nodes.ts";
 import { serviceAccountClient } from "../kube/service-accounts.ts";
+import { getOrInsert } from "../runtime/collections.ts";
 import { RequiredCaches } from "./caches.ts";
 import { definitionsOf } from "./definitions.ts";
 
@@ -76,8 +77,6 @@ export class ControllerSet implements Duty {
   private clientOf(account: string): KubeClient {
     const { client: mainClient, runtime } = this.connection;
     if (!this.settings.flags.useServiceAccountCredentials) return mainClient;
-    const client = this.accounts.get(account) ?? serviceAccountClient(mainClient, account, runtime.clock);
-    this.accounts.set(account, client);
-    return client;
+    return getOrInsert(this.accounts, account, () => serviceAccountClient(mainClient, account, runtime.clock));
   }
 }

@@ -14,7 +14,7 @@ const PATIENCE = { first: 4, longest: 128 };
 const STAND_BACK_RETRY_PERIODS = 3;
 const HANDICAP_POLL_MS = 1000;
 
-/** What keeps this replica from its work, and may not hinder another. */
+/** A fault that keeps this replica from its work, and that another replica might not have. */
 export interface Handicap {
   readonly cause: string;
   readonly error: unknown;

@@ -86,7 +86,7 @@ function reportControllers({ controllers }: Settings, metrics: Metrics): void {
   );
 }
 
-/** Exiting for an outage of the cloud would only add a restart's delay to it. */
+/** Retries through an outage of the cloud, since exiting would only add the delay of a restart to that outage. */
 async function untilLocated(settings: Settings, runtime: Runtime, signal: AbortSignal): Promise<Cloud> {
   const connection = connectCompute(settings.gce, settings.flags, runtime);
   for (let failures = 1; ; failures++) {

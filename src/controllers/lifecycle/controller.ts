@@ -7,6 +7,7 @@ import { NodeWriter } from "../../kube/node-writer.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { logChange } from "../../runtime/changes.ts";
 import { repeat } from "../../runtime/clock.ts";
+import { getOrInsert } from "../../runtime/collections.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { ControllerParts, Worker } from "../controller.ts";
 import { Brake } from "./brake.ts";
@@ -27,7 +28,7 @@ import {
 import { RejoinWatch } from "./rejoin.ts";
 import { proveUnmatched, zonesWithoutVm } from "./unmatched.ts";
 
-/** After this, a silent Node whose VM stays stopped or running is left to the sweeps. */
+/** How long we poll the VM of a silent Node while that VM stays stopped or running. Then only sweeps read it. */
 const CLOSE_WATCH_MS = 3 * 60_000;
 const RETRY_UNMATCHED_MS = 60_000;
 
@@ -133,7 +134,7 @@ export class LifecycleController implements Worker {
     const latest = this.latest(node);
     if (latest === undefined) return "done";
     const verdict = lookup.kind === "unlisted" ? undefined : this.verdictOn(latest, lookup, signal);
-    // While the brake holds, a get could only confirm a 404 that deletes nothing.
+    // While the brake holds this Node, not even a 404 would delete it, so we save the get.
     if (lookup.kind === "unlisted" && hint?.action === "keep" && hint.braked) return "done";
     if (lookup.kind === "unlisted" || verdict?.action === "delete") {
       return this.deleter.deleteIfProven(() => this.prove(node, ref, signal), signal);
@@ -145,9 +146,10 @@ export class LifecycleController implements Worker {
 
   private readFor(hint: Verdict | undefined, ref: VmRef, signal: AbortSignal): Promise<Lookup> {
     const { inventory } = this.parts.fleet;
-    // This taint detaches volumes by force, so a list, which may be stale, is not enough.
+    // The out-of-service taint detaches volumes by force, so a list, which may be stale, is not enough for it.
     if (hint?.action === "markOutOfService") return inventory.get(ref, signal);
-    // A list that omits the VM must not hold a taint up. A deletion makes its own get.
+    // If a list omits the VM, `read` follows up with a get, so that a change of taints is not delayed.
+    // Otherwise `lookup` is enough, since a deletion makes a get of its own.
     return changesTaint(hint) ? inventory.read(ref, signal) : inventory.lookup(ref, signal);
   }
 
@@ -164,15 +166,8 @@ export class LifecycleController implements Worker {
       return holds;
     };
     const onDeleted = (): void => this.rejoins.follow(node, ref, reading.kind === "found" ? reading.vm : undefined);
-    return {
-      node,
-      reason: verdict.reason,
-      why: verdict.why,
-      startedAt: reading.startedAt,
-      evidence,
-      commit,
-      onDeleted,
-    };
+    const { reason, why } = verdict;
+    return { node, reason, why, startedAt: reading.startedAt, evidence, commit, onDeleted };
   }
 
   private async reconcileUnmatched(node: NodeView, signal: AbortSignal): Promise<Outcome> {
@@ -186,7 +181,7 @@ export class LifecycleController implements Worker {
     if (zones === undefined) return { againInMs: RETRY_UNMATCHED_MS };
     const outcome = await this.deleter.deleteIfProven(async () => {
       const proof = await proveUnmatched(node, kubelet, zones, fleet, runtime.clock.now(), signal);
-      // The search can outlast a renewal and the start of another silence.
+      // During the search the kubelet may have renewed its Lease and gone silent again, which restarts the wait.
       return mayDeleteUnmatched(node, this.heartbeats.kubeletOf(node), afterMs) ? proof : undefined;
     }, signal);
     // The monitor passes over Nodes without a providerID, so nothing else would look again.
@@ -237,13 +232,7 @@ export class LifecycleController implements Worker {
   }
 
   private memoryOf({ uid }: NodeView): Memory {
-    const memory = this.memories.get(uid) ?? {
-      vmSeen: false,
-      state: "",
-      changedAt: this.parts.runtime.clock.now(),
-      readDue: false,
-    };
-    this.memories.set(uid, memory);
-    return memory;
+    const changedAt = this.parts.runtime.clock.now();
+    return getOrInsert(this.memories, uid, () => ({ vmSeen: false, state: "", changedAt, readDue: false }));
   }
 }

@@ -19,7 +19,7 @@ const DELETIONS_AT_ONCE = 64;
 
 /** The result of fresh gets that allow a deletion. */
 export interface Proof {
-  /** As it was judged: the deletion fails if it has changed since. */
+  /** The Node as it was judged. The deletion fails if the Node has changed since. */
   readonly node: NodeView;
   readonly reason: DeletionReason;
   readonly why: string;
@@ -69,7 +69,8 @@ export class NodeDeleter {
     const remainingMs = (): number => startedAt + EVIDENCE_VALID_MS - runtime.clock.now();
     if (remainingMs() <= 0) return "retry";
     logChange(runtime.log, deletion(node, { reason, why }, evidence));
-    // Checked as the request leaves, since a frozen process wakes with its timers still to fire.
+    // The evidence's age is checked again as the request leaves. A process that was frozen may send the request
+    // before the deadline's timer has fired.
     const guard = (): void => {
       runtime.guardWrite();
       if (remainingMs() <= 0) throw new Error("the evidence grew too old");

@@ -6,7 +6,7 @@ import { TaintKey } from "../../kube/well-known.ts";
 import type { Change } from "../../runtime/changes.ts";
 import { messageOf } from "../../runtime/text.ts";
 import type { InspectorParts } from "../definition.ts";
-import { type Finding, findingsByNode, type InspectedNode, type Inspector } from "../inspector.ts";
+import { type Finding, findingsByNode, type Inspector } from "../inspector.ts";
 import { Brake, BRAKE_CAVEAT, engagesBrake } from "./brake.ts";
 import {
   changesTaint,
@@ -43,7 +43,7 @@ export function lifecycleInspector({ fleet, runtime }: InspectorParts, policy: L
   /** The UIDs of the Nodes whose VMs an earlier inspection found. */
   let seen = new Set<string>();
 
-  async function withoutProviderId({ node, kubelet }: InspectedNode, signal: AbortSignal): Promise<Finding> {
+  async function withoutProviderId(node: NodeView, kubelet: Kubelet, signal: AbortSignal): Promise<Finding> {
     const afterMs = policy.deleteUnmatchedAfterMs;
     if (afterMs === undefined || !hasTaint(node, TaintKey.uninitialized)) {
       return { topic, why: "It is never deleted or tainted while it has no providerID." };
@@ -63,18 +63,15 @@ export function lifecycleInspector({ fleet, runtime }: InspectorParts, policy: L
       const reading = fleet.readingOf(node);
       return reading !== undefined && hingesOnKubelet(node, reading, policy);
     },
-    async inspect(nodes, signal) {
+    inspect(nodes, signal) {
       seen = new Set(nodes.flatMap(({ node, vm }) => (vm || seen.has(node.uid) ? node.uid : [])));
       const gone = nodes.filter(({ node }) => fleet.readingOf(node)?.kind === "gone");
       const brake = { live: new Brake(fleet.nodes, runtime.clock), engaged: engagesBrake(gone.length, nodes.length) };
-      const unmatched = nodes.filter(({ node }) => fleet.ownershipOf(node).kind === "unidentified");
-      const searched = await Promise.all(unmatched.map((each) => withoutProviderId(each, signal)));
-      const ofUnmatched = new Map(unmatched.map(({ node }, index) => [node, searched[index]]));
       return findingsByNode(nodes, ({ node, kubelet }) => {
         if (node.deleting) return { topic, why: "It is being deleted already, and waits for its finalizers." };
-        if (fleet.ownershipOf(node).kind !== "ours") {
-          return ofUnmatched.get(node) ?? { topic, why: "It is never deleted or tainted: it is not managed." };
-        }
+        const { kind } = fleet.ownershipOf(node);
+        if (kind === "unidentified") return withoutProviderId(node, kubelet, signal);
+        if (kind !== "ours") return { topic, why: "It is never deleted or tainted: it is not managed." };
         const reading = fleet.readingOf(node);
         if (reading === undefined) return { topic, why: `${OUTCOMES.keep.outcome}: its VM could not be read.` };
         return findingOf({ node, kubelet, reading, vmSeen: seen.has(node.uid) }, policy, brake);
@@ -83,7 +80,10 @@ export function lifecycleInspector({ fleet, runtime }: InspectorParts, policy: L
   };
 }
 
-/** The brake is `engaged` if enough VMs are gone to engage it, whichever Nodes it then holds. */
+/**
+ * `brake.live` counts this inspection's deletions, and so picks the Nodes that a dry run shows as held.
+ * `brake.engaged` says whether enough VMs are gone for any Ready Node to be held, which is what `explain` shows.
+ */
 function findingOf(evidence: Evidence, policy: LifecyclePolicy, brake: { live: Brake; engaged: boolean }): Finding {
   const { node, kubelet, reading } = evidence;
   const verdict = judge(evidence, policy);

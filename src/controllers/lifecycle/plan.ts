@@ -33,7 +33,7 @@ export type DeletionReason = "vmGone" | "vmReplaced" | "unmatched";
 export type Verdict =
   | { readonly action: "delete"; readonly reason: DeletionReason; readonly why: string }
   | { readonly action: TaintAction; readonly why: string }
-  /** `alarming` and `braked` are what the operator should hear of. */
+  /** `alarming` means that a kubelet runs though its VM is gone, and `braked` that the brake holds a deletion. */
   | { readonly action: "keep"; readonly why: string; readonly alarming?: true; readonly braked?: true };
 
 export function judge(
@@ -46,7 +46,7 @@ export function judge(
     const outlivedVm = (kubelet.renewedAt ?? -Infinity) > reading.since;
     if (!silent) {
       const why = "its VM does not exist, but its kubelet is not silent";
-      // A renewal that we saw late may be from before the 404. It is reason to wait, but not to raise an alarm.
+      // A renewal that we saw after a gap in the watch may be older than the 404, so it raises no alarm.
       return outlivedVm && !kubelet.renewalSeenLate ? { action: "keep", why, alarming: true } : { action: "keep", why };
     }
     // A Node with a wrong providerID always gets a 404, so a short pause of its kubelet would be enough to delete it.
@@ -56,22 +56,16 @@ export function judge(
       return { action: "keep", why: `its VM does not exist, but ${sign} and the Node is still Ready` };
     }
     if (braked && node.ready === "True") {
-      return {
-        action: "keep",
-        why: "its VM does not exist, but nor do many others, and the Node is still Ready",
-        braked,
-      };
+      const why = "its VM does not exist, but nor do many others, and the Node is still Ready";
+      return { action: "keep", why, braked };
     }
     return { action: "delete", reason: "vmGone", why: "its VM does not exist and its kubelet is silent" };
   }
 
   const { vm } = reading;
   if (isUnheard(kubelet) && isSuccessor(node, vm) && !vm.wasSuspended && !hasKubeletRunOn(vm, node, kubelet)) {
-    return {
-      action: "delete",
-      reason: "vmReplaced",
-      why: "its VM was replaced, and no kubelet has run since the new one started",
-    };
+    const why = "its VM was replaced, and no kubelet has run since the new one started";
+    return { action: "delete", reason: "vmReplaced", why };
   }
   const tainted = hasTaint(node, TaintKey.shutdown);
   if (!tainted && silent && isStopped(vm)) {
@@ -113,7 +107,7 @@ export function isOurTaint({ key, value }: Taint): boolean {
   return key === TaintKey.shutdown || (key === TaintKey.outOfService && value === OUR_VALUE);
 }
 
-/** Whether a Node without a providerID has met every condition for deletion but the cloud's own. */
+/** Whether a Node without a providerID has met every condition for deletion except the search for its VM. */
 export function mayDeleteUnmatched(node: NodeView, kubelet: Kubelet, afterMs: number | undefined): boolean {
   const waited = afterMs !== undefined && kubelet.state === "silent" && kubelet.quietForMs >= afterMs;
   return waited && node.providerId === undefined && hasTaint(node, TaintKey.uninitialized) && node.ready !== "True";

@@ -12,7 +12,7 @@ const REMEMBER_STOPPED_MS = 24 * 60 * 60_000;
 export const NO_NODE_ADVICE =
   "If its kubelet is running, restart it; otherwise check the VM's serial console and start-up script.";
 
-/** How long until a VM that runs without a Node is overdue. Its start is unknown only if Compute leaves that out. */
+/** How long until a VM that runs without a Node is overdue. Without a start time, the wait runs from the deletion. */
 export function msUntilOverdue(vm: Vm, deletedAtEpochMs: number): number {
   return (vm.startedAtEpochMs ?? deletedAtEpochMs) + JOIN_WITHIN_MS - Date.now();
 }
@@ -84,7 +84,10 @@ export class RejoinWatch {
     return { againInMs: JOIN_WITHIN_MS };
   }
 
-  /** The watch may not have told of the deletion yet, and a Node that has just registered has no providerID. */
+  /**
+   * Looks for a Node with another UID, since the cache may still hold the one that we deleted. It looks under the old
+   * name too, since a Node that has just registered has no providerID.
+   */
   private hasJoined({ node, ref }: Deleted): boolean {
     const { fleet } = this.parts;
     const names = [node.name, ...fleet.nodeNamesOf(ref)];

@@ -17,7 +17,7 @@ export async function zonesWithoutVm(
   return match.kind === "none" ? match.zones : undefined;
 }
 
-/** A fresh 404 from every zone. The search for host names before it may have taken too long to count. */
+/** Gets a fresh 404 from every zone, since the search in `zonesWithoutVm` may be too old to justify a deletion. */
 export async function proveUnmatched(
   node: NodeView,
   kubelet: Kubelet,

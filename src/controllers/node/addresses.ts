@@ -21,7 +21,7 @@ export function wantedAddresses(node: NodeView, vm: Vm, stackType: string | unde
   return groupedByType([...chosen, ...all.filter(({ type }) => !chosen.some((entry) => entry.type === type))]);
 }
 
-/** The order that upstream's merge by type leaves on a Node, so that a swap rewrites nothing. */
+/** Upstream leaves a Node's addresses grouped by type. We keep that order, so that taking over rewrites no Node. */
 function groupedByType(addresses: readonly NodeStatusAddress[]): NodeStatusAddress[] {
   const types = new Set(addresses.map(({ type }) => type));
   return [...types].flatMap((type) => addresses.filter((entry) => entry.type === type));

@@ -141,7 +141,7 @@ export class NodeController implements Worker {
       const result = await this.writeNext(node, plan, signal);
       if (result.kind === "gone") return "done";
       if (result.kind === "written" && (plan.addresses === undefined || plan.patch === undefined)) {
-        // The metadata server does not tell all that the other controllers need.
+        // The metadata server omits fields that the other controllers need, so its reading is not shared with them.
         if (matchedBy !== METADATA_SERVER) fleet.inventory.record(vm, found);
         else this.readDue.add(node.name);
         if (plan.purpose === "initialize") this.metrics.initialized(node);

@@ -1,4 +1,5 @@
 import type { NodeView } from "../../kube/nodes.ts";
+import { counted } from "../../runtime/collections.ts";
 import type { Metrics } from "../../runtime/metrics.ts";
 
 const DELAY_BUCKETS = [1, 4, 16, 64, 256, 1024];
@@ -20,11 +21,7 @@ export class NodeMetrics {
         help: "Nodes that cannot be initialised, by the reason of their event.",
         labelNames: ["reason"],
       },
-      () => {
-        const counts = new Map<string, number>();
-        for (const reason of this.waiting.values()) counts.set(reason, (counts.get(reason) ?? 0) + 1);
-        return [...counts].map(([reason, count]) => [count, { reason }]);
-      },
+      () => [...counted(this.waiting.values())].map(([reason, count]) => [count, { reason }]),
     );
   }
 

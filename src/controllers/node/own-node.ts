@@ -17,7 +17,7 @@ const RETRY_METADATA_MS = 60_000;
  * control-plane node can then be initialised while Compute is unreachable or IAM is not set up yet.
  */
 export class OwnNode {
-  /** Only to rule other Nodes out. Addresses can change, so a Node is written from a new reading. */
+  /** This serves only to rule other Nodes out. Addresses can change, so a Node is written from a new reading. */
   private readonly identity: Expiring<ThisVm | undefined>;
 
   /** `podsNodeName` is the Node that this Pod is scheduled on, if its manifest passes that. */
@@ -35,7 +35,7 @@ export class OwnNode {
     });
   }
 
-  /** So that the first Node does not wait for the metadata server. */
+  /** Reads the metadata server ahead of time, so that the first Node does not wait for it. */
   async warmUp(signal: AbortSignal): Promise<void> {
     await Promise.allSettled([this.identity.get(signal)]);
   }

@@ -18,7 +18,7 @@ export interface NodePolicy {
   /** The Node that this process's Pod runs on. */
   readonly podsNodeName?: string | undefined;
   readonly allocator: PodNetwork["allocator"];
-  /** Under CloudAllocator, so that a new Node gets its pod CIDRs without a write of their own. */
+  /** It is set under CloudAllocator, so that a new Node gets its pod CIDRs in the write that initialises it. */
   readonly podCidrsOf?: ((vm: Vm) => readonly string[] | undefined) | undefined;
 }
 

@@ -18,7 +18,7 @@ export function strandedPodCidr(
 ): string | undefined {
   const fromAliases = allocator === "CloudAllocator" || hasTaint(node, TaintKey.podCidrMismatch);
   if (allocator === "RangeAllocator" || !(fromAliases || replaced)) return undefined;
-  // When someone else allocates, an alias range of the same size is the sign that they use those.
+  // When another program allocates pod CIDRs, an alias range of the same size shows that it takes them from aliases.
   const sizeOf = (text: string): string => `${parseCidr(text)?.family}/${parseCidr(text)?.prefixLength}`;
   const hasAliasLike = (podCidr: string): boolean => aliasRangesOf(vm.nics).map(sizeOf).includes(sizeOf(podCidr));
   return node.podCidrs.find((podCidr) => !isAliased(vm.nics, podCidr) && (fromAliases || hasAliasLike(podCidr)));

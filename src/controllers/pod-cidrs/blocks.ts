@@ -26,7 +26,7 @@ export class Blocks {
     return this.used === this.count;
   }
 
-  /** Next fit, so that a freed block is reused as late as possible. Undefined when all are held. */
+  /** The search goes on from the last block given out, so that a freed block is reused as late as possible. */
   nextFree(): string | undefined {
     if (this.full) return undefined;
     while (this.holders.has(this.next)) this.next = (this.next + 1) % this.count;

@@ -12,8 +12,8 @@ import { adviceAfter } from "../advice.ts";
 const PATIENT_ATTEMPTS = 4;
 
 /**
- * An earlier leader's write may still be on its way to a Node that has no CIDR yet, with a block
- * that looks free to us. It carries the Node's version, so this returns once that version is past.
+ * An earlier leader's write may still be on its way to a Node that has no CIDR yet, with a block that looks free to
+ * us. Such a write succeeds only on the Node's present resource version, so this changes the Node to make it fail.
  */
 export async function fence(
   { fleet, events, runtime }: ControllerParts,

@@ -18,11 +18,8 @@ export function poolInspector(fleet: Fleet, network: PodNetwork): Inspector {
       return findingsByNode(nodes, ({ node }) => {
         const ownership = fleet.ownershipOf(node);
         const plan = planFromPool(node, ownership, pool.stateFor(node, ownership));
-        return findingOf(
-          plan,
-          "a free block of the cluster CIDR",
-          plan.kind === "assign" && assignment(node, plan.cidrs),
-        );
+        const change = plan.kind === "assign" && assignment(node, plan.cidrs);
+        return findingOf(plan, "a free block of the cluster CIDR", change);
       });
     },
   };

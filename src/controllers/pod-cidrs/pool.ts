@@ -35,7 +35,8 @@ export class PodCidrPool {
   observe(current: PoolNode | undefined, previous: PoolNode | undefined): readonly IpRange[] {
     if (current === undefined) return previous ? this.release(previous.uid) : [];
     const known = this.holdings.get(current.uid);
-    // Versions go back when etcd is restored. A Node that has lost its blocks is offered the same ones, as its Pods use them.
+    // When etcd is restored, a Node's resource version goes back and it may lose its pod CIDRs. Its Pods still use
+    // those blocks, so they stay reserved for it.
     if (
       known &&
       previous &&
@@ -55,7 +56,8 @@ export class PodCidrPool {
   /** A block of each family, the same ones each time that a Node asks. Undefined when any family has none left. */
   reserve(node: PoolNode): readonly string[] | undefined {
     const { ranges: held = [], reservedAt = 0n } = this.holdings.get(node.uid) ?? {};
-    // A block that another allocator has given away since is not offered again. It stays held, for a late write.
+    // A reserved block that another allocator has since given away is not offered again. It stays held, since an
+    // earlier write of ours may still land.
     const usable = held.filter((range) => this.ownersOf(range, node.uid).length === 0);
     const kept = this.families.map(({ cluster }) => usable.find(({ family }) => family === cluster.family));
     if (this.families.some((blocks, index) => blocks.full && !kept[index])) return undefined;

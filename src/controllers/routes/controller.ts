@@ -124,7 +124,7 @@ export class RouteController implements Worker {
 
   /** A new route depends on its VM's interfaces, and should not wait for a sweep to read them. */
   private async readVm(name: string, signal: AbortSignal): Promise<Outcome> {
-    const { fleet, events, runtime } = this.parts;
+    const { fleet, runtime } = this.parts;
     const node = fleet.nodes.get(name);
     const vm = node && fleet.confirmedVmOf(node);
     if (!node || !vm || node.podCidrs.length === 0 || fleet.readingOf(node)) return "done";
@@ -134,8 +134,7 @@ export class RouteController implements Worker {
     await fleet.inventory.read(vm, signal).catch((error: unknown) => {
       if (!signal.aborted && this.routings.get(node.uid)?.state === "unknown") {
         const cause = messageOf(error).replace(/\.$/, "");
-        const message = `Could not read the Node's VM, which its routes depend on: ${cause}. This is retried.`;
-        events.record(nodeSubject(node), { type: "Warning", reason: "FailedToCreateRoute", message }, signal);
+        this.warn(node, `Could not read the Node's VM, which its routes depend on: ${cause}. This is retried.`, signal);
       }
       throw error;
     });
@@ -253,26 +252,19 @@ export class RouteController implements Worker {
     if (overQuota) this.overQuota.add(route.name);
     const fix = overQuota ? "Raise that quota, or delete unused routes." : "This is retried.";
     const cause = messageOf(error).replace(/\.$/, "");
-    const message = `Could not create route ${route.name} for ${route.destination.text}: ${cause}. ${fix}`;
-    this.parts.events.record(nodeSubject(node), { type: "Warning", reason: "FailedToCreateRoute", message }, signal);
+    this.warn(node, `Could not create route ${route.name} for ${route.destination.text}: ${cause}. ${fix}`, signal);
     if (this.parts.fleet.nodes.get(node.name)?.uid === node.uid) this.unroutable.add(node.uid);
     this.queues.conditions.add(node.name);
   }
 
   private async report(name: string, signal: AbortSignal): Promise<Outcome> {
-    const { fleet, events, runtime } = this.parts;
+    const { fleet, runtime } = this.parts;
     const node = fleet.nodes.get(name);
     const routing = node && this.routings.get(node.uid);
     if (node === undefined || routing === undefined || fleet.ownershipOf(node).kind !== "ours") return "done";
     if (routing.state === "unknown") return "done";
     if (routing.state === "pending" && !this.unroutable.has(node.uid)) return "done";
-    if (routing.state === "blocked") {
-      events.record(
-        nodeSubject(node),
-        { type: "Warning", reason: "FailedToCreateRoute", message: routing.why },
-        signal,
-      );
-    }
+    if (routing.state === "blocked") this.warn(node, routing.why, signal);
     const routed = routing.state === "routed";
     if (routed) this.unroutable.delete(node.uid);
     const condition = routeCondition(node, routed);
@@ -281,5 +273,9 @@ export class RouteController implements Worker {
       await this.writer.setCondition(node, condition, signal);
     }
     return routing.state === "blocked" ? { againInMs: REMIND_MS } : "done";
+  }
+
+  private warn(node: { name: string; uid: string }, message: string, signal: AbortSignal): void {
+    this.parts.events.record(nodeSubject(node), { type: "Warning", reason: "FailedToCreateRoute", message }, signal);
   }
 }

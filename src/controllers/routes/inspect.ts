@@ -2,7 +2,7 @@ import { conditionChange } from "../../kube/network-condition.ts";
 import type { NodeView } from "../../kube/nodes.ts";
 import { messageOf } from "../../runtime/text.ts";
 import type { InspectorParts } from "../definition.ts";
-import { type Finding, type Findings, findingsByNode, type Inspector } from "../inspector.ts";
+import { type Finding, findingsByNode, type Inspector } from "../inspector.ts";
 import { routeChange, routeCondition } from "./changes.ts";
 import { RouteHistory } from "./history.ts";
 import { HopReader } from "./hop-reader.ts";
@@ -23,26 +23,16 @@ export function routeInspector({ settings, fleet, runtime, subject }: InspectorP
     return planned;
   }
 
-  /** The fate of a route without a Node depends on the VM at its next hop, so the plan is made twice. */
-  async function routeFindings(signal: AbortSignal): Promise<Findings> {
+  /** Returns why each lookup that failed did so, by the route's name. */
+  async function readHops({ unused }: RoutePlan, signal: AbortSignal): Promise<Map<string, string>> {
     const failures = new Map<string, string>();
-    const lookups = plan().unused.map(async ({ route, dependsOnHop }) => {
-      if (!dependsOnHop) return;
-      await history
-        .readHop(route, hopReader, signal)
-        .catch((error: unknown) => failures.set(route.name, messageOf(error)));
-    });
+    const lookups = unused
+      .filter(({ dependsOnHop }) => dependsOnHop)
+      .map(({ route }) =>
+        history.readHop(route, hopReader, signal).catch((error) => failures.set(route.name, messageOf(error))),
+      );
     await Promise.all(lookups);
-    const { unused, actions } = plan();
-    const findings: Findings = new Map();
-    for (const { route, why } of unused) {
-      findings.set(`route/${route.name}`, { topic, blockedBy: "RouteKept", why, failure: failures.get(route.name) });
-    }
-    for (const change of actions.map(routeChange)) {
-      const failure = fleet.wrongProject;
-      findings.set(change.object, { topic, why: change.action, changes: failure ? [] : [change], failure });
-    }
-    return findings;
+    return failures;
   }
 
   return {
@@ -51,12 +41,23 @@ export function routeInspector({ settings, fleet, runtime, subject }: InspectorP
         await table.refresh("foreground", signal);
       } catch (error) {
         const why = `The routes could not be listed: ${messageOf(error)}`;
-        const finding = { topic, blockedBy: "CloudLookupFailed", why };
-        return findingsByNode(nodes, () => finding).set("routes", { ...finding, failure: why });
+        const finding = { topic, blockedBy: "CloudLookupFailed", why, failure: why };
+        return subject ? findingsByNode(nodes, () => finding) : new Map([["routes", finding]]);
       }
-      const ofRoutes = subject === undefined ? await routeFindings(signal) : [];
-      const routings = plan().nodes;
-      return new Map([...findingsByNode(nodes, ({ node }) => findingOf(node, routings.get(node.uid))), ...ofRoutes]);
+      // Only a dry run reports on the routes that have no Node. Their fate depends on the VMs at their next hops,
+      // so a first plan finds out which VMs to look up.
+      const failures = subject ? undefined : await readHops(plan(), signal);
+      const { nodes: routings, unused, actions } = plan();
+      const findings = await findingsByNode(nodes, ({ node }) => findingOf(node, routings.get(node.uid)));
+      if (failures === undefined) return findings;
+      for (const { route, why } of unused) {
+        findings.set(`route/${route.name}`, { topic, blockedBy: "RouteKept", why, failure: failures.get(route.name) });
+      }
+      for (const change of actions.map(routeChange)) {
+        const failure = fleet.wrongProject;
+        findings.set(change.object, { topic, why: change.action, changes: failure ? [] : [change], failure });
+      }
+      return findings;
     },
   };
 }

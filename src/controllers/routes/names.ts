@@ -15,7 +15,7 @@ export function routeName(clusterName: string, nodeUid: string): string {
   return routePrefix(clusterName) + nodeUid;
 }
 
-/** For any other. The first name can fill all 63 characters, so this one drops the UID's hyphens. */
+/** For a Node's other pod CIDR. `routeName` can fill all 63 characters, so this drops the UID's hyphens for room. */
 export function familyRouteName(clusterName: string, nodeUid: string, family: IpFamily): string {
   return `${routePrefix(clusterName)}${compactUid(nodeUid)}-v${family}`;
 }

@@ -1,7 +1,7 @@
 import { type IpRange, overlaps } from "../../runtime/ip-range.ts";
 import { grouped } from "../../runtime/collections.ts";
 
-/** Ranges of one size overlap only when equal, which spares a mass replacement from comparing all pairs. */
+/** Ranges of one size overlap only if they are equal, so replacing many Nodes need not compare all pairs of them. */
 export function overlapTest(ranges: readonly IpRange[]): (range: IpRange) => boolean {
   const texts = new Set(ranges.map(({ text }) => text));
   const bySize = [...grouped(ranges.map((range): [number, IpRange] => [range.prefixLength, range]))];

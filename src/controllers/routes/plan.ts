@@ -5,7 +5,7 @@ import { grouped } from "../../runtime/collections.ts";
 import { familyRouteName, routeName } from "./names.ts";
 import { type Attachment, leadsTo, type NextHop, nextHopFor } from "./next-hop.ts";
 import { overlapTest } from "./overlap.ts";
-import { type RouteEvidence, judgeUnused, NO_EVIDENCE, type UnusedRoute } from "./unused.ts";
+import { type RouteEvidence, judgeUnused, type UnusedRoute } from "./unused.ts";
 
 /** A route with this cluster's name and description, in its network. */
 export interface Route {
@@ -61,7 +61,7 @@ export function planRoutes(
   nodes: readonly RoutedNode[],
   routes: readonly Route[],
   policy: RoutePolicy,
-  evidence: RouteEvidence = NO_EVIDENCE,
+  evidence: RouteEvidence,
 ): RoutePlan {
   const claimants = grouped(
     nodes.flatMap((node) => node.podCidrs.map(({ text }): [string, RoutedNode] => [text, node])),
@@ -111,7 +111,7 @@ export function planRoutes(
     }
     if (isUnderStale(destination)) return PENDING;
 
-    // Upstream gives both families the first name, so it may hold either.
+    // Upstream uses `routeName` for both IP families, so a route of either family may have taken that name.
     const names = [
       ...(first ? [routeName(policy.clusterName, node.uid)] : []),
       familyRouteName(policy.clusterName, node.uid, destination.family),

@@ -20,7 +20,7 @@ export class RouteTable {
   /** The network that the routes are in. It is known whenever they are. */
   network: Network | undefined;
   private routes: Map<string, Route> | undefined;
-  /** Written since the current list began. It may show them as they were before. */
+  /** The routes that we have written since the current list began. That list may show them as they were before. */
   private written = new Set<string>();
 
   constructor(

@@ -22,13 +22,6 @@ export interface RouteEvidence {
   readonly hops: ReadonlyMap<string, HopState>;
 }
 
-export const NO_EVIDENCE: RouteEvidence = {
-  owners: new Map(),
-  deletedNodes: new Set(),
-  deletedRoutes: new Set(),
-  hops: new Map(),
-};
-
 export interface UnusedRoute {
   readonly route: Route;
   /** Undefined when the route may be this cluster's, but nothing proves it. */
@@ -61,7 +54,7 @@ export function judgeUnused(
   const managed = nodes.filter(({ vm, podCidrs }) => vm !== undefined && podCidrs.length > 0);
   const managedUids = new Set(managed.map(({ uid }) => compactUid(uid)));
   const byHop = grouped(managed.flatMap((node) => hopKeysOf(node).map((key): [string, RoutedNode] => [key, node])));
-  // A Node whose VM is missing or unread could not be given the range, so it displaces nothing.
+  // A Node whose VM is missing or unread cannot get a route, so no other route is deleted to make way for it.
   const isNeeded = overlapTest(
     managed.flatMap(({ attachment, podCidrs }) => (attachment.kind === "inside" ? podCidrs : [])),
   );
@@ -83,7 +76,10 @@ export function judgeUnused(
     return isFamilyRouteName(route.name) || firstFamilies.has(route.destination.family);
   }
 
-  /** A VM has one Node, so a later one shows that the route's was deleted. An earlier one may come from a backup. */
+  /**
+   * A VM has only one Node, so a Node that is newer than the route shows that the route's own Node was deleted.
+   * An older Node shows nothing, as it may have come back from a backup of etcd.
+   */
   function hasLaterNode({ nextHop, createdAtEpochMs = Infinity }: Route): boolean {
     return (byHop.get("ip" in nextHop ? nextHop.ip : nextHop.name) ?? []).some(
       (node) =>

@@ -40,7 +40,7 @@ export async function checkToken(tokens: Expiring<AuthHeaders>, signal: AbortSig
   return tokens.get(signal).then(() => ok("compute", "An access token was issued"), computeFault);
 }
 
-/** A real read, since IAM alone shows neither a disabled API, a narrow scope nor a wrong zone. */
+/** Makes a real read, since IAM alone does not reveal a disabled API, a narrow access scope or a wrong zone. */
 export async function checkCompute(located: Expiring<Cloud>, signal: AbortSignal): Promise<CheckResult<Cloud>> {
   try {
     const cloud = await located.get(signal);

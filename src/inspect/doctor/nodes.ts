@@ -36,7 +36,7 @@ export function nodesUnchecked(settings: Settings): Diagnosis[] {
   return hasPodNetwork(settings) ? blocked("nodes", "pod-network") : blocked("nodes");
 }
 
-/** One line, since they nearly always share a cause. */
+/** All unreadable Nodes share one line, since they nearly always share a cause. */
 function diagnoseUnreadable(nodes: readonly NodeExplanation[]): Diagnosis[] {
   const [first] = nodes;
   if (first === undefined) return [];

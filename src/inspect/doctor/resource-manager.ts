@@ -7,7 +7,7 @@ import { fault, type CheckResult } from "./diagnosis.ts";
 
 const VARIABLE = "CLOUDSDK_API_ENDPOINT_OVERRIDES_CLOUDRESOURCEMANAGER";
 
-/** Cloud Resource Manager's base URL. A simulated Compute API implies a simulated one: its token stays local. */
+/** Cloud Resource Manager's base URL. If Compute is on loopback then so is this, so that a token stays local. */
 export function resourceManagerEndpoint(apiEndpoint: string, env: Environment): CheckResult<string> {
   const override = env[VARIABLE];
   if (!override) {

@@ -3,8 +3,14 @@ import { expect, test } from "vitest";
 import { contains, overlaps, parseRange } from "../../../src/runtime/ip-range.ts";
 import type { Attachment } from "../../../src/controllers/routes/next-hop.ts";
 import { planRoutes, type Route, type RoutedNode } from "../../../src/controllers/routes/plan.ts";
-import { type RouteEvidence, type HopState, identityOf, NO_EVIDENCE } from "../../../src/controllers/routes/unused.ts";
+import { type RouteEvidence, type HopState, identityOf } from "../../../src/controllers/routes/unused.ts";
 
+const NO_EVIDENCE: RouteEvidence = {
+  owners: new Map(),
+  deletedNodes: new Set(),
+  deletedRoutes: new Set(),
+  hops: new Map(),
+};
 const range = (text: string) => parseRange(text)!;
 const policy = { clusterName: "blue", clusterCidrs: [range("10.0.0.0/16"), range("fd00::/48")] };
 const vm = (name: string) => ({ project: "p", zone: "z-a", name });
@@ -72,7 +78,7 @@ test.each<[string, RoutedNode[], Route[], string[], string | undefined]>([
     "blocked",
   ],
 ])("%s", (_, nodes, routes, actions, state) => {
-  const plan = planRoutes(nodes, routes, policy);
+  const plan = planRoutes(nodes, routes, policy, NO_EVIDENCE);
   expect(plan.actions.map((action) => `${action.kind} ${action.route.name}`)).toEqual(actions);
   expect(plan.nodes.get("a")?.state).toBe(state);
 });
