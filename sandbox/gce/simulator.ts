@@ -11,15 +11,21 @@ import { Traffic, type TrafficControl } from "./http/traffic.ts";
 import { type MetadataControl, MetadataServer } from "./metadata/server.ts";
 import { metadataTree } from "./metadata/tree.ts";
 import type { Packet } from "./packets/firewall.ts";
+import type { Probe, ProbeAnswer, ProbeAnswers } from "./packets/health.ts";
 import { reach } from "./packets/reach.ts";
 import { resourceManager, type ResourceManagerCall, TEST_PERMISSIONS_PATH } from "./resource-manager.ts";
 import { catalogRoutes } from "./resources/catalog.ts";
 import { groupRoutes } from "./resources/groups.ts";
 import { instanceRoutes } from "./resources/instances.ts";
+import { addressRoutes } from "./resources/load-balancers/addresses.ts";
+import { backendServiceRoutes } from "./resources/load-balancers/backend-services.ts";
 import { backendRoutes, dropDeletedVm } from "./resources/load-balancers/backends.ts";
+import { endpointGroupRoutes } from "./resources/load-balancers/endpoint-groups.ts";
+import { endpointRoutes } from "./resources/load-balancers/endpoints.ts";
 import { firewallRoutes } from "./resources/load-balancers/firewalls.ts";
-import { frontendRoutes } from "./resources/load-balancers/frontends.ts";
+import { forwardingRuleRoutes } from "./resources/load-balancers/forwarding-rules.ts";
 import { healthCheckRoutes } from "./resources/load-balancers/health-checks.ts";
+import { healthReportRoutes } from "./resources/load-balancers/health-reports.ts";
 import { locationRoutes } from "./resources/locations.ts";
 import { networkRoutes } from "./resources/networks.ts";
 import { operationRoutes } from "./resources/operations.ts";
@@ -34,6 +40,7 @@ import { createVmControl, type VmControl } from "./state/vms.ts";
 import { BROKER_PATH, type BrokerCall, tokenBroker } from "./token-broker.ts";
 
 export type { AppliedWrite, ComputeCall, ComputeFault, Latency, Packet, Project, QuotaSettings, Route, WireFault };
+export type { Probe, ProbeAnswer, ProbeAnswers };
 export type * from "./state/group.ts";
 export type * from "./state/instance.ts";
 
@@ -77,6 +84,8 @@ export interface GceSimulator extends VmControl, TrafficControl<ComputeCall, Com
   deleteProject(idOrNumber: string): void;
   /** The sorted names of the VMs that a packet to a load balancer's IP can arrive at, as things are now. */
   reach(packet: Packet): string[];
+  /** Says what VMs answer to the probes that their firewall admits. Without it, all are healthy and send no weight. */
+  answerProbes(answers: ProbeAnswers | undefined): void;
   /**
    * The listener runs as each write takes effect, before any other can. What it throws goes to `rejected`.
    * Returns a function that unsubscribes it.
@@ -111,7 +120,11 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
   const api = new ComputeApi(projects, tokens, rejected, now);
   api.router.add([...instanceRoutes, ...locationRoutes, ...networkRoutes, ...projectRoutes, ...vpcRouteRoutes]);
   api.router.add([...catalogRoutes, ...groupRoutes(groups), ...operationRoutes(api.operations)]);
-  api.router.add([...frontendRoutes, ...backendRoutes, ...firewallRoutes, ...healthCheckRoutes]);
+  let probeAnswers: ProbeAnswers | undefined;
+  const answer: ProbeAnswers = (probe) => probeAnswers?.(probe);
+  api.router.add([...addressRoutes, ...forwardingRuleRoutes, ...firewallRoutes, ...healthCheckRoutes]);
+  api.router.add([...backendRoutes, ...backendServiceRoutes, ...endpointGroupRoutes, ...endpointRoutes]);
+  api.router.add(healthReportRoutes(projects, answer));
   vms.onVmChange((change) => dropDeletedVm(projects.find(change.vm.project), change));
   api.quotas.configure(options.quotas ?? false);
   Object.assign(api.latency, options.latency);
@@ -162,7 +175,8 @@ export async function startGceSimulator(options: GceSimulatorOptions = {}): Prom
     addProject: (spec) => projects.add(spec),
     getProject: (idOrNumber) => projects.find(idOrNumber),
     deleteProject: (idOrNumber) => void projects.all.delete(projects.require(idOrNumber)),
-    reach: (packet) => reach(projects, packet),
+    reach: (packet) => reach(projects, answer, packet),
+    answerProbes: (answers) => void (probeAnswers = answers),
     afterWrite: (listener) => api.operations.afterWrite(listener),
     setLatency: (latency) => void Object.assign(api.latency, latency),
     setQuotas: (quotas) => api.quotas.configure(quotas),

@@ -12,6 +12,8 @@ export interface Latency {
   effectAt: EffectAt;
   /** How long `operations.wait` blocks at most. */
   longestWaitMs: number;
+  /** The real milliseconds that stand for each second of a backend service's `drainingTimeoutSec`. */
+  drainScale: number;
 }
 
 export const NO_LATENCY: Readonly<Latency> = {
@@ -22,4 +24,5 @@ export const NO_LATENCY: Readonly<Latency> = {
   operationMs: 0,
   effectAt: "end",
   longestWaitMs: 120_000,
+  drainScale: 10,
 };

@@ -35,7 +35,11 @@ export class Lists {
     );
     return {
       page,
-      body: { ...envelope(route, request, page), [route.itemsField ?? "items"]: page.items.get(scope), warning },
+      body: {
+        ...envelope(route, request, page),
+        [route.itemsField ?? "items"]: shownItems(route, page, scope),
+        warning,
+      },
     };
   }
 
@@ -50,7 +54,7 @@ export class Lists {
       .map((scope) => [scope, this.#items(project.collection(`${scope}/${route.collection}`), fault)] as const);
     const page = readPage(new Map(reachable), query, parseMask(route.fields), fault);
     const entries = scopes.map((scope) => {
-      const items = page.items.get(scope);
+      const items = shownItems(route, page, scope);
       const empty = scopeWarning(
         "NO_RESULTS_ON_PAGE",
         `There are no results for scope '${scope}' on this page.`,
@@ -75,6 +79,11 @@ export function listFields(route: ListRoute | AggregatedListRoute): string {
   return route.kind === "list"
     ? `${common},${route.itemsField ?? "items"}(${route.fields})`
     : `${common},unreachables,items/*(warning,${route.collection}(${route.fields}))`;
+}
+
+function shownItems({ shown }: ListRoute | AggregatedListRoute, page: Page, scope: string): object[] | undefined {
+  const items = page.items.get(scope);
+  return shown ? items?.map((item) => shown(item)) : items;
 }
 
 function envelope(route: ListRoute | AggregatedListRoute, request: ApiRequest, page: Page): object {

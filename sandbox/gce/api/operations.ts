@@ -108,17 +108,20 @@ export class Operations {
     const previous = this.#lastOnTarget.get(target);
     const due = Promise.all([previous?.finished, pause(slow?.ms ?? this.#latency.operationMs)]);
     const effectDue = (slow?.effectAt ?? this.#latency.effectAt) === "start" ? previous?.applied : due;
+    let lingering: Promise<void> | undefined;
     const applied = Promise.resolve(effectDue).then(() => {
       const failed = this.#apply(request, write);
-      if (!failed) this.#announce({ method, targetLink: write.targetLink });
-      return failed ?? {};
+      if (failed) return failed;
+      lingering = write.linger?.(this.#latency);
+      this.#announce({ method, targetLink: write.targetLink });
+      return {};
     });
     const finished = Promise.all([applied, due]).then(([outcome]) => {
-      finish(outcome);
+      if (!lingering) finish(outcome);
       if (this.#lastOnTarget.get(target)?.applied === applied) this.#lastOnTarget.delete(target);
     });
     this.#lastOnTarget.set(target, { applied, finished });
-    return finished;
+    return finished.then(() => lingering?.then(() => finish({})));
   }
 
   /** A listener's failed assertion must reach the test, and must not change what the client sees. */

@@ -1,6 +1,7 @@
 import type { ComputeFault } from "../http/faults.ts";
 import type { Collection } from "../state/collection.ts";
 import type { Project } from "../state/project.ts";
+import type { Latency } from "./latency.ts";
 import type { Listed } from "./paging.ts";
 import type { QuotaMetric } from "./quotas.ts";
 
@@ -36,6 +37,8 @@ interface RouteBase {
 interface ReadRoute extends RouteBase {
   /** Every field that the real resource has, as a selector. Masks and filters may name no other. */
   fields: string;
+  /** Turns each listed item into what the reply shows, where the simulator stores more than Compute tells. */
+  shown?(item: Listed): object;
 }
 
 export interface GetRoute extends ReadRoute {
@@ -70,6 +73,8 @@ export interface Write {
   targetId?: string;
   /** Runs when the operation takes effect. An ApiError thrown here fails the operation. */
   apply(): void;
+  /** Starts once the write has taken effect. The operation runs until it ends, but holds up no later one. */
+  linger?(latency: Latency): Promise<void>;
   /** Runs when the operation finishes, whatever its outcome. */
   settle?(): void;
 }

@@ -1,10 +1,10 @@
 import ipaddr from "ipaddr.js";
 import { memoize } from "../memoize.ts";
-import type { Instance } from "../state/instance.ts";
-import type { Projects } from "../state/projects.ts";
+import type { ProjectFinder } from "../state/projects.ts";
 import type { Resource } from "../state/resource.ts";
 import { parseLink } from "../state/links.ts";
 import { portSpan } from "../state/forwarding-rule.ts";
+import type { Member } from "./members.ts";
 
 export interface Packet {
   readonly source: string;
@@ -39,11 +39,11 @@ type Range = ReturnType<typeof ipaddr.parseCIDR>;
 const DEFAULT_PRIORITY = 1000;
 const PROTOCOL_NUMBERS = { TCP: "6", UDP: "17" };
 
-/** Tells, for any VM, whether the firewall rules of its first interface's network let this packet in. */
-export function firewallFor(projects: Projects, packet: Packet): (vm: Instance) => boolean {
+/** Tells, for any member, whether the firewall rules of its interface's network let this packet in. */
+export function firewallFor(projects: ProjectFinder, packet: Packet): (member: Member) => boolean {
   const rulesByNetwork = new Map<string, Firewall[]>();
-  return (vm) => {
-    const network = vm.networkInterfaces?.[0]?.network ?? "";
+  return ({ vm, nic }) => {
+    const network = nic?.network ?? "";
     const rules = rulesByNetwork.get(network) ?? ingressRules(projects, network, packet);
     rulesByNetwork.set(network, rules);
     const applying = rules.filter(
@@ -55,7 +55,7 @@ export function firewallFor(projects: Projects, packet: Packet): (vm: Instance) 
 }
 
 /** On a Shared VPC these are in the host project. A rule that names no network is in its project's default one. */
-function ingressRules(projects: Projects, networkLink: string, packet: Packet): Firewall[] {
+function ingressRules(projects: ProjectFinder, networkLink: string, packet: Packet): Firewall[] {
   const network = parseLink(networkLink);
   const project = network && projects.find(network.project);
   if (!project) return [];

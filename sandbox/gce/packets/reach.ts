@@ -1,77 +1,71 @@
 import ipaddr from "ipaddr.js";
+import { memoize } from "../memoize.ts";
 import { type ForwardingRule, portSpansOf } from "../state/forwarding-rule.ts";
-import type { Instance } from "../state/instance.ts";
+import { frontendIp, isIpv6 } from "../state/ip.ts";
 import { parseLink, resourceAt } from "../state/links.ts";
 import type { Projects } from "../state/projects.ts";
-import type { Resource } from "../state/resource.ts";
 import { firewallFor, type Packet } from "./firewall.ts";
+import { type Health, healthFor, type ProbeAnswers } from "./health.ts";
+import { type Backend, canReceive, type Member, membersOf } from "./members.ts";
 
-/** A target pool, a backend service or an instance group. */
-interface Backend extends Resource {
-  readonly instances?: readonly string[];
-  readonly backends?: readonly { readonly group?: string }[];
-  readonly healthChecks?: readonly string[];
-}
-
-interface HealthCheck extends Resource {
-  readonly port?: number;
-  readonly httpHealthCheck?: { readonly port?: number };
-  readonly tcpHealthCheck?: { readonly port?: number };
-}
-
-/** A backend service accepts more VMs than this without an error, and sends them nothing. */
+/** An internal backend service accepts more VMs than this without an error, and sends them nothing. */
 const MOST_SERVED_VMS = 250;
-const DEFAULT_CHECK_PORT = 80;
-const POOL_PROBERS = endsOf(["35.191.0.0/16", "209.85.152.0/22", "209.85.204.0/22"]);
-const INTERNAL_PROBERS = endsOf(["35.191.0.0/16", "130.211.0.0/22"]);
+const MOST_SERVED_VMS_WITH_SUBSETTING = 2000;
+
+const isPrivate = memoize((source) => ["private", "uniqueLocal"].includes(ipaddr.parse(source).range()));
 
 /** The sorted names of the VMs that a packet to a load balancer's IP can arrive at. */
-export function reach(projects: Projects, packet: Packet): string[] {
-  const vms = [...projects.all]
-    .flatMap((project) => project.everywhere<ForwardingRule>("forwardingRules"))
-    .filter((rule) => forwards(rule, packet))
-    .flatMap((rule) => servingVms(projects, rule, packet.ip))
-    .filter(firewallFor(projects, packet));
-  return [...new Set(vms)].map(({ name }) => name).toSorted();
+export function reach(projects: Projects, answers: ProbeAnswers, packet: Packet): string[] {
+  if (isIpv6(packet.source) !== isIpv6(packet.ip)) return [];
+  const members = matchingRules(projects, packet)
+    .filter((rule) => acceptsSource(rule, packet))
+    .flatMap((rule) => reachedThrough(projects, answers, rule, packet));
+  return [...new Set(members.map(({ vm }) => vm))].map(({ name }) => name).toSorted();
 }
 
-function forwards(rule: ForwardingRule, { source, ip, protocol, port, sourceRegion }: Packet): boolean {
-  if (rule.IPAddress !== ip || (rule.IPProtocol ?? "TCP") !== protocol) return false;
-  if (!portSpansOf(rule).some(({ first, last }) => first <= port && port <= last)) return false;
+/** An `L3_DEFAULT` rule takes only what no other rule on its IP matches. */
+function matchingRules(projects: Projects, { ip, protocol, port }: Packet): ForwardingRule[] {
+  const destination = frontendIp(ip);
+  const rules = [...projects.all]
+    .flatMap((project) => project.everywhere<ForwardingRule>("forwardingRules"))
+    .filter(({ IPAddress = "" }) => (isIpv6(ip) ? frontendIp(IPAddress) : IPAddress) === destination);
+  const exact = rules.filter(
+    (rule) =>
+      (rule.IPProtocol ?? "TCP") === protocol &&
+      portSpansOf(rule).some(({ first, last }) => first <= port && port <= last),
+  );
+  return exact.length > 0 ? exact : rules.filter(({ IPProtocol }) => IPProtocol === "L3_DEFAULT");
+}
+
+function acceptsSource(rule: ForwardingRule, { source, sourceRegion }: Packet): boolean {
   if (rule.loadBalancingScheme !== "INTERNAL") return true;
   const sameRegion = sourceRegion === undefined || parseLink(rule.selfLink)?.scope === `regions/${sourceRegion}`;
-  return ipaddr.parse(source).range() === "private" && (sameRegion || rule.allowGlobalAccess === true);
+  return isPrivate(source) && (sameRegion || rule.allowGlobalAccess === true);
 }
 
-function servingVms(projects: Projects, rule: ForwardingRule, ip: string): Instance[] {
+function reachedThrough(projects: Projects, answers: ProbeAnswers, rule: ForwardingRule, packet: Packet): Member[] {
   const backend = resourceAt<Backend>(projects, rule.backendService ?? rule.target);
   if (!backend) return [];
-  const running = membersOf(projects, backend)
-    .flatMap((link) => resourceAt<Instance>(projects, link) ?? [])
-    .filter(({ status }) => status === "RUNNING");
-  const probes = probesOf(projects, backend, rule.backendService ? INTERNAL_PROBERS : POOL_PROBERS, ip);
-  const firewalls = probes.map((probe) => firewallFor(projects, probe));
-  const healthy = running.filter((vm) => firewalls.every((admits) => admits(vm)));
-  // Compute would rather send traffic to unhealthy VMs than drop all of it.
-  return healthy.length > 0 ? healthy : running;
+  const members = membersOf(projects, backend)
+    .slice(0, mostServed(rule, backend))
+    .filter((member) => canReceive(member, isIpv6(packet.ip)));
+  const admitted = new Set(members.filter(firewallFor(projects, packet)));
+  // Tests mostly ask about packets that the firewall drops, and judging health is most of the work.
+  if (admitted.size === 0) return [];
+  const ranks = members.map(healthFor(projects, answers, rule, backend)).map(rank);
+  const best = Math.max(...ranks);
+  return members.filter((member, index) => ranks[index] === best && admitted.has(member));
 }
 
-function membersOf(projects: Projects, { instances = [], backends }: Backend): readonly string[] {
-  if (!backends) return instances;
-  const members = backends.flatMap(({ group }) => resourceAt<Backend>(projects, group)?.instances ?? []);
-  return [...new Set(members)].slice(0, MOST_SERVED_VMS);
+function mostServed({ backendService, loadBalancingScheme }: ForwardingRule, { subsetting }: Backend): number {
+  if (!backendService || loadBalancingScheme !== "INTERNAL") return Infinity;
+  return subsetting?.policy === "CONSISTENT_HASH_SUBSETTING" ? MOST_SERVED_VMS_WITH_SUBSETTING : MOST_SERVED_VMS;
 }
 
-function probesOf(projects: Projects, backend: Backend, probers: readonly string[], ip: string): Packet[] {
-  const check = resourceAt<HealthCheck>(projects, backend.healthChecks?.[0]);
-  if (!check) return [];
-  const port = (check.httpHealthCheck ?? check.tcpHealthCheck ?? check).port ?? DEFAULT_CHECK_PORT;
-  return probers.map((source) => ({ source, ip, protocol: "TCP", port }));
-}
-
-/** A probe may come from anywhere in the probers' ranges, so both ends of each range are tried. */
-function endsOf(ranges: readonly string[]): string[] {
-  return ranges
-    .flatMap((range) => [ipaddr.IPv4.networkAddressFromCIDR(range), ipaddr.IPv4.broadcastAddressFromCIDR(range)])
-    .map(String);
+/**
+ * Only the members of the highest rank get traffic, so if none is healthy all of them do.
+ * An unhealthy VM with weight outranks a healthy one with none.
+ */
+function rank({ healthy, weight = 0 }: Health): number {
+  return (weight > 0 ? 2 : 0) + (healthy ? 1 : 0);
 }

@@ -12,11 +12,13 @@ export interface StoredType {
   collection?: string;
   /** Every field that the real resource has, as a selector. */
   fields: string;
+  /** What replies show of a stored resource, if that is not all of it. */
+  shown?(stored: object): object;
 }
 
 /** `get` and `list` for resources kept in `project.collection("SCOPE/COLLECTION")`. */
 export function readRoutes(type: StoredType): [GetRoute, ListRoute] {
-  const { service, kind, scope, collection = service, fields } = type;
+  const { service, kind, scope, collection = service, fields, shown } = type;
   return [
     {
       kind: "get",
@@ -25,7 +27,10 @@ export function readRoutes(type: StoredType): [GetRoute, ListRoute] {
       path: `${scope}/${collection}/{name}`,
       permissions: [`compute.${service}.get`],
       fields,
-      handle: (request) => request.project.collection(`${request.scope}/${collection}`).require(request.name),
+      handle(request) {
+        const stored = request.project.collection(`${request.scope}/${collection}`).require(request.name);
+        return shown?.(stored) ?? stored;
+      },
     },
     {
       kind: "list",
@@ -35,13 +40,14 @@ export function readRoutes(type: StoredType): [GetRoute, ListRoute] {
       permissions: [`compute.${service}.list`],
       replyKind: `compute#${kind}List`,
       fields,
+      shown,
       handle: (request) => request.project.collection(`${request.scope}/${collection}`),
     },
   ];
 }
 
 export function aggregatedRoute(
-  { service, kind, collection = service, fields }: Omit<StoredType, "scope">,
+  { service, kind, collection = service, fields, shown }: Omit<StoredType, "scope">,
   across: AggregatedListRoute["across"],
 ): AggregatedListRoute {
   return {
@@ -54,6 +60,7 @@ export function aggregatedRoute(
     across,
     collection,
     fields,
+    shown,
   };
 }
 

@@ -1,7 +1,7 @@
 import type { ApiRequest, WriteRoute } from "../api/route.ts";
 import { invalidField, NotImplemented, statusError } from "../http/errors.ts";
 import type { Collection } from "../state/collection.ts";
-import { checkResourceQuota, type ResourceQuota } from "../state/resource-quotas.ts";
+import { checkLocalQuotas, checkResourceQuota, type ResourceQuota } from "../state/resource-quotas.ts";
 import { NAME_PATTERN, newResource, type Resource } from "../state/resource.ts";
 import { methodName, type StoredType } from "./stored.ts";
 
@@ -59,6 +59,7 @@ export function insertRoute(type: StoredType, { permissions = [], build, quota, 
           if (collection.get(name)) throw taken();
           if (quota) checkResourceQuota(request.project, quota);
           const resource = { ...build(request), ...base };
+          checkLocalQuotas(request.project, resource);
           if (store) store(request, resource);
           else collection.put(resource);
         },

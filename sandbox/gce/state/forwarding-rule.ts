@@ -13,6 +13,9 @@ export interface ForwardingRule extends Resource, RulePorts {
   readonly loadBalancingScheme?: string;
   readonly networkTier?: string;
   readonly allowGlobalAccess?: boolean;
+  readonly network?: string;
+  readonly subnetwork?: string;
+  readonly fingerprint?: string;
   readonly target?: string;
   readonly backendService?: string;
 }

@@ -1,4 +1,5 @@
 import type { Instance, NetworkInterface, VmChanges, VmSpec, VmStatus } from "./instance.ts";
+import { ipv6RangeIn } from "./ip.ts";
 import { resourceAt } from "./links.ts";
 import { type Project, regionOf, type Subnetwork } from "./project.ts";
 import type { Projects } from "./projects.ts";
@@ -41,6 +42,7 @@ export class InstanceBuilder {
   readonly #projects: Projects;
   #internalIps = 0;
   #externalIps = 0;
+  #ipv6Ranges = 0;
 
   constructor(projects: Projects) {
     this.#projects = projects;
@@ -110,6 +112,7 @@ export class InstanceBuilder {
       subnetwork: subnetwork.selfLink,
       networkIP: needsIp ? this.#internalIp(subnetwork) : undefined,
       stackType: "IPV4_ONLY",
+      ...this.#ipv6Fields(subnetwork, given),
       ...given,
       accessConfigs: unlessEmpty(
         given.accessConfigs?.map((config) => ({
@@ -120,6 +123,15 @@ export class InstanceBuilder {
         })),
       ),
     };
+  }
+
+  #ipv6Fields({ ipv6AccessType, ipv6CidrRange }: Subnetwork, given: NetworkInterface): NetworkInterface {
+    const { stackType = "IPV4_ONLY", ipv6Address, ipv6AccessConfigs } = given;
+    if (!ipv6CidrRange || stackType === "IPV4_ONLY" || ipv6Address || ipv6AccessConfigs) return {};
+    const address = ipv6RangeIn(ipv6CidrRange, ++this.#ipv6Ranges);
+    if (ipv6AccessType === "INTERNAL") return { ipv6AccessType, ipv6Address: address, internalIpv6PrefixLength: 96 };
+    const config = { type: "DIRECT_IPV6", name: "external-ipv6", externalIpv6: address, externalIpv6PrefixLength: 96 };
+    return { ipv6AccessType, ipv6AccessConfigs: [config] };
   }
 
   #metadataWithPadding(bytes: number): Instance["metadata"] {

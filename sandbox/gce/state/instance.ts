@@ -82,6 +82,7 @@ export interface VmChanges {
    * In the API's shape. Name, network, subnetwork and `networkIP` (unless `IPV6_ONLY`) are filled
    * in where the key is absent. The default is one NIC with an ephemeral external IP.
    * A `subnetwork` alone, as the link of one in any project, also decides the network and the IP.
+   * With `stackType: "IPV4_IPV6"`, a NIC in a dual-stack subnetwork also gets an IPv6 range.
    */
   networkInterfaces?: readonly NetworkInterface[];
   /** Makes the VM seem to have been created and started this long ago. */

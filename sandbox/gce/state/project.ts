@@ -1,5 +1,6 @@
 import { CPU_PLATFORMS, stockZone } from "./catalog.ts";
 import { Collection } from "./collection.ts";
+import { newIpv6Prefix } from "./ip.ts";
 import {
   LINK_BASE,
   type Metadata,
@@ -38,6 +39,10 @@ export interface Subnetwork extends Resource {
   readonly region: string;
   readonly ipCidrRange: string;
   readonly purpose?: string;
+  readonly stackType?: string;
+  readonly ipv6AccessType?: "INTERNAL" | "EXTERNAL";
+  /** The `/64`, of either access type. */
+  readonly ipv6CidrRange?: string;
 }
 
 export interface Network extends Resource {
@@ -54,6 +59,8 @@ export interface SubnetworkSpec {
   network?: string;
   secondaryIpRanges?: readonly { rangeName: string; ipCidrRange: string }[];
   stackType?: string;
+  /** Makes the subnetwork dual-stack, with a `/64` of its own. */
+  ipv6AccessType?: "INTERNAL" | "EXTERNAL";
   /** `PRIVATE` by default. Others, such as `REGIONAL_MANAGED_PROXY`, cannot hold an address or a forwarding rule. */
   purpose?: string;
 }
@@ -62,6 +69,13 @@ const DEFAULT_ZONES = ["us-central1-a", "us-central1-b", "us-central1-c", "europ
 
 export function regionOf(zone: string): string {
   return zone.slice(0, zone.lastIndexOf("-"));
+}
+
+function ipv6Fields(accessType: SubnetworkSpec["ipv6AccessType"]): object {
+  if (!accessType) return { stackType: "IPV4_ONLY" };
+  const prefix = newIpv6Prefix(accessType);
+  const field = accessType === "INTERNAL" ? "internalIpv6Prefix" : "externalIpv6Prefix";
+  return { stackType: "IPV4_IPV6", ipv6CidrRange: prefix, [field]: prefix };
 }
 
 export class Project {
@@ -153,6 +167,7 @@ export class Project {
     const subnetworks = this.collection<Subnetwork>(`regions/${region}/subnetworks`);
     const subnetwork = subnetworks.put({
       ...newResource("subnetwork", `${subnetworks.path}/${spec.name}`),
+      ...ipv6Fields(spec.ipv6AccessType),
       ...structuredClone(spec),
       purpose,
       network: parent.selfLink,

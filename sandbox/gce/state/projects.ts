@@ -1,6 +1,10 @@
 import { notFound } from "../http/errors.ts";
 import { Project, type ProjectSpec } from "./project.ts";
 
+export interface ProjectFinder {
+  find(idOrNumber: string): Project | undefined;
+}
+
 export class Projects {
   readonly all = new Set<Project>();
   /** The project meant wherever none is named. */

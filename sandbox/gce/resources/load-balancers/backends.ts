@@ -1,23 +1,14 @@
 import type { ApiRequest, Route } from "../../api/route.ts";
 import { invalidField, statusError } from "../../http/errors.ts";
+import type { EndpointGroup } from "../../state/backend-service.ts";
 import type { Instance, VmChange } from "../../state/instance.ts";
 import type { Project } from "../../state/project.ts";
 import { parseReference } from "../../state/references.ts";
-import { newFingerprint, type Resource, unlessEmpty } from "../../state/resource.ts";
-import type { UnmanagedGroup } from "../../state/unmanaged-group.ts";
+import { type Resource, unlessEmpty } from "../../state/resource.ts";
 import { readRoutes, type StoredType } from "../stored.ts";
 import { collectionOf, insertRoute, onlyFields, referenced } from "../writable.ts";
-import {
-  changeRoute,
-  checkedInOperation,
-  COMMON_FIELDS,
-  guardedDeleteRoute,
-  OUTPUT_FIELDS,
-  pathOf,
-  userOf,
-  withoutEmpty,
-} from "./common.ts";
-import { checkAttachable, checkBalancedOnce, joined } from "./group-rules.ts";
+import { changeRoute, COMMON_FIELDS, guardedDeleteRoute, pathOf } from "./common.ts";
+import { joined } from "./group-rules.ts";
 
 /** A target pool or an unmanaged group. The real API shows a group's `instances` only through `listInstances`. */
 interface MemberList extends Resource {
@@ -25,29 +16,11 @@ interface MemberList extends Resource {
   readonly healthChecks?: readonly string[] | undefined;
 }
 
-const SERVICE_FIELDS = [
-  "loadBalancingScheme",
-  "protocol",
-  "sessionAffinity",
-  "healthChecks",
-  "backends",
-  "timeoutSec",
-  "connectionDraining",
-  "logConfig",
-  "fingerprint",
-];
 const POOLS: StoredType = {
   service: "targetPools",
   kind: "targetPool",
   scope: "regions/{region}",
   fields: `${COMMON_FIELDS},region,instances,healthChecks,sessionAffinity,backupPool,failoverRatio`,
-};
-const SERVICES: StoredType = {
-  service: "regionBackendServices",
-  collection: "backendServices",
-  kind: "backendService",
-  scope: "regions/{region}",
-  fields: `${COMMON_FIELDS},region,${SERVICE_FIELDS.join()}`,
 };
 const GROUPS: StoredType = {
   service: "instanceGroups",
@@ -75,19 +48,6 @@ export const backendRoutes: Route[] = [
     healthChecks: unlessEmpty(pool.healthChecks?.filter((check) => !checksIn(request).includes(check))),
   })),
   guardedDeleteRoute(POOLS),
-
-  ...readRoutes(SERVICES),
-  ...[
-    insertRoute(SERVICES, {
-      permissions: ["compute.healthChecks.useReadOnly", "compute.instanceGroups.use"],
-      quota: "BACKEND_SERVICES",
-      build: buildService,
-    }),
-    changeRoute(SERVICES, "update", ["compute.regionBackendServices.update"], updatedService),
-  ].map((route) =>
-    checkedInOperation(route, (request, link) => checkBalancedOnce(request.project, link, groupsIn(request))),
-  ),
-  guardedDeleteRoute(SERVICES),
 
   // Reading a group is served with the managed ones.
   insertRoute(GROUPS, {
@@ -120,15 +80,17 @@ export const backendRoutes: Route[] = [
 /** A deleted VM leaves every pool and group, and a new one of its name does not take its place. */
 export function dropDeletedVm(project: Project | undefined, { type, vm }: VmChange): void {
   if (type !== "deleted" || project === undefined) return;
+  const link = vm.instance.selfLink;
   for (const [path, collection] of project.collections) {
-    if (!/\/(targetPools|instanceGroups)$/.test(path)) continue;
-    for (const list of (collection.items as MemberList[]).filter(({ instances }) =>
-      instances?.includes(vm.instance.selfLink),
-    )) {
+    if (!/\/(targetPools|instanceGroups|networkEndpointGroups)$/.test(path)) continue;
+    for (const list of collection.items as readonly EndpointGroup[]) {
+      const { instances, draining } = list;
+      if (!instances?.includes(link) && !draining?.some(({ instance }) => instance === link)) continue;
       collection.put({
         ...list,
-        instances: unlessEmpty(list.instances?.filter((link) => link !== vm.instance.selfLink)),
-      } as MemberList);
+        instances: unlessEmpty(instances?.filter((other) => other !== link)),
+        ...(draining && { draining: unlessEmpty(draining.filter(({ instance }) => instance !== link)) }),
+      } as EndpointGroup);
     }
   }
 }
@@ -193,41 +155,4 @@ function withRemoved(list: MemberList, request: ApiRequest): MemberList {
     );
   }
   return { ...list, instances: unlessEmpty([...members]) };
-}
-
-function groupsIn(request: ApiRequest): UnmanagedGroup[] {
-  const backends = (request.body.backends ?? []) as { group: string }[];
-  return backends.map(({ group }) => referenced(request, "backends.group", group, "instanceGroups"));
-}
-
-function updatedService(service: Resource & { fingerprint: string; protocol: string }, request: ApiRequest): object {
-  const { fingerprint, protocol } = request.body;
-  if (fingerprint !== service.fingerprint) throw statusError(412);
-  if (protocol !== service.protocol && userOf(request.project, service.selfLink)) {
-    throw invalidField("resource.protocol", String(protocol), "Must match the protocol of its forwarding rules.");
-  }
-  return buildService(request);
-}
-
-function buildService(request: ApiRequest): object {
-  const { body, project, scope } = request;
-  onlyFields(body, ["name", "description", ...OUTPUT_FIELDS, ...SERVICE_FIELDS]);
-  const healthChecks = ((body.healthChecks ?? []) as string[]).map(
-    (url) => referenced(request, "healthChecks", url, "healthChecks").selfLink,
-  );
-  if (healthChecks.length !== 1) {
-    throw invalidField("resource.healthChecks", healthChecks.join(), "Exactly one health check is required.");
-  }
-  const backends = groupsIn(request).map((group, index) => {
-    checkAttachable(project, group, index);
-    return { ...(body.backends as object[])[index], group: group.selfLink };
-  });
-  return withoutEmpty({
-    sessionAffinity: "NONE",
-    ...body,
-    healthChecks,
-    backends,
-    region: project.link(scope),
-    fingerprint: newFingerprint(),
-  });
 }

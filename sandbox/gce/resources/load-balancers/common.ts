@@ -1,9 +1,10 @@
 import type { ApiRequest, WriteRoute } from "../../api/route.ts";
-import { type ApiError, statusError } from "../../http/errors.ts";
-import type { Project } from "../../state/project.ts";
+import { type ApiError, forbidden, invalidField, statusError } from "../../http/errors.ts";
+import { parseLink } from "../../state/links.ts";
+import type { Project, Subnetwork } from "../../state/project.ts";
 import type { Resource } from "../../state/resource.ts";
 import { methodName, type StoredType } from "../stored.ts";
-import { collectionOf, deleteRoute } from "../writable.ts";
+import { collectionOf, deleteRoute, referenced } from "../writable.ts";
 
 export const COMMON_FIELDS = "kind,id,name,selfLink,creationTimestamp,description";
 /** A client that sends back what it read includes these, and Compute ignores them. */
@@ -18,6 +19,31 @@ interface Referrer extends Resource {
 
 export function pathOf(link: string): string {
   return link.replace(/^https?:\/\/.*?\/(?=projects\/)/, "");
+}
+
+/** Referring to a resource takes a permission in the project that owns it, which on a Shared VPC is the host. */
+export function checkUse(request: ApiRequest, permission: string, { selfLink }: Resource): void {
+  const owner = request.findProject(parseLink(selfLink)?.project ?? "") ?? request.project;
+  if (!owner.allows(`compute.${permission}`)) throw forbidden(`compute.${permission}`, pathOf(selfLink));
+}
+
+/** Proxy-only, Private Service Connect and NAT subnetworks are listed with the others, but are not for general use. */
+export function ordinarySubnetwork(request: ApiRequest, url: unknown = request.body.subnetwork): Subnetwork {
+  const subnetwork = referenced<Subnetwork>(request, "subnetwork", url, "subnetworks");
+  const { purpose = "PRIVATE", selfLink } = subnetwork;
+  if (purpose === "PRIVATE" || purpose === "PRIVATE_RFC_1918") return subnetwork;
+  throw invalidField("resource.subnetwork", selfLink, `A subnetwork with purpose ${purpose} cannot be used here.`);
+}
+
+/** Refuses the first of these fields that the body sets. */
+export function refuseFields(body: Record<string, unknown>, fields: readonly string[], why: string): void {
+  const field = fields.find((each) => body[each] !== undefined && body[each] !== null);
+  if (field) throw invalidField(`resource.${field}`, String(body[field]), why);
+}
+
+export function checkOneOf(field: string, value: unknown, allowed: readonly string[]): void {
+  if (value === undefined || allowed.includes(value as string)) return;
+  throw invalidField(`resource.${field}`, String(value), `Must be one of ${allowed.join(", ")}.`);
 }
 
 export function userOf(project: Project, link: string): Resource | undefined {
@@ -55,8 +81,8 @@ export function inUse(type: StoredType, link: string, user: Resource): ApiError 
 }
 
 /** "In use" arrives inside the operation, as it can from the real API. */
-export function guardedDeleteRoute(type: StoredType): WriteRoute {
-  return checkedInOperation(deleteRoute(type), ({ project }, link) => {
+export function guardedDeleteRoute(type: StoredType, permissions: readonly string[] = []): WriteRoute {
+  return checkedInOperation(deleteRoute(type, permissions), ({ project }, link) => {
     const user = userOf(project, link);
     if (user) throw inUse(type, link, user);
   });

@@ -4,23 +4,27 @@ import { insertRoute, onlyFields } from "../writable.ts";
 import { changeRoute, COMMON_FIELDS, guardedDeleteRoute, OUTPUT_FIELDS, withoutEmpty } from "./common.ts";
 
 const DEFAULTS = { checkIntervalSec: 5, timeoutSec: 5, healthyThreshold: 2, unhealthyThreshold: 2 };
+const CHECK_FIELDS = ["type", "httpHealthCheck", "tcpHealthCheck", "logConfig"];
+const REGIONAL = { service: "regionHealthChecks", collection: "healthChecks", scope: "regions/{region}" } as const;
 
 export const healthCheckRoutes: Route[] = [
   ...routesOf("httpHealthCheck", ["host", "port", "requestPath"]),
-  ...routesOf("healthCheck", ["type", "httpHealthCheck", "logConfig"]),
+  ...routesOf("healthCheck", CHECK_FIELDS),
+  ...routesOf("healthCheck", CHECK_FIELDS, REGIONAL),
 ];
 
-function routesOf(kind: string, own: readonly string[]): Route[] {
+function routesOf(kind: string, own: readonly string[], regional?: typeof REGIONAL): Route[] {
   const settable = [...Object.keys(DEFAULTS), ...own];
   const type: StoredType = {
     service: `${kind}s`,
     kind,
     scope: "global",
-    fields: `${COMMON_FIELDS},${settable.join()}`,
+    fields: `${COMMON_FIELDS},${settable.join()}${regional ? ",region" : ""}`,
+    ...regional,
   };
-  const build = ({ body }: ApiRequest): object => {
+  const build = ({ body, project, scope }: ApiRequest): object => {
     onlyFields(body, ["name", "description", ...OUTPUT_FIELDS, ...settable]);
-    return { ...DEFAULTS, ...withoutEmpty(body) };
+    return { ...DEFAULTS, ...withoutEmpty(body), ...(regional && { region: project.link(scope) }) };
   };
   return [
     ...readRoutes(type),

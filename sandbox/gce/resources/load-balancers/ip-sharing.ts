@@ -8,6 +8,7 @@ export interface NewRule extends RulePorts {
   readonly IPAddress?: string;
   readonly IPProtocol?: string;
   readonly loadBalancingScheme?: string;
+  readonly backendService?: string;
 }
 
 /** Refuses a rule that cannot stand beside the `others` on its IP. `address` is that IP's reservation, if it has one. */
@@ -23,7 +24,8 @@ export function checkSharing(
     if (others.length >= MAX_RULES_ON_INTERNAL_IP) {
       throw invalidField("resource.IPAddress", ip, `At most ${MAX_RULES_ON_INTERNAL_IP} rules can share an IP.`);
     }
-  } else if (!address) {
+  } else if (!address || others.some((other) => !other.backendService !== !rule.backendService)) {
+    // Nothing says that a target pool's rule can share an IP with a backend service's, so that is refused too.
     throw invalidField("resource.IPAddress", ip, "Specified IP address is in-use and would result in a conflict.");
   }
   const rival = others.find((other) => overlap(rule, other));
