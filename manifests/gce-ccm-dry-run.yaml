@@ -60,6 +60,9 @@ rules:
   - apiGroups: ["authorization.k8s.io"]
     resources: [subjectaccessreviews]
     verbs: [create]
+  - apiGroups: ["discovery.k8s.io"]
+    resources: [endpointslices]
+    verbs: [list, watch]
 ---
 # Source: gce-ccm/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -106,6 +109,14 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [ingress-uid]
+    verbs: [get]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: [leases]
+    resourceNames: [ingress-gce-lock]
+    verbs: [get]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: [leases]
+    resourceNames: [l4-lb-controller-gce-lock]
     verbs: [get]
 ---
 # Source: gce-ccm/templates/rbac.yaml

@@ -69,6 +69,9 @@ rules:
   - apiGroups: ["authorization.k8s.io"]
     resources: [subjectaccessreviews]
     verbs: [create]
+  - apiGroups: ["discovery.k8s.io"]
+    resources: [endpointslices]
+    verbs: [list, watch]
 ---
 # Source: gce-ccm/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -129,6 +132,14 @@ rules:
     resources: [leases]
     resourceNames: [cloud-controller-manager]
     verbs: [get, list, update, watch]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: [leases]
+    resourceNames: [ingress-gce-lock]
+    verbs: [get]
+  - apiGroups: ["coordination.k8s.io"]
+    resources: [leases]
+    resourceNames: [l4-lb-controller-gce-lock]
+    verbs: [get]
 ---
 # Source: gce-ccm/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

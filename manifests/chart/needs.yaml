@@ -110,6 +110,23 @@ acting:
         verbs:
           - list
           - watch
+      - group: discovery.k8s.io
+        resource: endpointslices
+        verbs:
+          - list
+          - watch
+      - group: coordination.k8s.io
+        resource: leases
+        verbs:
+          - get
+        namespace: kube-system
+        name: l4-lb-controller-gce-lock
+      - group: coordination.k8s.io
+        resource: leases
+        verbs:
+          - get
+        namespace: kube-system
+        name: ingress-gce-lock
       - group: ""
         resource: services/status
         verbs:
@@ -168,6 +185,23 @@ dryRun:
         verbs:
           - list
           - watch
+      - group: discovery.k8s.io
+        resource: endpointslices
+        verbs:
+          - list
+          - watch
+      - group: coordination.k8s.io
+        resource: leases
+        verbs:
+          - get
+        namespace: kube-system
+        name: l4-lb-controller-gce-lock
+      - group: coordination.k8s.io
+        resource: leases
+        verbs:
+          - get
+        namespace: kube-system
+        name: ingress-gce-lock
       - group: ""
         resource: configmaps
         verbs:

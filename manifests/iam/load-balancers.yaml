@@ -15,6 +15,7 @@ includedPermissions:
   - compute.forwardingRules.delete
   - compute.forwardingRules.get
   - compute.forwardingRules.list
+  - compute.forwardingRules.update
   - compute.globalOperations.get
   - compute.healthChecks.create
   - compute.healthChecks.delete
@@ -35,12 +36,25 @@ includedPermissions:
   - compute.instanceGroups.update
   - compute.instanceGroups.use
   - compute.instances.use
+  - compute.networkEndpointGroups.attachNetworkEndpoints
+  - compute.networkEndpointGroups.create
+  - compute.networkEndpointGroups.delete
+  - compute.networkEndpointGroups.detachNetworkEndpoints
+  - compute.networkEndpointGroups.get
+  - compute.networkEndpointGroups.list
+  - compute.networkEndpointGroups.use
   - compute.regionBackendServices.create
   - compute.regionBackendServices.delete
   - compute.regionBackendServices.get
   - compute.regionBackendServices.list
   - compute.regionBackendServices.update
   - compute.regionBackendServices.use
+  - compute.regionHealthChecks.create
+  - compute.regionHealthChecks.delete
+  - compute.regionHealthChecks.get
+  - compute.regionHealthChecks.list
+  - compute.regionHealthChecks.update
+  - compute.regionHealthChecks.useReadOnly
   - compute.regionOperations.get
   - compute.regions.get
   - compute.targetPools.addHealthCheck

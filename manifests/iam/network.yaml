@@ -19,3 +19,4 @@ includedPermissions:
   - compute.subnetworks.get
   - compute.subnetworks.list
   - compute.subnetworks.use
+  - compute.subnetworks.useExternalIp

@@ -21,10 +21,12 @@ export async function printServiceExplanation(
   if (finding.failure) throw new Error(finding.failure);
   if (output === "json") return printJson(finding.details);
 
-  const { loadBalancer, scheme, statusIp, state, backends, resources, steps } = finding.details as ServiceExplanation;
+  const { loadBalancer, scheme, design, statusIps, state, backends, resources, steps } =
+    finding.details as ServiceExplanation;
   const facts = [
     ["Load balancer:", `${loadBalancer} (${scheme})`],
-    ["IP in status:", statusIp ?? "-"],
+    ["Design:", design],
+    ["IP in status:", statusIps.join(", ") || "-"],
     ["Backend VMs:", String(backends)],
   ];
   const existing = resources.map((path) => [path]);

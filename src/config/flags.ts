@@ -131,6 +131,25 @@ const podNetwork = {
 } as const;
 
 const loadBalancers = {
+  "load-balancer-design": {
+    type: oneOf("auto", "endpoints", "classic"),
+    default: "auto",
+    help: "The design of new load balancers: `classic`, `endpoints`, or `auto`, which is classic where that serves the Service in full. An existing one keeps its design.",
+  },
+  "serve-gke-services": {
+    ...off,
+    help: "Also build for Services with `cloud.google.com/l4-rbs` or one of GKE's L4 classes, unless GKE's controller runs or has claimed them.",
+  },
+  "load-balancer-health-check-port": {
+    type: integer(1, 65_535),
+    default: "10256",
+    help: "The port on which each Node answers the health checks of Services whose `externalTrafficPolicy` is `Cluster`.",
+  },
+  "load-balancer-health-check-path": {
+    type: matching(/^\/[-\w.~/]{0,1023}$/, "a path that starts with /, with no query"),
+    default: "/healthz",
+    help: "The path of those health checks.",
+  },
   "load-balancer-sync-period": {
     type: period,
     default: "10m",

@@ -43,6 +43,8 @@ interface SharedParts extends Omit<ControllerParts, "events"> {
 export interface StartParts extends SharedParts, ControllerParts {
   /** It watches nothing unless a controller returns it among its workers. */
   readonly heartbeats: Heartbeats;
+  /** The identity of the process itself, for reads that no built-in role allows. */
+  readonly mainClient: KubeClient;
   clientOf(account: string): KubeClient;
 }
 

@@ -112,9 +112,13 @@ export class Compute {
 
   /** Sends a write and waits until its operation has succeeded. The `requestId` makes retries safe. */
   async write(call: ComputeCall, signal: AbortSignal): Promise<Operation> {
+    return this.wait(await this.start(call, signal), resourceOf(call.path), signal, undefined, call.priority);
+  }
+
+  /** Sends a write, and leaves the waiting to the caller. */
+  async start(call: ComputeCall, signal: AbortSignal): Promise<Operation> {
     const query = { requestId: randomUUID(), ...call.query };
-    const { body } = await this.transport.send<Operation>({ ...call, query }, signal);
-    return this.wait(body, resourceOf(call.path), signal, undefined, call.priority);
+    return (await this.transport.send<Operation>({ ...call, query }, signal)).body;
   }
 
   /** `resource` is the path of what the operation is about. */

@@ -69,6 +69,7 @@ export class ControllerSet implements Duty {
       client,
       events: new EventRecorder(client, eventSource, runtime),
       runtime,
+      mainClient,
       clientOf: (other) => this.clientOf(other),
       require: (kind, create) => this.caches.add(kind, create(mainClient, runtime)),
     };

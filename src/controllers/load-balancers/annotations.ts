@@ -12,6 +12,8 @@ export const ServiceAnnotation = {
   sourceRanges: "service.beta.kubernetes.io/load-balancer-source-ranges",
   rbs: "cloud.google.com/l4-rbs",
   addresses: "networking.gke.io/load-balancer-ip-addresses",
+  weighted: "networking.gke.io/weighted-load-balancing",
+  design: "gce-ccm.io/load-balancer-design",
   paused: "gce-ccm.io/paused",
 } as const;
 

@@ -14,6 +14,10 @@ export interface Backends {
   readonly members: ReadonlyMap<string, string>;
   /** The name of each member's subnetwork, which is empty on a legacy network. */
   readonly subnets: ReadonlyMap<string, string>;
+  /** The member of each Node that has one, by the Node's name. */
+  readonly byNode: ReadonlyMap<string, string>;
+  /** The members that have an IPv6 address. */
+  readonly dualStack: ReadonlySet<string>;
   /** Names of VMs that are neither added nor removed: those not found, and joining, leaving or foreign Nodes. */
   readonly leftAlone: ReadonlySet<string>;
   /** Names of the VMs whose Nodes have the exclusion label. */
@@ -36,6 +40,7 @@ export function backendsOf(fleet: Fleet): Backends {
   const { project, region, config } = fleet.cloud;
   const vms: Vm[] = [];
   const [leftAlone, excluded, otherSubnet] = [new Set<string>(), new Set<string>(), new Set<string>()];
+  const byNode = new Map<string, string>();
   let unread = false;
   for (const node of fleet.nodes.values()) {
     const ours = fleet.ownershipOf(node).kind === "ours";
@@ -47,6 +52,7 @@ export function backendsOf(fleet: Fleet): Backends {
       unread ||= ours && reading === undefined;
     } else if (reading.vm.project === project && regionOf(reading.vm.zone) === region) {
       vms.push(reading.vm);
+      byNode.set(node.name, memberKey(reading.vm));
       const subnet = node.labels[Label.gkeNodePoolSubnet];
       if (subnet && config.subnetworkName && subnet !== lastSegment(config.subnetworkName)) {
         otherSubnet.add(memberKey(reading.vm));
@@ -59,6 +65,8 @@ export function backendsOf(fleet: Fleet): Backends {
   return {
     members: new Map(vms.map((vm) => [memberKey(vm), vm.id] as const).sort(([a], [b]) => (a < b ? -1 : 1))),
     subnets,
+    byNode,
+    dualStack: new Set(vms.filter(({ nics }) => nics[0]?.ipv6).map(memberKey)),
     leftAlone,
     excluded,
     otherSubnet,

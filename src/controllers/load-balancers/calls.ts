@@ -1,14 +1,15 @@
 import { lastSegment, linkOf, parseResourcePath, vmPath } from "../../gce/names.ts";
 import type { ComputeCall } from "../../gce/transport.ts";
+import { holderOf, isEndpointGroup } from "./endpoints/names.ts";
 import type { Step } from "./plan/steps.ts";
-import { type Firewall, type MemberList, sameLink, zoneOfMember } from "./resources.ts";
+import { type Firewall, type ForwardingRule, type MemberList, sameLink, schemeOf, zoneOfMember } from "./resources.ts";
 
 export function callOf(step: Step): ComputeCall {
   const { path } = step;
   const name = lastSegment(path);
   switch (step.kind) {
     case "create":
-      return { method: "POST", path: path.slice(0, -name.length - 1), body: { ...step.body, name } };
+      return { method: "POST", path: path.slice(0, -name.length - 1), body: { ...withRange(step.body), name } };
     case "patch":
     case "update":
       return { method: step.kind === "patch" ? "PATCH" : "PUT", path, body: { ...step.body, name } };
@@ -24,6 +25,11 @@ export function callOf(step: Step): ComputeCall {
     case "addMembers":
     case "removeMembers": {
       const { project, collection } = parseResourcePath(path);
+      if (isEndpointGroup(path)) {
+        const networkEndpoints = step.members.map((member) => ({ instance: lastSegment(member) }));
+        const verb = step.kind === "addMembers" ? "attachNetworkEndpoints" : "detachNetworkEndpoints";
+        return { method: "POST", path: `${path}/${verb}`, body: { networkEndpoints } };
+      }
       const verb = `${step.kind === "addMembers" ? "add" : "remove"}Instance${collection === "instanceGroups" ? "s" : ""}`;
       const instances = step.members.map((member) => ({
         instance: linkOf(vmPath({ project, zone: zoneOfMember(member), name: lastSegment(member) })),
@@ -31,6 +37,12 @@ export function callOf(step: Step): ComputeCall {
       return { method: "POST", path: `${path}/${verb}`, body: { instances } };
     }
   }
+}
+
+/** We keep an IPv6 rule's first address alone, but Compute wants an external one with its range. */
+function withRange(body: ForwardingRule): object {
+  const needsRange = body.IPAddress?.includes(":") && body.loadBalancingScheme === "EXTERNAL";
+  return needsRange ? { ...body, IPAddress: `${body.IPAddress}/96` } : body;
 }
 
 /** The resource once the step has succeeded, or "unknown" when Compute adds something that we need. */
@@ -46,9 +58,12 @@ export function resultOf(step: Step, before: object | undefined): object | undef
       const picksIp =
         collection === "addresses" ||
         (collection === "forwardingRules" && !(step.body as { IPAddress?: string }).IPAddress);
-      // A backend service's next update needs its new fingerprint.
-      if (picksIp || collection === "backendServices") return "unknown";
-      const empty = collection === "targetPools" || collection === "instanceGroups" ? { members: new Set() } : {};
+      // The next update of a backend service, or patch of an internal rule, needs its new fingerprint.
+      const needsFingerprint =
+        collection === "backendServices" ||
+        (holderOf(step.path) && schemeOf({ ...before, ...step.body }) === "internal");
+      if (picksIp || needsFingerprint) return "unknown";
+      const empty = /^(targetPools|\w+Groups)$/.test(collection) ? { members: new Set() } : {};
       return { ...empty, ...before, ...step.body };
     }
     case "addHealthCheck":
@@ -77,10 +92,14 @@ export function firewallCommand(step: Step): string {
   const verb = step.kind === "patch" ? "update" : step.kind;
   const rule: Firewall = "body" in step ? step.body : {};
   const list = (values: readonly string[] | null | undefined): string | undefined => values?.toSorted().join(",");
+  const entries = (all: Firewall["allowed"]): string | undefined =>
+    list(all?.flatMap(({ IPProtocol, ports }) => ports?.map((port) => `${IPProtocol}:${port}`) ?? String(IPProtocol)));
   const options = {
     network: step.kind === "create" ? lastSegment(rule.network ?? "") : undefined,
     description: rule.description ?? (step.kind === "create" ? "" : undefined),
-    allow: list(rule.allowed?.flatMap(({ IPProtocol, ports }) => (ports ?? []).map((port) => `${IPProtocol}:${port}`))),
+    allow: entries(rule.allowed),
+    action: rule.denied && step.kind === "create" ? "deny" : undefined,
+    rules: entries(rule.denied),
     "source-ranges": list(rule.sourceRanges),
     "destination-ranges": list(rule.destinationRanges),
     "target-tags": list(rule.targetTags),

@@ -5,8 +5,9 @@ import type { KubeClient } from "../../kube/client.ts";
 import { isKubeError } from "../../kube/errors.ts";
 import { type Change, logChange } from "../../runtime/changes.ts";
 import type { Logger } from "../../runtime/runtime.ts";
+import { backendServicePathsOf, clusterIdDescribedBy } from "./endpoints/names.ts";
 import { clusterIdIn, regionalPath } from "./names.ts";
-import { isBegun, type ServiceCache } from "./services.ts";
+import { Finalizer, isBegun, type ServiceCache } from "./services.ts";
 
 const CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps";
 const NAME = "ingress-uid";
@@ -71,6 +72,13 @@ export class ClusterId {
         regionalPath(this.cloud, collection, uid),
       ),
     );
+    const ofEndpoints = built
+      .filter(({ finalizers }) => finalizers.includes(Finalizer.endpoints))
+      .flatMap(({ uid }) => Object.values(backendServicePathsOf(this.cloud, uid)));
+    const described = ofEndpoints.map(async (path) => {
+      const found = await compute.get<{ description?: string }>(path, { fields: "description" }, signal);
+      return clusterIdDescribedBy(found?.description) ?? [];
+    });
     const links = paths.map(async (path) => {
       const {
         backendService = "",
@@ -79,7 +87,8 @@ export class ClusterId {
       } = (await compute.get<Linked>(path, {}, signal)) ?? {};
       return [backendService, ...healthChecks, ...backends.map(({ group = "" }) => group)];
     });
-    const [id, ...others] = new Set((await Promise.all(links)).flat().flatMap((link) => clusterIdIn(link) ?? []));
+    const linked = (await Promise.all(links)).flat().flatMap((link) => clusterIdIn(link) ?? []);
+    const [id, ...others] = new Set([...linked, ...(await Promise.all(described)).flat()]);
     if (others.length === 0) return id;
     throw new Error(
       `ConfigMap kube-system/${NAME} is missing, and the load balancers use several cluster IDs (${[id, ...others].join(", ")}). Create it with the right one as uid`,

@@ -6,6 +6,8 @@ import { getOrInsert } from "../../runtime/collections.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
 import { Semaphore } from "../../runtime/wait-line.ts";
 import { callOf, resultOf } from "./calls.ts";
+import type { Drains } from "./endpoints/drains.ts";
+import { isEndpointGroup } from "./endpoints/names.ts";
 import type { Observer } from "./observer.ts";
 import type { Step } from "./plan/steps.ts";
 import { memberKeyOfUrl, zoneOfMember } from "./resources.ts";
@@ -49,6 +51,7 @@ export class ComputeWriter {
   constructor(
     private readonly fleet: Fleet,
     private readonly observer: Observer,
+    private readonly drains: Drains,
     private readonly clock: Clock,
   ) {}
 
@@ -105,7 +108,11 @@ export class ComputeWriter {
     const { path } = step;
     const sentAt = this.clock.now();
     try {
-      await this.fleet.cloud.compute.write({ ...callOf(step), priority: lane, beforeSending }, signal);
+      const call = { ...callOf(step), priority: lane, beforeSending };
+      if (step.kind === "removeMembers" && isEndpointGroup(path)) await this.drains.start(step, call, signal);
+      else await this.fleet.cloud.compute.write(call, signal);
+      // Attaching a member again cancels its drain.
+      if (step.kind === "addMembers") store.setDraining(path, step.members, false);
     } catch (error) {
       if (isComputeError(error, "quota") && !step.replaces) throw error;
       store.invalidate(path);
@@ -156,7 +163,7 @@ export class ComputeWriter {
       [...message.matchAll(/zones\/[-a-z0-9]+\/instances\/[-a-z0-9]+/g)].map(([url]) => memberKeyOfUrl(url)),
     );
     // Compute refuses a backend service if a VM in its groups is already load-balanced through another group.
-    const attaches = parseResourcePath(step.path).collection === "backendServices";
+    const attaches = parseResourcePath(step.path).collection === "backendServices" && !step.path.includes("-ep-");
     const members = "members" in step ? named.filter((member) => step.members.includes(member)) : attaches ? named : [];
     if (members.length === 0) return undefined;
     if (step.kind === "removeMembers") return "skipped";

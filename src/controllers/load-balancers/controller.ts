@@ -7,11 +7,15 @@ import { backendsOf } from "./backends.ts";
 import { closeFirewall } from "./closer.ts";
 import { ClusterId } from "./cluster-id.ts";
 import { ComputeWriter } from "./compute-writer.ts";
+import { Drains } from "./endpoints/drains.ts";
+import { holderOf, SHARED } from "./endpoints/names.ts";
 import { waitsForQuota } from "./failure.ts";
-import { Observer } from "./observer.ts";
+import { loadBalancerName } from "./names.ts";
+import { type LoadBalancerFlags, Observer } from "./observer.ts";
 import { Quotas } from "./quotas.ts";
 import { ServiceWriter } from "./service-writer.ts";
 import {
+  Finalizer,
   isPaused,
   needsTeardown,
   type ServiceCache,
@@ -45,21 +49,26 @@ export class LoadBalancerController implements Worker {
   private readonly followUpGapsMs = [...FOLLOW_UP_GAPS_MS];
   private started = false;
 
-  /** `providerClient` reads and writes the cluster ID. */
+  /** `mainClient` watches EndpointSlices, and `providerClient` reads and writes the cluster ID. */
   constructor(
     private readonly parts: ControllerParts,
     private readonly services: ServiceCache,
-    providerClient: KubeClient,
-    private readonly driftPeriodMs: number,
+    { mainClient, providerClient }: Readonly<Record<"mainClient" | "providerClient", KubeClient>>,
+    private readonly flags: LoadBalancerFlags,
   ) {
     const { fleet, runtime } = parts;
     const clusterId = new ClusterId(providerClient, fleet.cloud, services, runtime.log);
-    const observer = new Observer(fleet, services, (signal) => clusterId.findOrRecord(signal), runtime.clock);
+    const observer = new Observer(
+      { fleet, services, client: mainClient, flags, runtime },
+      (signal) => clusterId.findOrRecord(signal),
+      (uid) => this.queue.add(uid),
+    );
+    const drains = new Drains(fleet.cloud.compute, observer, runtime, (group) => this.queueUsersOf(group));
     this.syncParts = {
       ...parts,
       services,
       observer,
-      computeWriter: new ComputeWriter(fleet, observer, runtime.clock),
+      computeWriter: new ComputeWriter(fleet, observer, drains, runtime.clock),
       serviceWriter: new ServiceWriter(parts, services),
       quotas: new Quotas(fleet.cloud, runtime.clock),
       replacements: () => this.replacements(),
@@ -98,7 +107,7 @@ export class LoadBalancerController implements Worker {
       const now = clock.now();
       const isRegular = now >= driftCheckAt;
       if (this.started) this.checkDrift(isRegular);
-      if (isRegular) driftCheckAt = now + this.driftPeriodMs * (0.9 + Math.random() / 5);
+      if (isRegular) driftCheckAt = now + this.flags.loadBalancerSyncPeriodMs * (0.9 + Math.random() / 5);
       this.started = true;
       return Math.min(driftCheckAt - now + 1, this.followUpGapsMs[0] ?? Infinity);
     };
@@ -146,9 +155,8 @@ export class LoadBalancerController implements Worker {
     const [before, now] = [observer.backends, backendsOf(this.parts.fleet)];
     if (isDeepStrictEqual(before, now)) return "done";
     // A VM that is back under its name may have been dropped from pools while we still count it.
-    const returned = ([member, id]: [string, string]): boolean =>
-      before.members.get(member) !== id && observer.store.hasMember(member);
-    if ([...now.members].some(returned)) observer.store.invalidateMembers();
+    const arrivals = [...now.members].filter(([member, id]) => before.members.get(member) !== id);
+    observer.store.invalidateListsOf(arrivals.map(([member]) => member));
     observer.backends = now;
     observer.refusals.forgetReplacedVms(now);
     this.queueServing();
@@ -159,6 +167,23 @@ export class LoadBalancerController implements Worker {
   private queueServing(): void {
     for (const [uid, { latest, phase }] of this.states) {
       if (wantsLoadBalancer(latest) && (phase.name !== "failing" || latest.statusIps.length > 0)) this.queue.add(uid);
+    }
+  }
+
+  private queueUsersOf(group: string): void {
+    const holder = holderOf(group);
+    for (const [uid, { latest }] of this.states) {
+      const usesShared = holder === SHARED && latest.finalizers.includes(Finalizer.endpoints);
+      if (usesShared || holder === loadBalancerName(uid)) this.queue.add(uid);
+    }
+  }
+
+  /** An endpoints load balancer that had an IP to itself must stop denying all other ports once it has a neighbour. */
+  private queueNeighbours({ uid }: ServiceView): void {
+    const ips = this.services.get(uid)?.statusIps ?? [];
+    for (const [other, { latest }] of this.states) {
+      const sharesIp = other !== uid && latest.statusIps.some((ip) => ips.includes(ip));
+      if (sharesIp && latest.finalizers.includes(Finalizer.endpoints)) this.queue.add(other);
     }
   }
 
@@ -184,6 +209,7 @@ export class LoadBalancerController implements Worker {
     state.record(result, service, cause, clock.now());
     // The group that this pass replaced has to be put back into the other Services' backend services.
     if (sync.done.some(({ replaces }) => replaces)) this.queueServing();
+    if (sync.done.some(({ path }) => path.includes("/forwardingRules/"))) this.queueNeighbours(service);
     if (result.kind === "tornDown" && this.isFinished(state, this.services.get(uid) ?? service)) {
       return this.forget(uid);
     }
@@ -201,13 +227,13 @@ export class LoadBalancerController implements Worker {
   /** Services that a quota has refused take turns, except one that has lost its rule. */
   private hasTurn({ phase, journal }: ServiceState): boolean {
     const collection = phase.name === "failing" ? waitsForQuota(phase.failure) : undefined;
-    if (collection === undefined || journal.previousRule) return true;
+    if (collection === undefined || journal.isReplacing) return true;
     return this.syncParts.quotas.takeTurn(collection);
   }
 
   /** A Service that is waiting for a retry does not count, or it could hold up the others for ever. */
   private replacements(): number {
-    return [...this.states.values()].filter(({ journal, phase }) => journal.previousRule && !("retryAt" in phase))
+    return [...this.states.values()].filter(({ journal, phase }) => journal.isReplacing && !("retryAt" in phase))
       .length;
   }
 

@@ -1,6 +1,7 @@
 import type { ControllerDefinition } from "../definition.ts";
-import { EVENTS, type KubeNeed, permissionsIn } from "../needs.ts";
+import { EVENTS, type KubeNeed, LEASES, permissionsIn } from "../needs.ts";
 import { LoadBalancerController } from "./controller.ts";
+import { GKE_LEASES } from "./gke.ts";
 import { loadBalancerInspector } from "./inspect.ts";
 import { createServiceCache } from "./services.ts";
 
@@ -23,7 +24,22 @@ export const loadBalancerController: ControllerDefinition = {
   eventSource: "service-controller",
   explains: "service",
   needs: {
-    reads: [{ group: "", resource: "services", verbs: ["list", "watch"] }],
+    reads: [
+      { group: "", resource: "services", verbs: ["list", "watch"] },
+      {
+        group: "discovery.k8s.io",
+        resource: "endpointslices",
+        verbs: ["list", "watch"],
+        optional: "the members of a Local endpoints load balancer do not follow its Pods",
+      },
+      ...GKE_LEASES.map((name) => ({
+        ...LEASES,
+        verbs: ["get"],
+        namespace: "kube-system",
+        name,
+        optional: "--serve-gke-services builds nothing",
+      })),
+    ],
     writes: [
       { group: "", resource: "services/status", verbs: ["patch"] },
       EVENTS,
@@ -66,12 +82,28 @@ export const loadBalancerController: ControllerDefinition = {
         subnetworks: ["get", "list", "use"],
         globalOperations: ["get"],
       }),
+      ...[
+        ...permissionsIn("cluster", {
+          networkEndpointGroups: [
+            "attachNetworkEndpoints",
+            "create",
+            "delete",
+            "detachNetworkEndpoints",
+            "get",
+            "list",
+            "use",
+          ],
+          regionHealthChecks: ["create", "delete", "get", "list", "update", "useReadOnly"],
+          forwardingRules: ["update"],
+        }),
+        ...permissionsIn("network", { subnetworks: ["useExternalIp"] }),
+      ].map((need) => ({ ...need, optional: "only classic load balancers are sure to work" })),
     ],
   },
   start(parts) {
     const services = parts.require("Services", createServiceCache);
-    const periodMs = parts.settings.flags.loadBalancerSyncPeriodMs;
-    return [new LoadBalancerController(parts, services, parts.clientOf(PROVIDER_ACCOUNT), periodMs)];
+    const clients = { mainClient: parts.mainClient, providerClient: parts.clientOf(PROVIDER_ACCOUNT) };
+    return [new LoadBalancerController(parts, services, clients, parts.settings.flags)];
   },
   inspector: loadBalancerInspector,
 };

@@ -5,10 +5,13 @@ import { backendsOf } from "./backends.ts";
 import { describeStep } from "./calls.ts";
 import { ClusterId, clusterIdChange } from "./cluster-id.ts";
 import { unconfirmedPaths } from "./confirmation.ts";
+import type { Design } from "./design.ts";
 import { parseJournal } from "./journal.ts";
 import { loadBalancerName } from "./names.ts";
 import { Observer, type ServiceObservation } from "./observer.ts";
-import { type Plan, planLoadBalancer, planTeardown } from "./plan/plan.ts";
+import { planLoadBalancer, planTeardown } from "./plan/plan.ts";
+import type { Plan } from "./plan/steps.ts";
+import type { MemberList } from "./resources.ts";
 import { patchFor, stepChange, updateAfter, updateAfterTeardown, updateBefore } from "./service-updates.ts";
 import { createServiceCache, isPaused, needsTeardown, type ServiceView, wantsLoadBalancer } from "./services.ts";
 
@@ -22,7 +25,10 @@ export interface ServiceExplanation {
   /** The name of its forwarding rule, and of most of its other resources. */
   readonly loadBalancer: string;
   readonly scheme: string;
+  readonly design: Design;
   readonly statusIp: string | undefined;
+  /** With that of the second family, if it has one. */
+  readonly statusIps: readonly string[];
   readonly state: keyof typeof STATES;
   readonly problem: string | undefined;
   readonly backends: number;
@@ -40,21 +46,30 @@ const STATES = {
   tearingDown: "Its load balancer will be deleted, and then its finalizers removed.",
   paused: "It is left alone while it has the annotation gce-ccm.io/paused. These steps are waiting.",
   handedOff: "Its annotations, finalizers or forwarding rule give it to another controller.",
-  notOurs: "It is not of type LoadBalancer, or it has a loadBalancerClass.",
+  notOurs: "It is not of type LoadBalancer, or it has another controller's loadBalancerClass.",
 } as const;
 
-export function loadBalancerInspector({ fleet, client, runtime, subject, require }: InspectorParts): Inspector {
+export function loadBalancerInspector({
+  settings,
+  fleet,
+  client,
+  runtime,
+  subject,
+  require,
+}: InspectorParts): Inspector {
   const services = require("Services", createServiceCache);
   const clusterId = new ClusterId(client, fleet.cloud, services, runtime.log);
-  const observer = new Observer(fleet, services, (signal) => clusterId.find(signal), runtime.clock);
+  const observer = new Observer({ fleet, services, client, flags: settings.flags, runtime }, (signal) =>
+    clusterId.find(signal),
+  );
   const isChosen = (service: ServiceView): boolean =>
     subject?.name === undefined ? isLookedAfter(service) : subject.name === nameOf(service);
 
   async function findingOf(service: ServiceView, signal: AbortSignal): Promise<Finding> {
     const startedAt = runtime.clock.now();
     const observation = await observer.observe(service, true, "foreground", signal);
-    const { previousRule } = parseJournal(service.journal);
-    const history = { previousRule, mayCreate: false, mayDelete: () => false };
+    const { previousRule, previousRules } = parseJournal(service.journal);
+    const history = { previousRule, previousRules, mayCreate: false, mayDelete: () => false };
     const pass = { cause: "edit", startedAt, wasSettled: false } as const;
     for (let round = 0; ; round++) {
       const situation = observation.situation(history);
@@ -88,19 +103,22 @@ export function loadBalancerInspector({ fleet, client, runtime, subject, require
 
 function describe(
   service: ServiceView,
-  { spec, resources }: ServiceObservation,
+  { spec, resources, endpointGroups }: ServiceObservation,
   plan: Plan | undefined,
   { backends, store }: Observer,
 ): Finding {
   const state = stateOf(service, plan);
+  const members = endpointGroups.reduce((sum, path) => sum + (store.peek<MemberList>(path)?.members.size ?? 0), 0);
   const details: ServiceExplanation = {
     service: nameOf(service),
     loadBalancer: loadBalancerName(service.uid),
     scheme: spec.scheme,
+    design: spec.design,
     statusIp: service.statusIps[0],
+    statusIps: service.statusIps,
     state,
     problem: plan?.problem?.message,
-    backends: backends.members.size,
+    backends: spec.design === "endpoints" ? members : backends.members.size,
     resources: plan ? resources.filter((path) => store.peek(path) !== undefined) : [],
     steps: plan?.steps.map((step) => ({ stage: step.stage, action: describeStep(step), why: step.why })) ?? [],
     warnings: plan?.warnings().map(({ message }) => message) ?? [],
@@ -108,7 +126,7 @@ function describe(
   if (plan === undefined) return { topic, why: STATES[state], details };
 
   const updates = wantsLoadBalancer(service)
-    ? [updateBefore(plan, spec), ...(plan.handedOff ? [] : [updateAfter(plan, spec)])]
+    ? [updateBefore(plan, spec, service), ...(plan.handedOff ? [] : [updateAfter(plan, spec)])]
     : [updateAfterTeardown(plan, service)];
   const changes = [
     ...plan.steps.map((step) => stepChange(service, step)),
@@ -138,7 +156,7 @@ function stateOf(service: ServiceView, plan: Plan | undefined): ServiceExplanati
   if (plan.handedOff) return "handedOff";
   if (plan.problem !== undefined) return "blocked";
   if (!wantsLoadBalancer(service)) return "tearingDown";
-  return plan.steps.length === 0 && plan.ip === service.statusIps[0] ? "settled" : "pending";
+  return plan.steps.length === 0 && plan.ips?.join() === service.statusIps.join() ? "settled" : "pending";
 }
 
 function nameOf({ namespace, name }: ServiceView): string {

@@ -18,6 +18,7 @@ export interface PendingWrite {
 interface Recorded {
   readonly writes: readonly PendingWrite[];
   readonly previousRule?: ForwardingRule | undefined;
+  readonly previousRules?: readonly ForwardingRule[] | undefined;
 }
 
 /**
@@ -29,13 +30,26 @@ interface Recorded {
  */
 export class Journal {
   previousRule: ForwardingRule | undefined;
+  /** The same for the endpoints design, which has several. */
+  previousRules: readonly ForwardingRule[];
   /** Writes whose end we have not seen, each with the time when we learnt of it. */
   private readonly unfinished = new Map<string, { write: PendingWrite; since: number }>();
 
   constructor(text: string | undefined, now: number) {
-    const { writes, previousRule } = parseJournal(text);
+    const { writes, previousRule, previousRules = [] } = parseJournal(text);
     this.previousRule = previousRule;
+    this.previousRules = previousRules;
     for (const write of writes) this.add(write, now);
+  }
+
+  /** Whether a forwarding rule that served is deleted, or about to be, and its successor is not there yet. */
+  get isReplacing(): boolean {
+    return this.previousRule !== undefined || this.previousRules.length > 0;
+  }
+
+  forgetRules(): void {
+    this.previousRule = undefined;
+    this.previousRules = [];
   }
 
   get paths(): string[] {
@@ -85,26 +99,35 @@ export class Journal {
   text(upcoming: readonly PendingWrite[] = []): string | null {
     const all = [...[...this.unfinished.values()].map(({ write }) => write), ...upcoming];
     const writes = [...new Map(all.map((write) => [keyOf(write), write])).values()];
-    return writes.length > 0 || this.previousRule ? JSON.stringify({ writes, previousRule: this.previousRule }) : null;
+    return writes.length > 0 || this.isReplacing ? JSON.stringify({ writes, ...rulesIn(this) }) : null;
   }
 
   /** Whether `text` already warns of these writes, which saves writing the Service again. */
   isRecordedIn(text: string | undefined, upcoming: readonly PendingWrite[]): boolean {
-    const { writes, previousRule } = parseJournal(text);
-    const recorded = new Set(writes.map(keyOf));
-    const hasRule =
-      this.previousRule === undefined || JSON.stringify(previousRule) === JSON.stringify(this.previousRule);
+    const stored = parseJournal(text);
+    const recorded = new Set(stored.writes.map(keyOf));
+    const hasRule = JSON.stringify(rulesIn(stored)) === JSON.stringify(rulesIn(this));
     return hasRule && upcoming.every((write) => recorded.has(keyOf(write)));
   }
 }
 
 /** Text that is not a journal counts as an empty one. */
 export function parseJournal(text: string | undefined): Recorded {
-  const { writes, previousRule } = ((text && parseJson(text)) || {}) as Partial<Recorded>;
+  const { writes, previousRule, previousRules } = ((text && parseJson(text)) || {}) as Partial<Recorded>;
   return {
     writes: Array.isArray(writes) ? writes.filter((write) => typeof write?.path === "string") : [],
     previousRule: typeof previousRule?.IPAddress === "string" ? previousRule : undefined,
+    previousRules: Array.isArray(previousRules) ? previousRules.filter(isEndpointsRule) : [],
   };
+}
+
+/** Anyone who may write the Service's status can write the journal, and the name becomes part of a path. */
+function isEndpointsRule(rule: ForwardingRule | undefined): boolean {
+  return typeof rule?.IPAddress === "string" && /^a[0-9a-f]{31}-ep-[46]-[0-9a-f]{6}$/.test(String(rule.name));
+}
+
+function rulesIn({ previousRule, previousRules }: Omit<Recorded, "writes">): Omit<Recorded, "writes"> {
+  return { previousRule, previousRules: previousRules?.length ? previousRules : undefined };
 }
 
 function keyOf({ kind, path, id }: PendingWrite): string {

@@ -129,7 +129,7 @@ export function describeService(service: string, ip?: string): string {
  * rule. A user may give an address any name, so the description must match too.
  */
 export function isHold({ name, description }: { name?: string | null; description?: string | null }): boolean {
-  return /^a[0-9a-f]{31}(-hold)?$/.test(name ?? "") && serviceDescribedBy(description) !== undefined;
+  return /^a[0-9a-f]{31}(-hold|-ep[46][ab])?$/.test(name ?? "") && serviceDescribedBy(description) !== undefined;
 }
 
 /** The `NAMESPACE/NAME` of the Service that a resource's description names. */

@@ -1,35 +1,68 @@
-import { lastSegment, parseResourcePath } from "../../gce/names.ts";
+import type { Flags } from "../../config/flags.ts";
 import type { Fleet } from "../../fleet/fleet.ts";
+import { ComputeError, ignoring, isComputeError } from "../../gce/errors.ts";
+import { lastSegment, parseResourcePath } from "../../gce/names.ts";
+import type { KubeClient } from "../../kube/client.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
-import type { Clock } from "../../runtime/clock.ts";
 import { Expiring } from "../../runtime/expiring.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
+import type { Runtime } from "../../runtime/runtime.ts";
 import { type Backends, backendsOf } from "./backends.ts";
 import { Conflicts } from "./conflicts.ts";
+import { annotatedDesign, automaticDesign, classicServesPart, type Design, type DesignChoice } from "./design.ts";
+import { backendServicePathsOf } from "./endpoints/names.ts";
+import { PodNodes } from "./endpoints/pod-nodes.ts";
+import { endpointRulesOf, EndpointsReader } from "./endpoints/reader.ts";
 import { type ExternalGroup, listExternalGroups } from "./external-groups.ts";
+import { asksForGke, type GkeStance, isHandedOff, readGkeStance } from "./gke.ts";
 import { parseJournal } from "./journal.ts";
-import { allPaths, type Paths, pathsOf, type Place, regionalPath } from "./names.ts";
-import { planGroups } from "./plan/groups.ts";
-import { wantsShared } from "./plan/plan.ts";
+import { allPaths, loadBalancerName, type Paths, pathsOf, type Place, regionalPath } from "./names.ts";
+import { sharedResourceTest } from "./plan/plan.ts";
 import type { History, Situation } from "./plan/steps.ts";
 import { Refusals } from "./refusals.ts";
-import { type Address, type ForwardingRule, schemeOf, zoneOfMember } from "./resources.ts";
+import {
+  type Address,
+  type BackendService,
+  type ForwardingRule,
+  sameLink,
+  schemeOf,
+  zoneOfMember,
+} from "./resources.ts";
 import {
   Finalizer,
   isBegun,
   isPaused,
   needsTeardown,
   type ServiceCache,
-  type ServiceView,
   type ServiceSettings,
+  type ServiceView,
   wantsLoadBalancer,
 } from "./services.ts";
-import { isHandedOff, type LoadBalancerSpec, parseSpec, type PresentKind } from "./spec.ts";
+import { type LoadBalancerSpec, parseSpec, type PresentKind } from "./spec.ts";
 import { ResourceStore } from "./store.ts";
-import { Subnets } from "./subnets.ts";
+import { type Subnet, Subnets, whyNoIpv6In } from "./subnets.ts";
 
 const PLACE_VALID_MS = 60_000;
 const EXTERNAL_GROUPS_VALID_MS = 10_000;
+const GKE_STANCE_VALID_MS = 5000;
+const GRANT_THE_ROLES = "Grant the load balancer IAM roles of this version.";
+
+export type LoadBalancerFlags = Pick<Flags, Extract<keyof Flags, `loadBalancer${string}` | "serveGkeServices">>;
+
+export interface ObserverParts {
+  readonly fleet: Fleet;
+  readonly services: ServiceCache;
+  /** Under the main identity. */
+  readonly client: KubeClient;
+  readonly flags: LoadBalancerFlags;
+  readonly runtime: Runtime;
+}
+
+/** What only the controller remembers of a Service. */
+export interface Recollection {
+  readonly journalPaths?: readonly string[];
+  readonly endpointsDenied?: string | undefined;
+}
 
 /** A Service's situation over one pass. It shows the store and the backends as they are when it is asked. */
 export interface ServiceObservation {
@@ -37,6 +70,8 @@ export interface ServiceObservation {
   readonly paths: Paths;
   /** Every resource that the Service can have, and that we look after. */
   readonly resources: readonly string[];
+  /** The endpoint groups that are its backends. */
+  readonly endpointGroups: readonly string[];
   situation(history: History): Situation;
 }
 
@@ -47,24 +82,31 @@ export class Observer {
   readonly conflicts: Conflicts;
   readonly place: Expiring<Place>;
   /** The forwarding rules that passes are about to make, by Service UID. No other Service may take their ports. */
-  readonly claims = new Map<string, ForwardingRule>();
+  readonly claims = new Map<string, readonly ForwardingRule[]>();
   backends: Backends;
   private readonly subnets: Subnets;
+  private readonly podNodes: PodNodes;
   private readonly externalGroups: Expiring<readonly ExternalGroup[]>;
-  private readonly specs = new WeakMap<ServiceSettings, { present: string; spec: LoadBalancerSpec }>();
-  private readonly ownPaths = new Map<string, readonly string[]>();
+  private readonly gkeReading: Expiring<GkeStance>;
+  private gke: GkeStance;
+  private readonly specs = new WeakMap<ServiceSettings, { key: string; spec: LoadBalancerSpec }>();
+  /** By Service UID, as of its last observation. */
+  private readonly observed = new Map<string, { readonly choice: DesignChoice; ownPaths(): readonly string[] }>();
 
+  /** `onPodsMoved` is told the UID of a Local endpoints Service whose Pods are on other Nodes now. */
   constructor(
-    private readonly fleet: Fleet,
-    private readonly services: ServiceCache,
+    private readonly parts: ObserverParts,
     loadClusterId: (signal: AbortSignal) => Promise<string>,
-    private readonly clock: Clock,
+    onPodsMoved: (serviceUid: string) => void = () => {},
   ) {
+    const { fleet, client, flags, runtime } = parts;
     const { cloud } = fleet;
+    const { clock } = runtime;
     this.store = new ResourceStore(cloud, clock);
     this.refusals = new Refusals(clock);
     this.conflicts = new Conflicts(clock);
     this.subnets = new Subnets(cloud, clock);
+    this.podNodes = new PodNodes(client, runtime, onPodsMoved);
     this.backends = backendsOf(fleet);
     this.place = new Expiring(clock, async () => {
       const [network, zones, clusterId] = await Promise.all([
@@ -81,80 +123,194 @@ export class Observer {
       value: await listExternalGroups(cloud, (await cloud.zones.get(NEVER_ABORTED)).names),
       validForMs: EXTERNAL_GROUPS_VALID_MS,
     }));
+    this.gke = flags.serveGkeServices ? "cannotTell" : "flagOff";
+    this.gkeReading = new Expiring(clock, async () => ({
+      value: await readGkeStance(client, NEVER_ABORTED),
+      validForMs: GKE_STANCE_VALID_MS,
+    }));
   }
 
   get managesFirewalls(): boolean {
-    return this.fleet.cloud.config.firewallRulesManagement !== "Disabled";
+    return this.parts.fleet.cloud.config.firewallRulesManagement !== "Disabled";
   }
 
   /** Why no load balancer may be touched: what is absent from the wrong project proves nothing. */
   get wrongProject(): string | undefined {
-    const { wrongProject, onlyOtherProject, cloud } = this.fleet;
+    const { wrongProject, onlyOtherProject, cloud } = this.parts.fleet;
     const advice = `No Node is in project ${cloud.project}, where the load balancers are kept. Check project-id in gce.conf.`;
     return wrongProject ?? (onlyOtherProject && advice);
   }
 
-  specOf(service: ServiceView): LoadBalancerSpec {
+  /** Without `choice`, for the design of the Service's last observation, or else the one that its finalizer shows. */
+  specOf(
+    service: ServiceView,
+    choice: DesignChoice | undefined = this.observed.get(service.uid)?.choice,
+  ): LoadBalancerSpec {
+    const { loadBalancerHealthCheckPort: port, loadBalancerHealthCheckPath: path } = this.parts.flags;
+    const chosen = choice ?? { design: service.finalizers.includes(Finalizer.endpoints) ? "endpoints" : "classic" };
     const kind = this.presentKindOf(service);
-    const present = `${kind?.scheme} ${kind?.tier}`;
+    const key = `${kind?.scheme} ${kind?.tier} ${chosen.design} ${chosen.fallback}`;
     const known = this.specs.get(service.settings);
-    const spec = known?.present === present ? known.spec : parseSpec(service.settings, kind);
-    this.specs.set(service.settings, { present, spec });
+    const spec = known?.key === key ? known.spec : parseSpec(service.settings, kind, chosen, { port, path });
+    this.specs.set(service.settings, { key, spec });
     return spec;
+  }
+
+  isHandedOff(service: ServiceView): boolean {
+    return isHandedOff(service, this.specOf(service).scheme, this.gke);
   }
 
   /** Drops what was read for a Service that no longer needs looking after. */
   forget(serviceUid: string): void {
-    for (const path of this.ownPaths.get(serviceUid) ?? []) this.store.forget(path);
-    this.ownPaths.delete(serviceUid);
+    for (const path of this.observed.get(serviceUid)?.ownPaths() ?? []) this.store.forget(path);
+    this.observed.delete(serviceUid);
+    this.podNodes.forget(serviceUid);
   }
 
   /** Reads all of the Service's resources if `fresh`, and otherwise only those that are not known. */
-  async observe(service: ServiceView, fresh: boolean, lane: Lane, signal: AbortSignal): Promise<ServiceObservation> {
-    const { store, wrongProject } = this;
+  async observe(
+    service: ServiceView,
+    fresh: boolean,
+    lane: Lane,
+    signal: AbortSignal,
+    { journalPaths = [], endpointsDenied }: Recollection = {},
+  ): Promise<ServiceObservation> {
+    const { store, wrongProject, managesFirewalls } = this;
     if (wrongProject) throw new Error(wrongProject);
-    const known = await this.place.get(signal);
-    const zones = new Set(known.zones);
-    for (const member of this.backends.members.keys()) zones.add(zoneOfMember(member));
-    const place = { ...known, zones: [...zones] };
-    const paths = pathsOf(place, service.uid);
-    const resources = allPaths(paths).filter(
-      (path) => this.managesFirewalls || parseResourcePath(path).collection !== "firewalls",
+    const place = await this.placeOfBackends(signal);
+    const classicPaths = pathsOf(place, service.uid);
+    const classic = allPaths(classicPaths).filter(
+      (path) => managesFirewalls || parseResourcePath(path).collection !== "firewalls",
     );
-    this.ownPaths.set(
-      service.uid,
-      resources.filter((path) => path.includes(paths.name)),
-    );
-    const startedAt = this.clock.now();
-    const unknown = [...resources, paths.addresses].filter((path) => fresh || !store.knows(path));
-    await store.read(unknown, lane, signal);
-
-    const spec = this.specOf(service);
+    const startedAt = this.parts.runtime.clock.now();
     const wanted = wantsLoadBalancer(service);
+    const reader = new EndpointsReader(store, place, service.uid, managesFirewalls);
+    reader.suspect([...journalPaths, ...(wanted ? [] : this.possibleGroups(reader))]);
+    let endpoints: EndpointsReader | undefined;
+    let reading: Promise<void> | undefined;
+    const readEndpoints = (): Promise<void> =>
+      (reading ??= reader.read(fresh, lane, signal).then(() => void (endpoints = reader)));
+
+    const hasEndpoints = service.finalizers.includes(Finalizer.endpoints) || store.heldBy(classicPaths.name).length > 0;
+    const unknown = [...classic, classicPaths.addresses].filter((path) => fresh || !store.knows(path));
+    await Promise.all([store.read(unknown, lane, signal), hasEndpoints && readEndpoints()]);
+    // Someone may have taken the finalizer off. An IP that has no classic rule may then have rules of the other design.
+    const isClassic = [Finalizer.external, Finalizer.internal].some((name) => service.finalizers.includes(name));
+    if (service.statusIps.length > 0 && !isClassic && !this.rulesOf(service)[0]) {
+      await readEndpoints().catch(ignoring("denied"));
+    }
+    if (this.gke !== "flagOff" && asksForGke(service.settings, this.specOf(service).scheme)) {
+      this.gke = await this.gkeReading.get(signal);
+    }
+
+    const choice = await this.chooseDesign(service, endpointsDenied, readEndpoints, signal);
+    const spec = this.specOf(service, choice);
+    const resources = (): string[] => [...classic, ...(endpoints?.resources ?? [])];
+    const ownPaths = (): string[] => resources().filter((path) => path.includes(classicPaths.name));
+    this.observed.set(service.uid, { choice, ownPaths });
+    const followsPods = wanted && spec.local && endpoints !== undefined;
+    if (!followsPods) this.podNodes.forget(service.uid);
     // Even a Service that now asks for an external one may have to keep its internal load balancer.
     const usesGroups = spec.scheme === "internal" || this.presentKindOf(service)?.scheme === "internal";
     const [subnet, externalGroups] = await Promise.all([
-      wanted && spec.scheme === "internal"
-        ? this.subnets.find(spec.subnetName, this.backends.usualSubnet, signal)
-        : { legacyNetwork: false },
+      wanted ? this.subnetOf(spec, signal) : { legacyNetwork: false },
       wanted && usesGroups ? this.externalGroups.get(signal) : [],
+      followsPods && this.podNodes.follow(service, signal),
     ]);
+    // An IP that one design holds passes to the other.
+    const paths = { ...classicPaths, holds: [...classicPaths.holds, ...(endpoints?.paths.holds[4] ?? [])] };
     const fixed = { service, spec, place, paths, subnet, externalGroups };
-    return { spec, paths, resources, situation: (history) => this.situationOf({ ...fixed, history }, startedAt) };
+    const backends = store.peek<BackendService>(reader.paths.backendServices[spec.scheme])?.backends ?? [];
+    return {
+      spec,
+      paths,
+      get resources() {
+        return resources();
+      },
+      endpointGroups: endpoints?.groups.filter((path) => backends.some(({ group }) => sameLink(group, path))) ?? [],
+      situation: (history) => this.situationOf({ ...fixed, history }, endpoints, startedAt),
+    };
+  }
+
+  /** The annotation decides; then what exists; then the flag. `readEndpoints` shows whether we have the permissions. */
+  private async chooseDesign(
+    service: ServiceView,
+    denied: string | undefined,
+    readEndpoints: () => Promise<void>,
+    signal: AbortSignal,
+  ): Promise<DesignChoice> {
+    const { settings } = service;
+    const { loadBalancerDesign: flag } = this.parts.flags;
+    const present = this.presentDesignOf(service);
+    if (!wantsLoadBalancer(service) || this.isHandedOff(service)) {
+      return { design: present ?? (service.finalizers.includes(Finalizer.endpoints) ? "endpoints" : "classic") };
+    }
+    const given = annotatedDesign(settings) ?? present ?? (flag === "auto" ? undefined : flag);
+    const choice = given ? { design: given } : await this.automaticDesignOf(service, signal);
+    if (choice.design === "classic") return choice;
+    const mayFallBack = given === undefined && classicServesPart(settings);
+    if (mayFallBack && denied) return { design: "classic", fallback: `${denied} ${GRANT_THE_ROLES}` };
+    try {
+      await readEndpoints();
+      return choice;
+    } catch (error) {
+      if (!isComputeError(error, "denied")) throw error;
+      if (mayFallBack) return { design: "classic", fallback: `${error.message} ${GRANT_THE_ROLES}` };
+      throw new ComputeError("denied", `It needs the endpoints design. ${error.message} ${GRANT_THE_ROLES}`);
+    }
+  }
+
+  private async automaticDesignOf(service: ServiceView, signal: AbortSignal): Promise<DesignChoice> {
+    const spec = this.specOf(service, { design: "endpoints" });
+    const whyNoIpv6 = spec.families.includes(6)
+      ? whyNoIpv6In(await this.subnetOf(spec, signal), spec.scheme)
+      : undefined;
+    return automaticDesign(service.settings, spec, this.backends, whyNoIpv6);
+  }
+
+  private async subnetOf(spec: LoadBalancerSpec, signal: AbortSignal): Promise<Subnet> {
+    const needsOne = spec.scheme === "internal" || (spec.design === "endpoints" && spec.families.includes(6));
+    return needsOne ? this.subnets.find(spec.subnetName, this.backends.usualSubnet, signal) : { legacyNetwork: false };
+  }
+
+  /** With the zones of the backends too, which we may not be allowed to list. */
+  private async placeOfBackends(signal: AbortSignal): Promise<Place> {
+    const known = await this.place.get(signal);
+    const zones = new Set(known.zones);
+    for (const member of this.backends.members.keys()) zones.add(zoneOfMember(member));
+    return { ...known, zones: [...zones] };
+  }
+
+  /** The groups that the Service could have made for the present Nodes, in case a list leaves one out of a teardown. */
+  private possibleGroups({ paths }: EndpointsReader): string[] {
+    const sites = new Set([...this.backends.subnets].map(([member, subnet]) => `${zoneOfMember(member)}/${subnet}`));
+    return [...sites].flatMap((site) =>
+      (["external", "internal"] as const).map((scheme) =>
+        paths.group("own", scheme, zoneOfMember(site), lastSegment(site)),
+      ),
+    );
   }
 
   private situationOf(
     given: Pick<Situation, "service" | "spec" | "place" | "paths" | "subnet" | "externalGroups" | "history">,
+    reader: EndpointsReader | undefined,
     startedAt: number,
   ): Situation {
     const { store, refusals, conflicts } = this;
     const { service, place, paths } = given;
-    const { subnetworkName } = this.fleet.cloud.config;
-    const others = (): ServiceView[] => [...this.services.values()].filter(({ uid }) => uid !== service.uid);
-    let groups: ReadonlySet<string> | undefined;
-    const groupsInUse = (): ReadonlySet<string> => (groups ??= new Set(planGroups(situation).wanted));
+    const { subnetworkName } = this.parts.fleet.cloud.config;
+    const others = (): ServiceView[] => [...this.parts.services.values()].filter(({ uid }) => uid !== service.uid);
+    let wants: ReturnType<typeof sharedResourceTest> | undefined;
     const situation: Situation = {
       ...given,
+      endpoints: reader && {
+        paths: reader.paths,
+        rules: reader.rules,
+        groups: reader.groups,
+        podNodes: this.podNodes.of(service),
+        isDraining: (group) => store.isDraining(group),
+      },
+      gke: this.gke,
       backends: this.backends,
       configuredSubnet: subnetworkName && lastSegment(subnetworkName),
       managesFirewalls: this.managesFirewalls,
@@ -165,7 +321,7 @@ export class Observer {
       isNeededByOthers: (path) =>
         refusals.isInUse(path) ||
         others().some(
-          (other) => this.willTearDown(other) && wantsShared(this.specOf(other), path, place, paths, groupsInUse),
+          (other) => this.willTearDown(other) && (wants ??= sharedResourceTest(situation))(this.specOf(other), path),
         ),
       isIrreplaceable: (group) =>
         refusals.isIrreplaceable(group) ||
@@ -185,34 +341,48 @@ export class Observer {
       neighboursAt: (ip) =>
         others()
           .filter((other) => isBegun(other) || this.claims.has(other.uid))
-          .flatMap((other) => [this.ruleOf(other), this.claims.get(other.uid)])
-          .flatMap((rule) => (rule?.IPAddress === ip ? rule : [])),
+          .flatMap((other) => [...this.rulesOf(other), ...(this.claims.get(other.uid) ?? [])])
+          .filter((rule) => rule.IPAddress === ip),
     };
     return situation;
   }
 
-  /** The rule that serves, or that did until it was deleted to be replaced. */
-  private ruleOf({ uid, journal }: ServiceView): ForwardingRule | undefined {
-    const rule = this.store.peek<ForwardingRule>(regionalPath(this.fleet.cloud, "forwardingRules", uid));
-    return rule ?? (journal === undefined ? undefined : parseJournal(journal).previousRule);
+  /** The rules that serve, or that did until they were deleted to be replaced. Those at a published IP come first. */
+  private rulesOf({ uid, journal, statusIps }: ServiceView): ForwardingRule[] {
+    const classic = this.store.peek<ForwardingRule>(regionalPath(this.parts.fleet.cloud, "forwardingRules", uid));
+    const { previousRule, previousRules = [] } = parseJournal(journal);
+    const first = classic ?? previousRule;
+    const name = loadBalancerName(uid);
+    const rules = [
+      ...(first ? [{ ...first, name }] : []),
+      ...endpointRulesOf(this.store, name).values(),
+      ...previousRules,
+    ];
+    const isPublished = ({ IPAddress }: ForwardingRule): number => Number(statusIps.includes(IPAddress ?? ""));
+    return rules.sort((a, b) => isPublished(b) - isPublished(a));
+  }
+
+  private presentDesignOf(service: ServiceView): Design | undefined {
+    const [rule] = this.rulesOf(service);
+    if (rule) return rule.name === loadBalancerName(service.uid) ? "classic" : "endpoints";
+    if (service.statusIps.length === 0) return undefined;
+    return service.finalizers.includes(Finalizer.endpoints) ? "endpoints" : "classic";
   }
 
   private presentKindOf(service: ServiceView): PresentKind | undefined {
-    const rule = this.ruleOf(service);
+    const rules = this.rulesOf(service);
+    const rule = rules.find(({ IPAddress }) => !IPAddress?.includes(":")) ?? rules[0];
     if (rule) {
       const scheme = schemeOf(rule);
       return { scheme, tier: scheme === "external" ? (rule.networkTier ?? "PREMIUM") : undefined };
     }
     if (service.statusIps.length === 0) return undefined;
-    return { scheme: service.finalizers.includes(Finalizer.internal) ? "internal" : "external" };
+    const backendService = this.store.peek(backendServicePathsOf(this.parts.fleet.cloud, service.uid).internal);
+    return { scheme: backendService || service.finalizers.includes(Finalizer.internal) ? "internal" : "external" };
   }
 
   /** Only such a Service may keep a shared resource alive, since nothing would delete the resource after any other. */
   private willTearDown(service: ServiceView): boolean {
-    return (
-      wantsLoadBalancer(service) &&
-      needsTeardown({ ...service, deleting: true }) &&
-      !isHandedOff(service, this.specOf(service).scheme)
-    );
+    return wantsLoadBalancer(service) && needsTeardown({ ...service, deleting: true }) && !this.isHandedOff(service);
   }
 }

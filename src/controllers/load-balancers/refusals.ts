@@ -52,7 +52,7 @@ export class Refusals {
     this.irreplaceable.set(group, this.clock.now() + IRREPLACEABLE_FOR_MS);
   }
 
-  /** The last refusal of this VM by any pool, or by any group, even if it is due to be tried again. */
+  /** The last refusal of this VM by any pool or group of this kind, even if it is due to be tried again. */
   ofMember(path: string, member: string): MemberRefusal | undefined {
     return this.members.size === 0 ? undefined : this.members.get(keyOf(path, member));
   }
@@ -85,5 +85,5 @@ export class Refusals {
 }
 
 function keyOf(path: string, member: string): string {
-  return `${parseResourcePath(path).collection === "targetPools" ? "pools" : "groups"} ${member}`;
+  return `${parseResourcePath(path).collection} ${member}`;
 }

@@ -10,7 +10,17 @@ export type BackendService = protos.google.cloud.compute.v1.IBackendService;
 /** A legacy HTTP check has its port and path at the top, where the newer kind nests them. */
 export type HealthCheck = protos.google.cloud.compute.v1.IHealthCheck & { port?: number; requestPath?: string };
 
-/** A target pool or an instance group. Members are `ZONE/NAME`. */
+export interface Port {
+  readonly protocol: string;
+  readonly port: number;
+}
+
+/** The protocol of a forwarding rule that takes every packet that no other rule on its IP matches. */
+export const L3_DEFAULT = "L3_DEFAULT";
+/** The purpose that an internal address needs in order to take several forwarding rules. */
+export const SHARED_PURPOSE = "SHARED_LOADBALANCER_VIP";
+
+/** A target pool, an instance group or an endpoint group. Members are `ZONE/NAME`. */
 export interface MemberList {
   readonly members: ReadonlySet<string>;
   /** A group takes the subnetwork of the first VM that joins it, and keeps that subnetwork for good. */
@@ -34,6 +44,18 @@ export function portBounds(entries: readonly string[] | null | undefined): (read
 
 export function forwardedPorts({ portRange, ports }: ForwardingRule): ReturnType<typeof portBounds> {
   return portBounds(portRange ? [portRange] : ports);
+}
+
+export function forwards(rule: ForwardingRule, { protocol, port }: Port): boolean {
+  if (rule.IPProtocol === L3_DEFAULT) return true;
+  return rule.IPProtocol === protocol && forwardedPorts(rule).some(([first, last]) => first <= port && port <= last);
+}
+
+/** Whether Compute would refuse the two on one IP for their ports. */
+export function rulesOverlap(a: ForwardingRule, b: ForwardingRule): boolean {
+  const meetsB = ([first, last]: readonly [number, number]): boolean =>
+    forwardedPorts(b).some(([from, to]) => first <= to && from <= last);
+  return a.IPProtocol === b.IPProtocol && forwardedPorts(a).some(meetsB);
 }
 
 export function memberKey({ zone, name }: { zone: string; name: string }): string {

@@ -1,6 +1,6 @@
 import { quoted } from "../../config/messages.ts";
 import { normalized, ServiceAnnotation } from "./annotations.ts";
-import type { ServiceSettings } from "./services.ts";
+import { gkeClassOf, type ServiceSettings } from "./services.ts";
 
 export type Scheme = "external" | "internal";
 
@@ -21,6 +21,8 @@ const SET_THE_TYPE = `Set ${ServiceAnnotation.type} to Internal or External.`;
  */
 export function chooseScheme(settings: ServiceSettings, present: Scheme | undefined): SchemeChoice {
   const { annotations } = settings;
+  const gkeClass = gkeClassOf(settings);
+  if (gkeClass) return { scheme: gkeClass.scheme };
   const unchanged = present ?? "external";
   const keys = [ServiceAnnotation.type, ServiceAnnotation.oldType].filter((key) => annotations[key] !== undefined);
   const key = keys.find((each) => normalized(annotations[each]) !== "");

@@ -1,43 +1,51 @@
 import type { Change } from "../../runtime/changes.ts";
 import { describeStep } from "./calls.ts";
-import type { Plan } from "./plan/plan.ts";
-import { isFirewallStep, type Step } from "./plan/steps.ts";
-import { Finalizer, OPERATIONS_PENDING, PORTS_ERROR, type ServiceView } from "./services.ts";
+import { isFirewallStep, type Plan, type Step } from "./plan/steps.ts";
+import { Finalizer, hasOurClass, OPERATIONS_PENDING, PORTS_ERROR, type ServiceView } from "./services.ts";
 import type { LoadBalancerSpec } from "./spec.ts";
 
 /** What a Service should show. A field that is left out stays as it is, and null removes. */
 export interface ServiceUpdate {
   readonly addFinalizers?: readonly string[] | undefined;
   readonly removeFinalizers?: readonly string[];
-  readonly ip?: string | null | undefined;
+  readonly ips?: readonly string[] | null | undefined;
   readonly portsError?: boolean;
   readonly journal?: string | null | undefined;
 }
 
 /** What the Service must show before the plan's next stage. Its IP waits for the firewall rules that admit traffic. */
-export function updateBefore(plan: Plan, { scheme }: LoadBalancerSpec): ServiceUpdate {
-  if (plan.handedOff) return { addFinalizers: [Finalizer.cleanup] };
+export function updateBefore(plan: Plan, spec: LoadBalancerSpec, { settings }: ServiceView): ServiceUpdate {
+  // Upstream gives the finalizer to every Service without a class, even to one that it leaves to GKE's controller.
+  if (plan.handedOff) return settings.loadBalancerClass === undefined ? { addFinalizers: [Finalizer.cleanup] } : {};
   const admitsTraffic = !plan.steps.some((step) => isFirewallStep(step) && step.kind !== "delete");
   return {
-    addFinalizers: plan.problem ? [] : [Finalizer.cleanup, Finalizer[scheme]],
-    ip: admitsTraffic ? plan.ip : undefined,
+    addFinalizers: plan.problem ? [] : [Finalizer.cleanup, finalizerOf(spec)],
+    ips: admitsTraffic ? plan.ips : undefined,
   };
 }
 
-export function isFinished({ problem, ip }: Plan): boolean {
-  return problem === undefined && ip !== undefined;
+export function isFinished({ problem, ips }: Plan): boolean {
+  return problem === undefined && ips !== undefined;
 }
 
 /** What the Service shows once a pass has carried out all that it can. */
 export function updateAfter(last: Plan, spec: LoadBalancerSpec): ServiceUpdate {
-  const otherKind = Finalizer[spec.scheme === "internal" ? "external" : "internal"];
-  return { portsError: spec.mixedProtocols, removeFinalizers: isFinished(last) ? [otherKind] : [] };
+  return { portsError: spec.mixedProtocols, removeFinalizers: isFinished(last) ? otherFinalizers(spec) : [] };
+}
+
+function finalizerOf({ design, scheme }: LoadBalancerSpec): string {
+  return Finalizer[design === "endpoints" ? design : scheme];
+}
+
+/** The finalizers of the kinds of load balancer that the Service is not to have. */
+export function otherFinalizers(spec: LoadBalancerSpec): string[] {
+  return [Finalizer.external, Finalizer.internal, Finalizer.endpoints].filter((name) => name !== finalizerOf(spec));
 }
 
 /** The status of a Service that another controller now serves is that controller's to write. */
 export function updateAfterTeardown({ handedOff }: Plan, { settings }: ServiceView): ServiceUpdate {
-  const ip = !handedOff && settings.loadBalancerClass === undefined ? null : undefined;
-  return { ip, portsError: false, removeFinalizers: Object.values(Finalizer) };
+  const ips = !handedOff && hasOurClass(settings) ? null : undefined;
+  return { ips, portsError: false, removeFinalizers: Object.values(Finalizer) };
 }
 
 export function stepChange(service: ServiceView, step: Step): Change {
@@ -51,7 +59,7 @@ function objectOf({ namespace, name }: ServiceView): string {
 /** Undefined if the Service is like that already. The journal is only bookkeeping, so it alone is no `change`. */
 export function patchFor(
   service: ServiceView,
-  { addFinalizers = [], removeFinalizers = [], ip, portsError, journal }: ServiceUpdate,
+  { addFinalizers = [], removeFinalizers = [], ips, portsError, journal }: ServiceUpdate,
 ): { metadata?: object; status?: object; change: Change | undefined } | undefined {
   const actions: string[] = [];
   let metadata: object | undefined;
@@ -68,9 +76,9 @@ export function patchFor(
     actions.push("Removing finalizers");
     metadata = { ...metadata, "$deleteFromPrimitiveList/finalizers": surplus };
   }
-  if (ip !== undefined && service.statusIps.join() !== (ip ?? "")) {
+  if (ips !== undefined && service.statusIps.join() !== (ips?.join() ?? "")) {
     actions.push("Setting the load balancer's IP");
-    status = { loadBalancer: { ingress: ip === null ? null : [{ ip }] } };
+    status = { loadBalancer: { ingress: ips?.map((ip) => ({ ip })) ?? null } };
   }
   if (portsError !== undefined && portsError !== service.hasPortsError) {
     actions.push(`${portsError ? "Setting" : "Clearing"} ${PORTS_ERROR}`);

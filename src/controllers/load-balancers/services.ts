@@ -11,20 +11,22 @@ import {
   normalized,
   ServiceAnnotation,
 } from "./annotations.ts";
+import type { Port } from "./resources.ts";
 
-/** Upstream's names, stored on users' Services. No finalizer may be added: upstream would never remove it. */
+/** Stored on users' Services. A classic load balancer has only upstream's, since upstream would remove no other. */
 export const Finalizer = {
   cleanup: "service.kubernetes.io/load-balancer-cleanup",
   external: "gke.networking.io/l4-netlb-v1",
   internal: "gke.networking.io/l4-ilb-v1",
+  /** The Service may have resources of the endpoints design, which no other controller would delete. */
+  endpoints: "gce-ccm.io/load-balancer-endpoints",
 } as const;
 
 export const PORTS_ERROR = "LoadBalancerPortsError";
 /** The condition whose message is the Service's journal. */
 export const OPERATIONS_PENDING = "gce-ccm.io/OperationsPending";
 
-/** Upstream's gke-service-lb-controller serves these classes, with the same resource names and finalizers as ours. */
-const GKE_CLASS = /^networking\.gke\.io\/l4-regional-(external|internal)-legacy$/;
+const GKE_CLASS = /^networking\.gke\.io\/l4-regional-(external|internal)(-legacy)?$/;
 
 /** What a user can edit that bears on the load balancer. */
 export interface ServiceSettings {
@@ -33,7 +35,7 @@ export interface ServiceSettings {
   readonly annotations: Readonly<Partial<Record<ServiceAnnotationKey, string>>>;
   readonly misspeltKeys: readonly MisspeltKey[];
   readonly ipFamilies: readonly string[];
-  readonly ports: readonly { readonly protocol: string; readonly port: number }[];
+  readonly ports: readonly Port[];
   readonly sourceRanges: readonly string[];
   readonly loadBalancerIp: string | undefined;
   readonly sessionAffinity: string;
@@ -90,8 +92,21 @@ export function serviceSubject({ namespace, name, uid }: ServiceView): EventSubj
   return { apiVersion: "v1", kind: "Service", namespace, name, uid };
 }
 
+/** Undefined unless the Service has one of GKE's four L4 classes. A legacy class asks for upstream's design. */
+export function gkeClassOf(
+  settings: ServiceSettings,
+): { scheme: "external" | "internal"; legacy: boolean } | undefined {
+  const [, scheme, legacy] = GKE_CLASS.exec(settings.loadBalancerClass ?? "") ?? [];
+  return scheme === "external" || scheme === "internal" ? { scheme, legacy: legacy !== undefined } : undefined;
+}
+
+/** Whether it has no class, or one that we may serve. */
+export function hasOurClass(settings: ServiceSettings): boolean {
+  return settings.loadBalancerClass === undefined || gkeClassOf(settings) !== undefined;
+}
+
 export function wantsLoadBalancer({ deleting, settings }: ServiceView): boolean {
-  return !deleting && settings.type === "LoadBalancer" && settings.loadBalancerClass === undefined;
+  return !deleting && settings.type === "LoadBalancer" && hasOurClass(settings);
 }
 
 /** Whether we or another controller have begun to build a load balancer for the Service. */
@@ -102,8 +117,8 @@ export function isBegun({ finalizers, statusIps }: ServiceView): boolean {
 export function needsTeardown(service: ServiceView): boolean {
   const { finalizers, deleting, settings } = service;
   if (wantsLoadBalancer(service)) return false;
-  if (!deleting && GKE_CLASS.test(settings.loadBalancerClass ?? "")) return false;
-  if (finalizers.includes(Finalizer.external) || finalizers.includes(Finalizer.internal)) return true;
+  const { external, internal, endpoints } = Finalizer;
+  if ([external, internal, endpoints].some((name) => finalizers.includes(name))) return true;
   // The controller of another class may be using this finalizer.
   return finalizers.includes(Finalizer.cleanup) && (deleting || settings.type !== "LoadBalancer");
 }

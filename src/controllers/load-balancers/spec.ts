@@ -1,14 +1,21 @@
-import { canonicalIp, ipFamily, parseCidr } from "../../runtime/cidr.ts";
+import { canonicalIp, type IpFamily, ipFamily, parseCidr } from "../../runtime/cidr.ts";
 import { quoted } from "../../config/messages.ts";
 import { isResourceName } from "../../gce/names.ts";
 import { type ServiceAnnotationKey, normalized, ServiceAnnotation } from "./annotations.ts";
+import { annotatedDesign, ASK_FOR_ENDPOINTS, type DesignChoice } from "./design.ts";
 import { chooseScheme, type Scheme } from "./scheme.ts";
-import { Finalizer, type ServiceView, type ServiceSettings } from "./services.ts";
+import type { ServiceSettings } from "./services.ts";
 
-export const EVERYONE = "0.0.0.0/0";
+export const EVERYONE: Readonly<Record<IpFamily, string>> = { 4: "0.0.0.0/0", 6: "::/0" };
 export const MAX_SOURCE_RANGES = 5000;
 const MAX_FIREWALL_PORT_ENTRIES = 100;
-const KUBE_PROXY_HEALTH_PORT = 10256;
+const KUBE_PROXY_PROBE: NodeProbe = { port: 10256, path: "/healthz" };
+
+/** Where every Node answers the health check of a Service whose `externalTrafficPolicy` is Cluster. */
+export interface NodeProbe {
+  readonly port: number;
+  readonly path: string;
+}
 
 /** What the load balancer is today, if there is one. */
 export interface PresentKind {
@@ -17,24 +24,31 @@ export interface PresentKind {
 }
 
 export interface Sources {
-  /** The IPv4 ones that could be read. */
+  /** Those of one family that could be read. With none, that family is closed. */
   readonly ranges: readonly string[];
   /** "partial" when some entry is not a CIDR, and "misspelt" when they are under a key that nothing reads. */
   readonly reading: "whole" | "partial" | "misspelt";
 }
 
 /** A Service's settings, parsed. It describes a load balancer only when `problems` is empty. */
-export interface LoadBalancerSpec {
+export interface LoadBalancerSpec extends DesignChoice {
   readonly scheme: Scheme;
+  readonly families: readonly IpFamily[];
+  /** For the classic design, which serves only one. */
   readonly protocol: string;
   /** In the Service's order. */
   readonly ports: readonly number[];
   readonly sources: Sources;
+  readonly ipv6Sources: Sources;
   readonly affinity: "NONE" | "CLIENT_IP";
   /** Whether it has a health check of its own, for `externalTrafficPolicy: Local`. */
   readonly local: boolean;
   readonly healthPort: number;
+  readonly healthPath: string;
+  readonly weighted: boolean;
   readonly requestedIp: string | undefined;
+  readonly addressNames: readonly string[];
+  /** The one of `addressNames` that is for the family being planned. */
   readonly addressName: string | undefined;
   readonly tier: string | undefined;
   readonly subnetName: string | undefined;
@@ -47,31 +61,35 @@ export interface LoadBalancerSpec {
   readonly ambiguities: readonly string[];
 }
 
-export function parseSpec(settings: ServiceSettings, present?: PresentKind): LoadBalancerSpec {
+export function parseSpec(
+  settings: ServiceSettings,
+  present?: PresentKind,
+  choice: DesignChoice = { design: "classic" },
+  probe: NodeProbe = KUBE_PROXY_PROBE,
+): LoadBalancerSpec {
   const { annotations, loadBalancerIp, healthCheckNodePort } = settings;
   const { scheme, problem, ambiguity } = chooseScheme(settings, present?.scheme);
-  const problems = problem ? [problem] : [];
   const ambiguities = ambiguity ? [ambiguity] : [];
   const internal = scheme === "internal";
-  const ports = [...new Set(settings.ports.map(({ port }) => port))];
-  const [protocol = "TCP", ...otherProtocols] = new Set(settings.ports.map((port) => port.protocol));
-  if (otherProtocols.length > 0) problems.push("Mixed protocols are not supported. Use one Service for each protocol.");
-  else if (protocol !== "TCP" && protocol !== "UDP") problems.push(`${protocol} is not supported. Use TCP or UDP.`);
-  if (ports.length === 0) problems.push("It has no ports. Add one.");
-  if (portRuns(ports).length > MAX_FIREWALL_PORT_ENTRIES) {
-    problems.push(
-      `A firewall rule holds at most ${MAX_FIREWALL_PORT_ENTRIES} ports or runs of ports. Split the Service.`,
-    );
+  const classic = choice.design === "classic";
+  const families = settings.ipFamilies.map((family): IpFamily => (family === "IPv6" ? 6 : 4));
+  const servable = classic ? [4] : families;
+  const protocols = [...new Set(settings.ports.map((port) => port.protocol))];
+  const problems = [...(problem ? [problem] : []), ...portProblems(settings, protocols, classic)];
+  if (classic && present === undefined && !families.includes(4)) {
+    problems.push(`It is IPv6 only, and a classic load balancer serves only IPv4. ${ASK_FOR_ENDPOINTS}, or add IPv4.`);
   }
-  if (present === undefined && !settings.ipFamilies.includes("IPv4")) {
-    problems.push("It is IPv6 only, and only IPv4 load balancers can be built. Add IPv4 to its ipFamilies.");
+  if (loadBalancerIp !== undefined && !servable.includes(ipFamily(loadBalancerIp) ?? 0)) {
+    const expected = servable.map((family) => `IPv${family}`).join(" or ");
+    problems.push(`loadBalancerIP cannot be ${quoted(loadBalancerIp)}. Give an ${expected} address.`);
   }
-  if (loadBalancerIp !== undefined && ipFamily(loadBalancerIp) !== 4) {
-    problems.push(`loadBalancerIP cannot be ${quoted(loadBalancerIp)}. Give an IPv4 address.`);
+  const design = annotations[ServiceAnnotation.design];
+  if (design !== undefined && annotatedDesign(settings) === undefined) {
+    problems.push(`${ServiceAnnotation.design} cannot be ${quoted(design)}. Give endpoints or classic.`);
   }
 
-  const nameIn = (key: ServiceAnnotationKey): string | undefined => {
-    const name = annotations[key]?.trim() || undefined;
+  const nameIn = (key: ServiceAnnotationKey, text = annotations[key]): string | undefined => {
+    const name = text?.trim() || undefined;
     if (name === undefined || isResourceName(name)) return name;
     problems.push(`${key} cannot be ${quoted(name)}. Give one resource's name, without its project or region.`);
     return undefined;
@@ -83,26 +101,57 @@ export function parseSpec(settings: ServiceSettings, present?: PresentKind): Loa
   };
 
   const local = healthCheckNodePort !== undefined;
+  const addressList = annotations[ServiceAnnotation.addresses] ?? "";
+  const addressNames = (classic ? [addressList] : addressList.split(",")).flatMap(
+    (name) => nameIn(ServiceAnnotation.addresses, name) ?? [],
+  );
+  const subnetName = internal || !classic ? nameIn(ServiceAnnotation.subnet) : undefined;
+  const [sources, ipv6Sources] = parseSources(settings, servable, problems, ambiguities);
   const parsed = {
+    ...choice,
     scheme,
-    protocol,
-    ports,
-    sources: parseSources(settings, problems, ambiguities),
+    families,
+    protocol: protocols[0] ?? "TCP",
+    ports: [...new Set(settings.ports.map(({ port }) => port))],
+    sources,
+    ipv6Sources,
     affinity: settings.sessionAffinity === "ClientIP" ? "CLIENT_IP" : "NONE",
     local,
-    healthPort: healthCheckNodePort ?? KUBE_PROXY_HEALTH_PORT,
+    healthPort: healthCheckNodePort ?? probe.port,
+    healthPath: local ? KUBE_PROXY_PROBE.path : probe.path,
+    weighted: normalized(annotations[ServiceAnnotation.weighted]) === "pods-per-node",
     requestedIp: loadBalancerIp && canonicalIp(loadBalancerIp),
-    addressName: nameIn(ServiceAnnotation.addresses),
+    addressNames,
+    addressName: addressNames[0],
     tier: internal ? undefined : parseTier(settings, present?.tier, problems, ambiguities),
-    subnetName: internal ? (nameIn(ServiceAnnotation.subnet) ?? nameIn(ServiceAnnotation.internalSubnet)) : undefined,
+    subnetName: subnetName ?? (internal ? nameIn(ServiceAnnotation.internalSubnet) : undefined),
     globalAccess: internal && isTrue(ServiceAnnotation.globalAccess),
-    sharesBackend: internal && !local && (isTrue(ServiceAnnotation.share) || isTrue(ServiceAnnotation.alphaShare)),
-    mixedProtocols: otherProtocols.length > 0,
+    sharesBackend:
+      classic && internal && !local && (isTrue(ServiceAnnotation.share) || isTrue(ServiceAnnotation.alphaShare)),
+    mixedProtocols: classic && protocols.length > 1,
   } as const;
   // Ambiguities are tolerated only for an existing load balancer, and a change of scheme would build a new one.
   return present?.scheme === scheme
     ? { ...parsed, problems, ambiguities }
     : { ...parsed, problems: [...problems, ...ambiguities], ambiguities: [] };
+}
+
+export function sourcesOf(spec: LoadBalancerSpec, family: IpFamily): Sources {
+  return family === 4 ? spec.sources : spec.ipv6Sources;
+}
+
+function portProblems({ ports }: ServiceSettings, protocols: readonly string[], classic: boolean): string[] {
+  if (ports.length === 0) return ["It has no ports. Add one."];
+  if (classic && protocols.length > 1) {
+    return [`Mixed protocols are not supported by a classic load balancer. ${ASK_FOR_ENDPOINTS}.`];
+  }
+  const unsupported = protocols.find((protocol) => protocol !== "TCP" && protocol !== "UDP");
+  if (unsupported) return [`${unsupported} is not supported. Use TCP or UDP.`];
+  const runs = protocols.flatMap((each) =>
+    portRuns(ports.flatMap(({ protocol, port }) => (protocol === each ? port : []))),
+  );
+  if (runs.length <= MAX_FIREWALL_PORT_ENTRIES) return [];
+  return [`A firewall rule holds at most ${MAX_FIREWALL_PORT_ENTRIES} ports or runs of ports. Split the Service.`];
 }
 
 function parseTier(
@@ -137,36 +186,38 @@ export function portRuns(ports: readonly number[]): string[] {
   return runs.map(([first, last]) => (first === last ? `${first}` : `${first}-${last}`));
 }
 
-/** Whether the Service's finalizers or annotations assign it to one of GKE's controllers. */
-export function isHandedOff({ finalizers, settings }: ServiceView, scheme: Scheme): boolean {
-  if (finalizers.includes(Finalizer[scheme])) return false;
-  if (scheme === "internal") return finalizers.includes("gke.networking.io/l4-ilb-v2");
-  return (
-    settings.annotations[ServiceAnnotation.rbs] === "enabled" ||
-    finalizers.some((name) => /^gke\.networking\.io\/l4-netlb-v[23]$/.test(name))
-  );
-}
-
-function parseSources(settings: ServiceSettings, problems: string[], ambiguities: string[]): Sources {
+/** The IPv4 and the IPv6 sources, apart, since one firewall rule cannot mix the families. */
+function parseSources(
+  settings: ServiceSettings,
+  families: readonly number[],
+  problems: string[],
+  ambiguities: string[],
+): [ipv4: Sources, ipv6: Sources] {
   const key = ServiceAnnotation.sourceRanges;
   const annotated = settings.annotations[key]?.trim();
-  const entries = settings.sourceRanges.length > 0 ? settings.sourceRanges : annotated ? annotated.split(",") : [];
-  if (entries.length === 0) {
-    const misspelt = settings.misspeltKeys.find(({ meant }) => meant === key);
-    if (misspelt === undefined) return { ranges: [EVERYONE], reading: "whole" };
+  const given = settings.sourceRanges.length > 0 ? settings.sourceRanges : annotated ? annotated.split(",") : [];
+  const misspelt = given.length === 0 && settings.misspeltKeys.find(({ meant }) => meant === key);
+  if (misspelt) {
     ambiguities.push(`Nothing reads the annotation ${quoted(misspelt.key)}. Use ${key}, or loadBalancerSourceRanges.`);
-    return { ranges: [EVERYONE], reading: "misspelt" };
   }
+  const entries = given.length > 0 ? given : Object.values(EVERYONE);
   const parsed = entries.map((entry) => parseCidr(entry.trim()));
   const bad = entries[parsed.indexOf(undefined)];
-  // The load balancer is IPv4, and one firewall rule cannot mix the families.
-  const ranges = [...new Set(parsed.flatMap((range) => (range?.family === 4 ? range.text : [])))];
+  const rangesOf = (family: number): string[] => [
+    ...new Set(parsed.flatMap((range) => (range?.family === family ? range.text : []))),
+  ];
+  const counts = families.map((family) => rangesOf(family).length);
   if (bad !== undefined) {
     problems.push(`The source range ${quoted(bad)} is not a CIDR. Give one such as 198.51.100.0/24.`);
-  } else if (ranges.length === 0) {
-    problems.push("No source range is IPv4, so nobody could reach this IPv4 load balancer. Add one.");
-  } else if (ranges.length > MAX_SOURCE_RANGES) {
+  } else if (Math.max(...counts) === 0) {
+    const family = `IPv${families[0]}`;
+    problems.push(`No source range is ${family}, so nobody could reach this ${family} load balancer. Add one.`);
+  } else if (Math.max(...counts) > MAX_SOURCE_RANGES) {
     problems.push(`A firewall rule holds at most ${MAX_SOURCE_RANGES} source ranges.`);
   }
-  return { ranges, reading: bad === undefined ? "whole" : "partial" };
+  const reading = misspelt ? "misspelt" : bad === undefined ? "whole" : "partial";
+  return [
+    { ranges: rangesOf(4), reading },
+    { ranges: rangesOf(6), reading },
+  ];
 }

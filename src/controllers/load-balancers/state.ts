@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { backoffMs } from "../../runtime/clock.ts";
 import { type Failure, isBusy, waitsForQuota } from "./failure.ts";
 import { Journal } from "./journal.ts";
-import type { Problem } from "./plan/plan.ts";
+import type { Problem } from "./plan/steps.ts";
 import { isBegun, type ServiceView } from "./services.ts";
 
 const FIRST_BACKOFF_MS = 1000;
@@ -49,6 +49,8 @@ export class ServiceState {
   mayHaveResources = false;
   /** Whether `closeFirewall` narrowed its firewall rule. The next pass then reports a change even if it makes none. */
   wasClosed = false;
+  /** Why Compute denied us a write for the endpoints design, which may make a new load balancer classic instead. */
+  endpointsDenied: string | undefined;
   /** The firewall commands that have been published for the Shared VPC's administrator. */
   readonly published = new Set<string>();
   /** When the last reading of all its resources began. */

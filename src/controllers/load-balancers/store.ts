@@ -1,19 +1,24 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Cloud } from "../../gce/cloud.ts";
 import type { Compute } from "../../gce/compute.ts";
-import { ComputeError, isComputeError } from "../../gce/errors.ts";
+import { ComputeError, ignoring, isComputeError } from "../../gce/errors.ts";
 import { lastSegment, parseResourcePath } from "../../gce/names.ts";
 import { Batcher } from "../../runtime/batcher.ts";
+import { canonicalIp } from "../../runtime/cidr.ts";
 import type { Clock } from "../../runtime/clock.ts";
 import { getOrInsert, grouped } from "../../runtime/collections.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
+import { ENDPOINTS_FILTER, holderOf, isEndpointGroup } from "./endpoints/names.ts";
 import { NAME_FILTER } from "./names.ts";
-import { type Address, memberKeyOfUrl, type MemberList } from "./resources.ts";
+import { memberKeyOfUrl, type MemberList } from "./resources.ts";
 
 /** A list may lag behind a write or a get by this much. */
 const LIST_LAG_MS = 5000;
 /** A pool names every Node, so in a large cluster a page of 500 would be hundreds of megabytes. */
 const MEMBERS_PER_PAGE = 25_000;
+
+/** One Service that asks for more paths than this in a collection gets a list. A classic one asks for fewer. */
+const MOST_GETS = 8;
 
 interface Entry {
   readonly value: object | undefined;
@@ -25,16 +30,27 @@ interface Entry {
   readonly unreadable?: true;
 }
 
-type Listed = { name?: string; instances?: string[]; subnetwork?: string | undefined };
+type Listed = {
+  name?: string;
+  instances?: string[];
+  subnetwork?: string | undefined;
+  IPAddress?: string;
+  address?: string | null;
+};
 
 /**
  * The load balancers' resources as last read or written. A resource that has not changed keeps its object identity. The
- * region's addresses are stored as one list under their collection's path, since they are looked up by IP too.
+ * region's addresses are stored as one list under their collection's path, since they are looked up by IP too. Under
+ * any other collection's path are the paths of its resources of the endpoints design.
  */
 export class ResourceStore {
   private readonly entries = new Map<string, Entry>();
   /** The paths of pools and groups. */
   private readonly memberLists = new Set<string>();
+  /** The endpoints design's rules and groups that exist, by the name of their load balancer. */
+  private readonly held = new Map<string, Set<string>>();
+  /** By endpoint group, the members that are being detached. Compute may list them until they have drained. */
+  private readonly draining = new Map<string, Set<string>>();
   /** Each lane has its own batcher, so that an urgent read never waits in a batch of unhurried ones. */
   private readonly batchers = new Map<Lane, Batcher<readonly string[], void>>();
   private lastMembers: ReadonlySet<string> = new Set();
@@ -50,6 +66,20 @@ export class ResourceStore {
 
   knows(path: string): boolean {
     return (this.entries.get(path)?.source ?? "invalidated") !== "invalidated";
+  }
+
+  heldBy(loadBalancer: string): string[] {
+    return [...(this.held.get(loadBalancer) ?? [])];
+  }
+
+  isDraining(group: string): boolean {
+    return this.draining.has(group);
+  }
+
+  setDraining(group: string, members: readonly string[], isDraining: boolean): void {
+    const all = getOrInsert(this.draining, group, () => new Set<string>());
+    for (const member of members) all[isDraining ? "add" : "delete"](member);
+    if (all.size === 0) this.draining.delete(group);
   }
 
   isUnreadable(path: string): boolean {
@@ -78,9 +108,10 @@ export class ResourceStore {
   async get(path: string, priority: Lane, signal: AbortSignal): Promise<void> {
     const { compute } = this.cloud;
     const at = this.clock.now();
-    if (isCollection(path)) {
-      const fields = "name,description,address,addressType,networkTier,subnetwork,purpose,users";
-      const value = await compute.list<Address>(path, { fields, priority }, signal);
+    if (isCollection(path) || isEndpointGroup(path)) {
+      const value = await (isCollection(path)
+        ? this.index(path, priority, signal)
+        : this.endpointsOf(path, priority, signal));
       return this.record(path, { value, at, source: "get" });
     }
     await this.unlessHidden([path], async () => {
@@ -108,29 +139,57 @@ export class ResourceStore {
   }
 
   /** Compute drops a deleted VM from pools and groups, and does not put its successor back. */
-  invalidateMembers(): void {
-    for (const path of this.memberLists) this.invalidate(path);
-  }
-
-  hasMember(member: string): boolean {
-    return [...this.memberLists].some((path) => this.peek<MemberList>(path)?.members.has(member));
+  invalidateListsOf(members: readonly string[]): void {
+    for (const path of this.memberLists) {
+      const list = this.peek<MemberList>(path);
+      if (members.some((member) => list?.members.has(member))) this.invalidate(path);
+    }
   }
 
   forget(path: string): void {
     this.entries.delete(path);
     this.memberLists.delete(path);
+    this.noteHeld(path, false);
+  }
+
+  private async index(collection: string, priority: Lane, signal: AbortSignal): Promise<object> {
+    const { compute } = this.cloud;
+    if (collection.endsWith("/addresses")) {
+      const fields = "name,description,address,addressType,networkTier,subnetwork,purpose,users";
+      return (await compute.list<Listed>(collection, { fields, priority }, signal)).map(withCanonicalIp);
+    }
+    const items = await compute.list<Listed>(
+      collection,
+      { filter: ENDPOINTS_FILTER, fields: "name", priority },
+      signal,
+    );
+    return items.map(({ name }) => `${collection}/${name}`);
+  }
+
+  /** An endpoint group's name says all else that we need, so listing its members is the only call. */
+  private async endpointsOf(group: string, priority: Lane, signal: AbortSignal): Promise<MemberList | undefined> {
+    const options = { fields: "networkEndpoint/instance", priority, post: { body: {} } };
+    const draining = new Set(this.draining.get(group));
+    const items = await this.cloud.compute
+      .list<{ networkEndpoint?: { instance?: string } }>(`${group}/listNetworkEndpoints`, options, signal)
+      .catch(ignoring("notFound"));
+    const { zone } = parseResourcePath(group);
+    const members = items?.map(({ networkEndpoint }) => `${zone}/${lastSegment(networkEndpoint?.instance ?? "")}`);
+    return members && { members: new Set(members.filter((member) => !draining.has(member))) };
   }
 
   private createBatcher(lane: Lane): Batcher<readonly string[], void> {
     const start = (requests: readonly (readonly string[])[], signal: AbortSignal): (() => Promise<void>) => {
       const paths = [...new Set(requests.flat())];
-      const isListed = (path: string): boolean => requests.length > 1 && !isCollection(path);
+      const isListed = (path: string): boolean => !isCollection(path) && !isEndpointGroup(path);
       const byCollection = grouped(
         paths.map((path) => [isListed(path) ? path.slice(0, path.lastIndexOf("/")) : `${path} alone`, path] as const),
       );
       const reading = Promise.all(
         [...byCollection].map(([collection, [path = "", ...others]]) =>
-          others.length === 0 ? this.get(path, lane, signal) : this.list(collection, [path, ...others], lane, signal),
+          others.length < (requests.length > 1 ? 1 : MOST_GETS)
+            ? Promise.all([path, ...others].map((each) => this.get(each, lane, signal)))
+            : this.list(collection, [path, ...others], lane, signal),
         ),
       );
       return () => reading.then(() => {});
@@ -153,7 +212,10 @@ export class ResourceStore {
           if (found.has(path)) found.set(path, this.project(path, item));
         }
       }
-      for (const [path, value] of found) this.record(path, { value, at, source: "list" });
+      // A list can omit a resource, and nothing would look for an endpoints rule again once it was forgotten.
+      const omitted = wanted.filter((path) => holderOf(path) && !found.get(path) && this.peek(path));
+      for (const [path, value] of found) if (!omitted.includes(path)) this.record(path, { value, at, source: "list" });
+      await this.confirm(omitted, priority, signal);
     });
   }
 
@@ -172,15 +234,26 @@ export class ResourceStore {
     if (entry.value && "members" in entry.value) this.memberLists.add(path);
     const lagMs = entry.source === "list" && known?.source === "get" ? LIST_LAG_MS : 0;
     if (known && entry.at < known.at + lagMs) return;
+    this.noteHeld(path, entry.value !== undefined);
     this.entries.set(
       path,
       known && isDeepStrictEqual(known.value, entry.value) ? { ...entry, value: known.value } : entry,
     );
   }
 
+  private noteHeld(path: string, exists: boolean): void {
+    const holder = holderOf(path);
+    if (holder === undefined) return;
+    const paths = getOrInsert(this.held, holder, () => new Set<string>());
+    paths[exists ? "add" : "delete"](path);
+    if (paths.size === 0) this.held.delete(holder);
+  }
+
   private project(path: string, { instances = [], ...resource }: Listed): object {
     const hasMembers = isGroup(path) || parseResourcePath(path).collection === "targetPools";
-    return hasMembers ? { ...resource, members: this.intern(new Set(instances.map(memberKeyOfUrl))) } : resource;
+    return hasMembers
+      ? { ...resource, members: this.intern(new Set(instances.map(memberKeyOfUrl))) }
+      : withCanonicalIp(resource);
   }
 
   /** Nearly all pools have the same members, which would otherwise be held once for each. */
@@ -190,6 +263,13 @@ export class ResourceStore {
     if (members.size * 2 > last.size) this.lastMembers = members;
     return members;
   }
+}
+
+/** Compute writes an IPv6 address in full, and a forwarding rule's with its range. */
+function withCanonicalIp(resource: Listed): Listed {
+  const key = resource.IPAddress ? "IPAddress" : "address";
+  const ip = resource[key];
+  return ip?.includes(":") ? { ...resource, [key]: canonicalIp(ip.replace(/\/\d+$/, "")) } : resource;
 }
 
 function isGroup(path: string): boolean {

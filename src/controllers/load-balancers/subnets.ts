@@ -9,18 +9,21 @@ import type { Clock } from "../../runtime/clock.ts";
 import { getOrInsert } from "../../runtime/collections.ts";
 import { Expiring, type Loaded } from "../../runtime/expiring.ts";
 import { ServiceAnnotation } from "./annotations.ts";
+import type { Scheme } from "./scheme.ts";
 
 const FOUND_VALID_MS = 10 * 60_000;
 const MISSING_VALID_MS = 2000;
 const MAX_CACHED = 1000;
 const AUTO_MODE_RANGE = parseRange("10.128.0.0/9");
-const FIELDS = "name,network,ipCidrRange,purpose";
+const FIELDS = "name,network,ipCidrRange,purpose,ipv6AccessType";
 
-/** Where an internal load balancer's IP comes from. */
+/** Where an internal load balancer's IPs come from, and an external one's IPv6 address. */
 export interface Subnet {
   readonly legacyNetwork: boolean;
   readonly path?: string | undefined;
   readonly range?: string | undefined;
+  /** "INTERNAL", "EXTERNAL", or empty if it has no IPv6 range. Undefined if we may not read it. */
+  readonly ipv6AccessType?: string | undefined;
   /** Whether the Service or gce.conf names it. A mere default never moves a load balancer that exists. */
   readonly named?: boolean;
   /** Why there is no `path`. */
@@ -32,6 +35,7 @@ interface Subnetwork {
   readonly network: string;
   readonly ipCidrRange: string;
   readonly purpose?: string;
+  readonly ipv6AccessType?: string;
 }
 
 /** Finds the subnetwork of an internal load balancer, and checks that it can hold one before anything is built. */
@@ -75,7 +79,7 @@ export class Subnets {
       (each) => canHoldLoadBalancer(each, network) && (!mode?.autoCreateSubnetworks || isAutomatic(each)),
     );
     if (only && others.length === 0) {
-      return { legacyNetwork: false, path: `${collection}/${only.name}`, range: only.ipCidrRange };
+      return { legacyNetwork: false, path: `${collection}/${only.name}`, ...rangesOf(only) };
     }
     const problem = `Network ${network.name} has no single subnetwork in ${region} to use. Set subnetwork-name in gce.conf, or ${ServiceAnnotation.subnet} on the Service.`;
     return { legacyNetwork: false, problem };
@@ -86,7 +90,7 @@ export class Subnets {
     const named = { legacyNetwork: false, named: true };
     try {
       const found = await compute.get<Subnetwork>(path, { fields: FIELDS }, NEVER_ABORTED);
-      if (found && canHoldLoadBalancer(found, network)) return { ...named, path, range: found.ipCidrRange };
+      if (found && canHoldLoadBalancer(found, network)) return { ...named, path, ...rangesOf(found) };
       const fault =
         lastSegment(found?.network ?? "") === network.name
           ? `has the purpose ${found?.purpose} and cannot hold a load balancer's IP`
@@ -108,6 +112,17 @@ export class Subnets {
       throw error;
     }
   }
+}
+
+/** Undefined if a load balancer of that scheme can have an IPv6 address there, as far as we can tell. */
+export function whyNoIpv6In({ path, problem, ipv6AccessType }: Subnet, scheme: Scheme): string | undefined {
+  if (path === undefined) return problem ?? "A legacy network has no IPv6.";
+  if (ipv6AccessType === undefined || ipv6AccessType === scheme.toUpperCase()) return undefined;
+  return `Subnetwork ${lastSegment(path)} has no ${scheme} IPv6 range. Give it one, or name another in ${ServiceAnnotation.subnet}.`;
+}
+
+function rangesOf({ ipCidrRange, ipv6AccessType = "" }: Subnetwork): Pick<Subnet, "range" | "ipv6AccessType"> {
+  return { range: ipCidrRange, ipv6AccessType };
 }
 
 /** Proxy-only, Private Service Connect and NAT subnetworks have other purposes. */

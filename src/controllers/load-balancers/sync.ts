@@ -1,5 +1,5 @@
 import { isComputeError } from "../../gce/errors.ts";
-import { parseResourcePath } from "../../gce/names.ts";
+import { lastSegment, parseResourcePath } from "../../gce/names.ts";
 import type { EventText } from "../../kube/events.ts";
 import { reportBug } from "../../runtime/bugs.ts";
 import { logChange } from "../../runtime/changes.ts";
@@ -13,9 +13,9 @@ import type { PendingWrite } from "./journal.ts";
 import type { ServiceObservation, Observer } from "./observer.ts";
 import { holdsOf } from "./plan/addresses.ts";
 import { PUT_BACK } from "./plan/holding.ts";
-import { type Plan, planLoadBalancer, planTeardown } from "./plan/plan.ts";
+import { planLoadBalancer, planTeardown } from "./plan/plan.ts";
 import { recipeOf } from "./plan/rule.ts";
-import { isFirewallStep, isMemberStep, type Situation, type Step } from "./plan/steps.ts";
+import { isFirewallStep, isMemberStep, type Plan, type Situation, type Step } from "./plan/steps.ts";
 import type { Quotas } from "./quotas.ts";
 import type { ForwardingRule } from "./resources.ts";
 import {
@@ -78,7 +78,8 @@ export class ServiceSync {
       const { spec, paths } = observation;
       const first = this.plan(observation, planLoadBalancer);
       if (first.handedOff) {
-        await this.update(updateBefore(first, spec));
+        await this.update(updateBefore(first, spec, this.service));
+        for (const warning of first.warnings()) this.record(warning);
         return { kind: "settled" };
       }
       const { phase } = this.state;
@@ -95,6 +96,14 @@ export class ServiceSync {
       const { journal } = this.state;
       if (this.parts.observer.store.peek(paths.rule) && !journal.mayDelete(paths.rule)) {
         journal.previousRule = undefined;
+      }
+      // Once a rule is back, it is forgotten, or it would be put back again after someone deleted it on purpose.
+      const present = new Set([...(this.situation(observation).endpoints?.rules.keys() ?? [])].map(lastSegment));
+      journal.previousRules = journal.previousRules.filter(
+        ({ name }) => !present.has(name ?? "") || journal.paths.length > 0,
+      );
+      if (this.failure?.kind === "denied" && spec.design === "endpoints") {
+        this.state.endpointsDenied = this.failure.message;
       }
       await this.update({ ...updateAfter(last, spec), journal: journal.text() });
       if (this.failure) return this.failed(this.failure);
@@ -124,7 +133,7 @@ export class ServiceSync {
       await observer.store.confirm(unconfirmed, this.lane, this.signal);
       await this.converge(observation, planTeardown);
 
-      this.state.journal.previousRule = undefined;
+      this.state.journal.forgetRules();
       await this.update({ ...updateAfterTeardown(first, this.service), journal: null });
       this.record({ type: "Normal", reason: "DeletedLoadBalancer", message: "Deleted load balancer" });
       return { kind: "tornDown" };
@@ -161,10 +170,13 @@ export class ServiceSync {
     const { journal } = state;
     const fresh = state.needsReading(this.cause);
     const isFirst = state.readAt === -Infinity;
-    const observation = await observer.observe(service, fresh, lane, signal);
+    if (this.cause === "edit") state.endpointsDenied = undefined;
+    const known = { journalPaths: journal.paths, endpointsDenied: state.endpointsDenied };
+    const observation = await observer.observe(service, fresh, lane, signal, known);
     if (fresh) state.readAt = startedAt;
     if (fresh && state.phase.name !== "tornDown") state.published.clear();
     if (journal.previousRule?.name !== observation.paths.name) journal.previousRule = undefined;
+    journal.previousRules = journal.previousRules.filter(({ name }) => name?.startsWith(observation.paths.name));
 
     const { rule } = observation.paths;
     const holds = [...holdsOf(this.situation(observation)).keys()];
@@ -186,6 +198,8 @@ export class ServiceSync {
       phase.name === "failing" && phase.failure.creating === "forwardingRules" && this.cause !== "edit";
     return observation.situation({
       previousRule: journal.previousRule,
+      previousRules: journal.previousRules,
+      firewallsAreManual: this.state.published.size > 0,
       failure: this.failure?.message,
       ruleFirst: ruleFailed && this.service.statusIps.length === 0,
       lostIp: this.lostIp,
@@ -239,7 +253,7 @@ export class ServiceSync {
   private async prepare(observation: ServiceObservation, plan: Plan, stage: readonly Step[]): Promise<boolean> {
     const { observer } = this.parts;
     const { uid } = this.service;
-    if (plan.newRule) observer.claims.set(uid, { ...plan.newRule, name: observation.paths.name });
+    if (plan.newRules) observer.claims.set(uid, plan.newRules);
     else observer.claims.delete(uid);
 
     const pass = { cause: this.cause, startedAt: this.startedAt, wasSettled: this.state.phase.name === "settled" };
@@ -270,9 +284,16 @@ export class ServiceSync {
     return needs.length > 0;
   }
 
-  private roomNeeded({ paths }: ServiceObservation, { newRule, steps }: Plan): [collection: string, more: number][] {
+  private roomNeeded({ paths }: ServiceObservation, { newRules, steps }: Plan): [collection: string, more: number][] {
     const { store } = this.parts.observer;
-    if (newRule === undefined || this.state.journal.previousRule) return [];
+    if (newRules === undefined || this.state.journal.isReplacing) return [];
+    const rules = steps.filter(({ path }) => parseResourcePath(path).collection === "forwardingRules");
+    const waiting = rules.filter(({ stage }) => stage === "createRule");
+    const leaving = rules.filter(({ stage }) => stage === "deleteRule");
+    if (waiting.length > 0 && leaving.length > 0 && rules.some(({ path }) => path !== paths.rule)) {
+      const added = rules.filter(({ kind }) => kind === "create").length;
+      return [["forwardingRules", Math.max(0, added - leaving.length)]];
+    }
     // A rule is deleted only if all that is deleted with it can be made again.
     if (store.peek(paths.rule)) {
       const recreated = steps.filter(({ kind, path }) => kind === "create" && store.peek(path));
@@ -290,13 +311,23 @@ export class ServiceSync {
     if (rule && stage.some(({ kind, path }) => kind === "delete" && path === paths.rule)) {
       journal.previousRule = recipeOf({ ...rule, name: paths.name });
     }
+    const recipes = [...journal.previousRules, ...stage.flatMap(({ recipe }) => recipe ?? [])];
+    journal.previousRules = [...new Map(recipes.map((recipe) => [recipe.name, recipe])).values()];
+    // With every wanted rule in place, nothing is to be put back. An earlier leader may still be deleting one, though.
+    if (isFinished(plan) && !journal.paths.some((path) => journal.mayDelete(path))) {
+      if (spec.design === "endpoints") journal.forgetRules();
+      else journal.previousRules = [];
+    }
     // All creations are recorded at once, which saves a write to the Service for each stage.
     const upcoming = plan.steps
       .filter((step) => step.kind === "create" || (stage.includes(step) && !isMemberStep(step) && !step.shared))
       .map(({ kind, path }) => this.pending(kind, path));
     const recorded = journal.isRecordedIn(this.parts.services.get(this.service.uid)?.journal, upcoming);
     this.state.mayHaveResources ||= plan.problem === undefined;
-    return this.update({ ...updateBefore(plan, spec), journal: recorded ? undefined : journal.text(upcoming) });
+    return this.update({
+      ...updateBefore(plan, spec, this.service),
+      journal: recorded ? undefined : journal.text(upcoming),
+    });
   }
 
   private async run(step: Step): Promise<void> {

@@ -79,7 +79,10 @@ export async function findOrphans(
   await Promise.all([cache.list(signal), inspection.once(signal)]);
   const services = [...cache.values()];
   const clusterId = new ClusterId(client, cloud, cache, runtime.log);
-  const observer = new Observer(inspection.fleet, cache, (each) => clusterId.find(each), runtime.clock);
+  const observer = new Observer(
+    { fleet: inspection.fleet, services: cache, client, flags: settings.flags, runtime },
+    (each) => clusterId.find(each),
+  );
   const place = await observer.place.get(signal);
   const shared = sharedPathsOf(place);
   const live = new Set(services.map(({ uid }) => loadBalancerName(uid)));

@@ -6,13 +6,14 @@ import { newResource } from "../../../sandbox/gce/state/resource.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { useSandbox } from "../../support/sandbox.ts";
 
-export const BALANCING = ["--controllers=cloud-node-controller,service-lb-controller", "--gce-api-qps=2000"];
+export const ANY_DESIGN = ["--controllers=cloud-node-controller,service-lb-controller", "--gce-api-qps=2000"];
+export const BALANCING = [...ANY_DESIGN, "--load-balancer-design=classic"];
 export const INTERNAL = { "networking.gke.io/load-balancer-type": "Internal" };
 export const CLUSTER_ID = "0123456789abcdef";
 
 const SERVICES = "/api/v1/namespaces/default/services";
 const COLLECTIONS =
-  /\/(forwardingRules|addresses|targetPools|backendServices|firewalls|httpHealthChecks|healthChecks|instanceGroups)$/;
+  /\/(forwardingRules|addresses|targetPools|backendServices|firewalls|httpHealthChecks|healthChecks|instanceGroups|networkEndpointGroups)$/;
 
 const PRIVATE_SOURCES = ["10.1.2.3", "192.168.0.1"];
 const SOURCES = [...PRIVATE_SOURCES, "192.0.2.1", "198.51.100.1", "198.51.100.200"];

@@ -17,6 +17,8 @@ export function backendsOf(members: string[], tags = ["node"]): Backends {
   return {
     members: new Map(members.map((member) => [member, member])),
     subnets: new Map(members.map((member) => [member, "main"])),
+    byNode: new Map(members.map((member) => [member.split("/")[1]!, member])),
+    dualStack: new Set(),
     leftAlone: new Set(),
     excluded: new Set(),
     otherSubnet: new Set(),
@@ -37,6 +39,7 @@ export function situationOf({ metadata = {}, ...raw }: any, given: Partial<Situa
     spec,
     place,
     paths,
+    gke: "flagOff",
     backends: backendsOf(["r-a/node-1"]),
     configuredSubnet: "main",
     subnet: { legacyNetwork: false, named: true, path: `${REGION}/subnetworks/${spec.subnetName ?? "main"}` },

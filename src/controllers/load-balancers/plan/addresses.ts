@@ -44,7 +44,9 @@ export function releaseSteps(situation: Situation): Step[] {
   const { existing, paths, history } = situation;
   if (existing(paths.rule) === undefined || history.mayDelete(paths.rule)) return [];
   const why = "the forwarding rule holds the IP";
-  return [...holdsOf(situation).keys()].map((path) => ({ kind: "delete", stage: "deleteBackends", path, why }));
+  const shared = new Set([...(situation.endpoints?.rules.values() ?? [])].map(({ IPAddress }) => IPAddress));
+  const holds = [...holdsOf(situation)].filter(([, { address }]) => !shared.has(address));
+  return holds.map(([path]) => ({ kind: "delete", stage: "deleteBackends", path, why }));
 }
 
 /**

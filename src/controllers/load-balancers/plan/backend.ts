@@ -106,11 +106,11 @@ function wantedBackends(
   return [...staying, ...joining.map((group) => ({ group: linkOf(group) }))];
 }
 
-function groupsOf({ backends }: BackendService): string[] {
+export function groupsOf({ backends }: BackendService): string[] {
   return tails(backends?.map(({ group }) => group));
 }
 
 /** The links without their project, which Compute may spell as an id or as a number. */
-function tails(links: readonly (string | null | undefined)[] | null | undefined): string[] {
+export function tails(links: readonly (string | null | undefined)[] | null | undefined): string[] {
   return (links ?? []).map((link) => pathOfUrl(link ?? "").replace(/^projects\/[^/]+\//, ""));
 }

@@ -1,8 +1,9 @@
 import { withPrefixLength } from "../../../fleet/addresses.ts";
-import { parseRange } from "../../../runtime/ip-range.ts";
+import { ADDRESS_BITS, parseCidr } from "../../../runtime/cidr.ts";
+import { type IpRange, parseRange } from "../../../runtime/ip-range.ts";
 import { type Firewall, portBounds } from "../resources.ts";
 import type { ServiceSettings } from "../services.ts";
-import { EVERYONE, MAX_SOURCE_RANGES, portRuns, type Sources } from "../spec.ts";
+import { MAX_SOURCE_RANGES, portRuns, type Sources } from "../spec.ts";
 import { differences, type Step } from "./steps.ts";
 
 type Ports = ServiceSettings["ports"];
@@ -42,7 +43,9 @@ export function closingSteps(
 export function closedSources(actual: Firewall, { ranges, reading }: Sources): string[] | undefined {
   const present = actual.sourceRanges ?? [];
   // An entry with a typo may stand for any range that the rule has, except for the whole internet.
-  if (reading === "partial" && (ranges.length === 0 || !present.includes(EVERYONE))) return undefined;
+  if (reading === "partial" && (ranges.length === 0 || !present.some((range) => range.endsWith("/0")))) {
+    return undefined;
+  }
   if (!areWithin(present, ranges)) return ranges.slice(0, MAX_SOURCE_RANGES);
   return actual.sourceTags?.length ? present : undefined;
 }
@@ -52,12 +55,13 @@ function areWithin(inner: readonly string[], outer: readonly string[]): boolean 
   const same = new Set(outer);
   const unmatched = inner.filter((range) => !same.has(range));
   if (unmatched.length === 0) return true;
-  const keyOf = (first: bigint, length: number): string => `${first >> BigInt(32 - length)}/${length}`;
-  const prefixes = new Set(outer.flatMap((text) => parseRange(text) ?? []).map((r) => keyOf(r.first, r.prefixLength)));
+  const keyOf = ({ family, first }: IpRange, length: number): string =>
+    `${family} ${first >> BigInt(ADDRESS_BITS[family] - length)}/${length}`;
+  const prefixes = new Set(outer.flatMap((text) => parseRange(text) ?? []).map((r) => keyOf(r, r.prefixLength)));
   return unmatched.every((text) => {
     const range = parseRange(withPrefixLength(text));
-    if (range?.family !== 4) return false;
-    return Array.from({ length: range.prefixLength + 1 }, (_, length) => keyOf(range.first, length)).some((key) =>
+    if (range === undefined) return false;
+    return Array.from({ length: range.prefixLength + 1 }, (_, length) => keyOf(range, length)).some((key) =>
       prefixes.has(key),
     );
   });
@@ -87,6 +91,9 @@ export function allowedOf({ allowed }: Firewall): string[] {
   });
 }
 
+/** In one spelling, for comparing: Compute may drop a `/32`, or write an IPv6 range out in full. */
 export function hostRanges(ranges: readonly string[] | null | undefined): string[] {
-  return (ranges ?? []).map((range) => range.replace(/\/32$/, ""));
+  return (ranges ?? []).map((range) =>
+    range.includes(":") ? (parseCidr(range)?.text ?? range) : range.replace(/\/32$/, ""),
+  );
 }

@@ -4,13 +4,13 @@ import type { Firewall } from "../resources.ts";
 import type { Scheme } from "../scheme.ts";
 import { portRuns } from "../spec.ts";
 import { allowedOf, closedSources, closingSteps, hostRanges } from "./closing.ts";
-import { differences, type Frontend, ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
+import { differences, type Frontend, NEW_IP, ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
 
-const HEALTH_CHECK_SOURCES = ["130.211.0.0/22", "35.191.0.0/16", "209.85.152.0/22", "209.85.204.0/22"];
+export const HEALTH_CHECK_SOURCES: string[] = ["130.211.0.0/22", "35.191.0.0/16", "209.85.152.0/22", "209.85.204.0/22"];
 export const MAX_TARGET_TAGS = 70;
-const PRIORITY = 1000;
+export const PRIORITY = 1000;
 /** Where upstream puts allow rules so that they beat its deny rule. */
-const PRIORITY_ABOVE_DENY = 999;
+export const PRIORITY_ABOVE_DENY = 999;
 
 /** A firewall rule's target tags. If this is empty, the rule must not be made: it would open the port on every VM. */
 export function targetTagsOf(
@@ -34,14 +34,11 @@ export function firewallSteps(situation: Situation, frontend: Frontend, check: C
   // With no reserved address, the IP is known only once the forwarding rule exists, so firewall rules follow it.
   if (reservedBy === "none" && (ip === undefined || ruleInService(situation) === undefined)) return closing;
   const closed = before && { ...before, ...closing[0]?.body };
-  // The IP is reserved in an earlier stage, so this placeholder is shown in previews but never sent.
-  const destination = ip ?? "(the new IP)";
+  const destination = ip ?? NEW_IP;
   const forService = destinationFields(situation, destination);
-  const unwidened =
-    spec.ambiguities.length > 0 && before && (closedSources(before, spec.sources) ?? before.sourceRanges);
   const traffic = {
     ...forService,
-    sourceRanges: unwidened || [...spec.sources.ranges],
+    sourceRanges: sourcesToAdmit(situation, before),
     allowed: [{ IPProtocol: spec.protocol.toLowerCase(), ports: portRuns(spec.ports) }],
   };
   const health = {
@@ -51,8 +48,8 @@ export function firewallSteps(situation: Situation, frontend: Frontend, check: C
     ...(spec.scheme === "external" && (spec.local ? forService : { description: describeCluster(place.clusterId) })),
   };
   const steps = [
-    ...stepsFor(situation, paths.firewall, closed, traffic),
-    ...stepsFor(situation, check.firewall, situation.existing(check.firewall), health).map((step) => ({
+    ...allowSteps(situation, paths.firewall, closed, traffic),
+    ...allowSteps(situation, check.firewall, situation.existing(check.firewall), health).map((step) => ({
       ...step,
       shared: !spec.local,
     })),
@@ -64,6 +61,13 @@ export function firewallSteps(situation: Situation, frontend: Frontend, check: C
   // firewall rules only move to the new IP, and admit nothing more until the new forwarding rule exists.
   const harmless = steps.filter((step) => step.kind === "create" || step.shared);
   return [...closing, ...harmless, ...retargetSteps(situation, destination, spec.scheme)];
+}
+
+/** While an annotation is ambiguous, the rule may be narrowed but admits no more sources than it did. */
+export function sourcesToAdmit({ spec }: Situation, before: Firewall | undefined): string[] {
+  const unwidened =
+    spec.ambiguities.length > 0 && before && (closedSources(before, spec.sources) ?? before.sourceRanges);
+  return unwidened || [...spec.sources.ranges];
 }
 
 function destinationFields(situation: Situation, ip: string): Firewall {
@@ -86,13 +90,20 @@ export function retargetSteps(situation: Situation, ip: string, scheme: Scheme):
 export function retagSteps(situation: Situation, scheme: Scheme): Step[] {
   const { paths } = situation;
   const { own, shared } = paths.checks[scheme];
-  return [paths.firewall, own.firewall, shared.firewall, paths.denyFirewall].flatMap((path): Step[] => {
+  return [
+    ...retagStepsOf(situation, [paths.firewall, own.firewall, paths.denyFirewall], false),
+    ...retagStepsOf(situation, [shared.firewall], true),
+  ];
+}
+
+export function retagStepsOf(situation: Situation, firewalls: readonly string[], shared: boolean): Step[] {
+  return firewalls.flatMap((path): Step[] => {
     const actual = situation.existing<Firewall>(path);
     const targetTags = targetTagsOf(situation, path);
     const why = actual && differences({ targetTags: [actual.targetTags ?? [], targetTags] });
     if (!why || targetTags.length === 0 || targetTags.length > MAX_TARGET_TAGS) return [];
-    const stage = path === paths.denyFirewall ? "attach" : "build";
-    return [{ kind: "patch", stage, path, body: { targetTags }, why, shared: path === shared.firewall }];
+    const stage = path === situation.paths.denyFirewall ? "attach" : "build";
+    return [{ kind: "patch", stage, path, body: { targetTags }, why, shared }];
   });
 }
 
@@ -113,12 +124,14 @@ function denySteps(situation: Situation, forService: Firewall): Step[] {
   return why === undefined ? [] : [{ kind: "patch", stage: "attach", path, body: { ...forService, targetTags }, why }];
 }
 
-function stepsFor(situation: Situation, path: string, actual: Firewall | undefined, fields: Firewall): Step[] {
+/** Makes or corrects an allow rule, which gets the Nodes' tags besides these fields. */
+export function allowSteps(situation: Situation, path: string, actual: Firewall | undefined, fields: Firewall): Step[] {
   const { paths, place, spec } = situation;
   // The shared rule keeps its raised priority, since another Service may still have a deny rule.
   const staysAbove = path === paths.checks.external.shared.firewall && actual?.priority === PRIORITY_ABOVE_DENY;
   const usual = spec.scheme === "external" ? PRIORITY : undefined;
-  const priority = staysAbove || situation.existing(paths.denyFirewall) ? PRIORITY_ABOVE_DENY : usual;
+  const priority =
+    fields.priority ?? (staysAbove || situation.existing(paths.denyFirewall) ? PRIORITY_ABOVE_DENY : usual);
   const wanted = {
     ...fields,
     network: linkOf(place.network.path),

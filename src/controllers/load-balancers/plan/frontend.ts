@@ -1,3 +1,4 @@
+import { ipFamily } from "../../../runtime/cidr.ts";
 import { contains, parseRange } from "../../../runtime/ip-range.ts";
 import { lastSegment, pathOfUrl } from "../../../gce/names.ts";
 import { ServiceAnnotation } from "../annotations.ts";
@@ -132,10 +133,10 @@ function usable(address: Address, context: Context): Decision {
 }
 
 /** Why the Service cannot use this address. Other forwarding rules on it are checked by `conflictOf` instead. */
-function objectionTo(address: Address, { spec, fits }: Context): string | undefined {
+function objectionTo(address: Address, { spec, fits, family = 4 }: Context): string | undefined {
   const label = `Address ${address.name} (${address.address})`;
-  if (schemeOf(address) !== spec.scheme || address.address?.includes(":")) {
-    return `${label} is not an ${spec.scheme} IPv4 address. Reserve one that is.`;
+  if (schemeOf(address) !== spec.scheme || ipFamily(address.address ?? "") !== family) {
+    return `${label} is not an ${spec.scheme} IPv${family} address. Reserve one that is.`;
   }
   if (!fits(address) && spec.scheme === "internal") {
     return `${label} is in subnetwork ${lastSegment(address.subnetwork ?? "")}. Name that in ${ServiceAnnotation.subnet}.`;

@@ -1,4 +1,5 @@
 import { lastSegment } from "../../../gce/names.ts";
+import { describeEndpoints } from "../endpoints/names.ts";
 import { describeService } from "../names.ts";
 import type { HealthCheck } from "../resources.ts";
 import { differences, serviceName, type Situation, type Step } from "./steps.ts";
@@ -8,20 +9,22 @@ const MINIMUMS = { checkIntervalSec: 8, timeoutSec: 1, healthyThreshold: 1, unhe
 const TIMING_FIELDS = Object.keys(MINIMUMS) as (keyof typeof MINIMUMS)[];
 
 export function healthCheckSteps(situation: Situation, path: string): Step[] {
-  const { spec } = situation;
+  const { spec, place } = situation;
   const actual = situation.existing<HealthCheck>(path);
-  const probe = { port: spec.healthPort, requestPath: "/healthz" };
+  const probe = { port: spec.healthPort, requestPath: spec.healthPath };
   const timing = Object.fromEntries(
     TIMING_FIELDS.map((field) => [field, Math.max(MINIMUMS[field], actual?.[field] ?? 0)]),
   );
-  const legacy = spec.scheme === "external";
+  const classic = spec.design === "classic";
+  const legacy = classic && spec.scheme === "external";
+  const service = spec.local ? serviceName(situation) : undefined;
   const wanted: HealthCheck = legacy
     ? { ...timing, ...probe, description: describeService(lastSegment(path)) }
     : {
         ...timing,
         type: "HTTP",
         httpHealthCheck: { ...actual?.httpHealthCheck, ...probe },
-        description: spec.local ? describeService(serviceName(situation)) : undefined,
+        description: classic ? service && describeService(service) : describeEndpoints(service, place.clusterId),
       };
   if (actual === undefined) return [{ kind: "create", stage: "prepare", path, body: wanted, why: "it is missing" }];
 

@@ -3,7 +3,7 @@ import {
   type BackendService,
   type Firewall,
   type ForwardingRule,
-  forwardedPorts,
+  forwards,
   type MemberList,
   sameLink,
   schemeOf,
@@ -23,14 +23,11 @@ export const PUT_BACK = "its replacement cannot be made, so the old one is put b
 export function holdingSteps(situation: Situation): Step[] {
   const { service, spec, paths, existing } = situation;
   const rule = ruleInService(situation);
-  if (rule === undefined && service.statusIps.length === 0) return abandonSteps(situation);
+  const hasEndpointRules = situation.endpoints?.rules.size || situation.history.previousRules?.length;
+  if (rule === undefined && !hasEndpointRules && service.statusIps.length === 0) return abandonSteps(situation);
   // Ports that were opened for a forwarding rule that was never made are closed again, since another Service's
   // forwarding rule on the same IP could send traffic to them.
-  const ports = service.settings.ports.filter(
-    ({ protocol, port }) =>
-      rule === undefined ||
-      (protocol === rule.IPProtocol && forwardedPorts(rule).some(([first, last]) => first <= port && port <= last)),
-  );
+  const ports = service.settings.ports.filter((port) => rule === undefined || forwards(rule, port));
   const closing = closingSteps(paths.firewall, existing<Firewall>(paths.firewall), ports, spec.sources);
   if (rule === undefined) return closing;
   if (existing(paths.rule) === undefined) return [...closing, ...putBackSteps(situation, rule)];

@@ -11,7 +11,7 @@ import type { Situation, Stage, Step } from "./steps.ts";
  * Some resources are shared by all Services and named after the cluster ID: the Nodes' health checks with their
  * firewall rules, the instance groups, and the shared backend services. Nothing stores who uses them. Any Service
  * that needs one creates it, and any Service that no longer needs it deletes it, unless another Service's spec wants
- * it (`wantsShared`). Compute has the last word: it refuses to delete a resource that another refers to, and
+ * it (`sharedResourceTest`). Compute has the last word: it refuses to delete a resource that another refers to, and
  * `Refusals.isInUse` then pauses the attempts. Nothing refers to a firewall rule, so a health check's firewall rule
  * is deleted only in a later stage, once the check itself is gone.
  */
@@ -21,7 +21,7 @@ export function leftoverSteps(situation: Situation, wanted: ReadonlySet<string>,
   // A Shared VPC may hide firewall rules from us. Its administrator is asked to delete those that we had asked for.
   const published = [paths.firewall, paths.checks[spec.scheme][spec.local ? "own" : "shared"].firewall];
   const mayExistUnseen = (path: string): boolean =>
-    wanted.size === 0 && published.includes(path) && situation.isUnreadable(path);
+    wanted.size === 0 && spec.design === "classic" && published.includes(path) && situation.isUnreadable(path);
   const remove = (path: string, stage: Stage, shared = false): boolean => {
     if (wanted.has(path) || (shared && situation.isNeededByOthers(path))) return false;
     if (situation.existing(path) !== undefined || mayExistUnseen(path)) {
@@ -53,5 +53,9 @@ export function leftoverSteps(situation: Situation, wanted: ReadonlySet<string>,
 function hasUsed({ service, spec, paths, existing }: Situation, scheme: Scheme): boolean {
   const rule = existing<ForwardingRule>(paths.rule);
   const ruleScheme = rule && schemeOf(rule);
-  return service.finalizers.includes(Finalizer[scheme]) || spec.scheme === scheme || ruleScheme === scheme;
+  return (
+    service.finalizers.includes(Finalizer[scheme]) ||
+    (spec.design === "classic" && spec.scheme === scheme) ||
+    ruleScheme === scheme
+  );
 }

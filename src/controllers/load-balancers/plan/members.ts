@@ -1,9 +1,11 @@
 import { lastSegment } from "../../../gce/names.ts";
 import { chunked } from "../../../runtime/collections.ts";
+import { isEndpointGroup } from "../endpoints/names.ts";
 import type { MemberList } from "../resources.ts";
 import { type Situation, someOf, type Stage, type Step } from "./steps.ts";
 
 const MEMBERS_PER_CALL = 1000;
+const ENDPOINTS_PER_CALL = 500;
 
 export type MemberSteps = Record<"additions" | "removals", (Step & { readonly members: readonly string[] })[]>;
 
@@ -28,7 +30,7 @@ export function memberSteps(
   );
   const surplus = [...actual].filter((member) => isSurplus(member) || evicted(member));
   const steps = (kind: "addMembers" | "removeMembers", all: string[], verb: string): MemberSteps["additions"] =>
-    chunked(all, MEMBERS_PER_CALL).map((batch) => ({
+    chunked(all, isEndpointGroup(path) ? ENDPOINTS_PER_CALL : MEMBERS_PER_CALL).map((batch) => ({
       kind,
       stage,
       path,

@@ -3,7 +3,7 @@ import { describeService } from "../names.ts";
 import { type ForwardingRule, sameLink, schemeOf } from "../resources.ts";
 import { differences, type Frontend, serviceName, type Situation, type Step } from "./steps.ts";
 
-const MAX_RULE_PORTS = 5;
+export const MAX_RULE_PORTS = 5;
 
 export function wantedRule(situation: Situation, { ip, tier, subnet }: Frontend, backend: string): ForwardingRule {
   const { spec, place } = situation;
@@ -31,9 +31,12 @@ export function wantedRule(situation: Situation, { ip, tier, subnet }: Frontend,
 export function recipeOf(rule: ForwardingRule): ForwardingRule {
   const { name, description, IPAddress, IPProtocol, portRange, target, networkTier } = rule;
   const common = { name, description, IPAddress, IPProtocol };
-  if (schemeOf(rule) === "external") return { ...common, portRange, target, networkTier };
-  const { loadBalancingScheme, backendService, network, subnetwork, ports, allPorts, allowGlobalAccess } = rule;
-  return { ...common, loadBalancingScheme, backendService, network, subnetwork, ports, allPorts, allowGlobalAccess };
+  if (target) return { ...common, portRange, target, networkTier };
+  const { loadBalancingScheme, backendService, network, subnetwork, ports, allPorts, allowGlobalAccess, ipVersion } =
+    rule;
+  const placement = schemeOf(rule) === "external" ? { networkTier, portRange } : { network, allowGlobalAccess };
+  const family = ipVersion === "IPV6" ? { ipVersion } : {};
+  return { ...common, ...placement, ...family, loadBalancingScheme, backendService, subnetwork, ports, allPorts };
 }
 
 /** A forwarding rule cannot be edited. It is replaced if it differs, or if its backend cannot change while in use. */

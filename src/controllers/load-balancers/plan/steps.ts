@@ -1,5 +1,9 @@
+import type { EventText } from "../../../kube/events.ts";
+import type { IpFamily } from "../../../runtime/cidr.ts";
 import type { Backends } from "../backends.ts";
+import type { EndpointPaths } from "../endpoints/names.ts";
 import type { ExternalGroup } from "../external-groups.ts";
+import type { GkeStance } from "../gke.ts";
 import type { Paths, Place } from "../names.ts";
 import type { MemberRefusal } from "../refusals.ts";
 import type { Address, ForwardingRule } from "../resources.ts";
@@ -20,10 +24,14 @@ export const STAGES = [
   "build",
   /** Compute takes a group as a backend only once it has had a member. */
   "attach",
+  /** A forwarding rule that fits beside the old ones is made before they are deleted. */
+  "addRule",
   "deleteRule",
   "detachBackend",
   "rebuildBackend",
   "createRule",
+  /** Members leave only once their successors have joined. */
+  "drain",
   "deleteBackends",
   "deleteChecks",
   "deleteCheckFirewalls",
@@ -49,7 +57,36 @@ export type Step = Action & {
   readonly shared?: boolean;
   /** The instance group whose replacement this step is part of. */
   readonly replaces?: string;
+  /** For the deletion of an endpoints rule that serves: how to make it again if its successor cannot be made. */
+  readonly recipe?: ForwardingRule | undefined;
 };
+
+export const UNUSED = "it is no longer used";
+/** The IP is reserved in an earlier stage, so this placeholder is shown in previews but never sent. */
+export const NEW_IP = "(the new IP)";
+
+/** Why a Service cannot have what it asks for. */
+export interface Problem {
+  readonly message: string;
+  /** Whether a change in Compute could solve the problem. Otherwise the Service or the Nodes must change. */
+  readonly inCompute: boolean;
+}
+
+export interface Plan {
+  /** In stage order. Only the first stage is run; then the rest is planned again from what exists. */
+  readonly steps: readonly Step[];
+  /** The IPs for the Service's status. They are set when no forwarding rule is left to make. */
+  readonly ips?: readonly string[] | undefined;
+  /** The forwarding rules that are to be made. */
+  readonly newRules?: readonly ForwardingRule[] | undefined;
+  /** The paths, beyond the Service's own resources, that the choice of IP depends on. They are read again first. */
+  readonly dependsOn?: readonly string[];
+  /** When there is a problem, the steps only keep the existing load balancer serving. */
+  readonly problem?: Problem;
+  readonly handedOff?: true;
+  /** Computed on demand, since a pass makes many plans and reports the warnings of only the last. */
+  warnings(): readonly EventText[];
+}
 
 /** The IP that a load balancer is to have, with its network tier or subnetwork. */
 export interface Frontend {
@@ -67,6 +104,10 @@ export interface Frontend {
 export interface History {
   /** The forwarding rule that was deleted to be replaced. */
   readonly previousRule?: ForwardingRule | undefined;
+  /** The same for the endpoints design, which has several. */
+  readonly previousRules?: readonly ForwardingRule[] | undefined;
+  /** The host of a Shared VPC has refused us a change of a firewall rule. */
+  readonly firewallsAreManual?: boolean;
   /** Why the last attempt failed. It is set until the next retry is due. */
   readonly failure?: string | undefined;
   /** Creating the first forwarding rule failed, so the next attempt starts with the rule and reserves no address. */
@@ -79,12 +120,31 @@ export interface History {
   mayDelete(path: string): boolean;
 }
 
+/** What a Service has of the endpoints design. */
+export interface EndpointsState {
+  readonly paths: EndpointPaths;
+  /** By path. */
+  readonly rules: ReadonlyMap<string, ForwardingRule>;
+  /** The paths of the Service's own endpoint groups, and of the cluster's. */
+  readonly groups: readonly string[];
+  /** The names of the Nodes that have a Local Service's Pods. Undefined if we may not read EndpointSlices. */
+  readonly podNodes: ReadonlySet<string> | undefined;
+  isDraining(group: string): boolean;
+}
+
+export type EndpointsSituation = Situation & { readonly endpoints: EndpointsState };
+
 /** All that a plan depends on. */
 export interface Situation {
   readonly service: ServiceView;
   readonly spec: LoadBalancerSpec;
   readonly place: Place;
   readonly paths: Paths;
+  /** Undefined for a Service that neither has nor wants the endpoints design. */
+  readonly endpoints?: EndpointsState | undefined;
+  /** Set by `familyView`. Without it, the situation is that of IPv4. */
+  readonly family?: IpFamily;
+  readonly gke: GkeStance;
   readonly backends: Backends;
   /** The name that `subnetwork-name` gives. */
   readonly configuredSubnet: string | undefined;
@@ -110,6 +170,10 @@ export interface Situation {
   neighboursAt(ip: string): readonly ForwardingRule[];
 }
 
+export function withEndpoints(situation: Situation): EndpointsSituation | undefined {
+  return situation.endpoints && { ...situation, endpoints: situation.endpoints };
+}
+
 export function serviceName({ service }: Situation): string {
   return `${service.namespace}/${service.name}`;
 }
@@ -129,6 +193,11 @@ export function isFirewallStep({ path }: Step): boolean {
 
 export function inOrder(steps: readonly Step[]): Step[] {
   return steps.toSorted((a, b) => STAGES.indexOf(a.stage) - STAGES.indexOf(b.stage));
+}
+
+/** For a plan that must wait for an operation that we cannot follow before it risks an IP. */
+export function beforeDeletingRules(steps: readonly Step[]): Step[] {
+  return steps.filter(({ stage }) => STAGES.indexOf(stage) < STAGES.indexOf("deleteRule"));
 }
 
 /** The first few, and how many more there are. */

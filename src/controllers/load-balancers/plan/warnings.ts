@@ -1,33 +1,29 @@
 import { lastSegment } from "../../../gce/names.ts";
 import type { EventText } from "../../../kube/events.ts";
+import { ASK_FOR_ENDPOINTS, MAX_INTERNAL_BACKENDS } from "../design.ts";
 import { allPaths } from "../names.ts";
 import { type MemberList, zoneOfMember } from "../resources.ts";
 import { targetTagsOf } from "./firewalls.ts";
 import { currentRefusal, type GroupsPlan } from "./groups.ts";
 import { type Situation, someOf } from "./steps.ts";
 
-/** Compute accepts more without an error, and sends them nothing. */
-const MAX_INTERNAL_BACKENDS = 250;
+/** Each is left out unless it has a message. */
+type Warnings = readonly (readonly [reason: string, message: string | false | undefined])[];
 
-/** What falls short of the Service's settings without stopping its load balancer. */
-export function warningsOf(situation: Situation, groups: GroupsPlan | undefined): EventText[] {
-  const { backends, spec, subnet, managesFirewalls, service, paths, place } = situation;
-  const families = service.settings.ipFamilies;
-  const contested = allPaths(paths).filter(situation.isContested);
-  const refused = refusedMembers(situation, groups);
-  const inOtherSubnets = groups?.inOtherSubnets.map(lastSegment) ?? [];
-  const warnings: [reason: string, message: string | false | undefined][] = [
+export function eventsOf(warnings: Warnings): EventText[] {
+  return warnings.flatMap(([reason, message]) => (message ? { type: "Warning", reason, message } : []));
+}
+
+/** What can fall short in either design. `groups` are further resources that another controller may be writing to. */
+export function commonWarnings(situation: Situation, groups: readonly string[] = []): Warnings {
+  const { backends, spec, managesFirewalls, paths, place } = situation;
+  const contested = [...allPaths(paths), ...groups].filter(situation.isContested);
+  return [
     [
       "LoadBalancerAnnotationIgnored",
       spec.ambiguities.length > 0 &&
         `${spec.ambiguities.join(" ")} Until then the load balancer stays ${spec.scheme}, and admits no more sources.`,
     ],
-    [
-      "IPFamilyNotSupported",
-      families.includes("IPv6") &&
-        `Only IPv4 load balancers can be built, so ${families.includes("IPv4") ? "this Service is not served over IPv6" : "this IPv6 Service gets no traffic from one"}.`,
-    ],
-    ["LoadBalancerMixedProtocolNotSupported", spec.mixedProtocols && "One load balancer serves one protocol."],
     [
       "UnAvailableLoadBalancer",
       backends.members.size === 0 &&
@@ -41,6 +37,33 @@ export function warningsOf(situation: Situation, groups: GroupsPlan | undefined)
         targetTagsOf(situation).length > 0 &&
         `The firewall rules do not cover every Node. ${tagAdvice(situation)}`,
     ],
+    [
+      "LoadBalancerConflict",
+      contested.length > 0 &&
+        `Another controller puts back what we take out of ${someOf(contested.map(lastSegment))}, so nothing more is taken out and traffic may go to another cluster's VMs. If a cluster was cloned, give it an ID other than ${place.clusterId} in its ConfigMap kube-system/ingress-uid.`,
+    ],
+  ];
+}
+
+/** What falls short of the Service's settings without stopping its classic load balancer. */
+export function warningsOf(situation: Situation, groups: GroupsPlan | undefined): EventText[] {
+  const { backends, spec, subnet } = situation;
+  const refused = refusedMembers(situation, groups);
+  const inOtherSubnets = groups?.inOtherSubnets.map(lastSegment) ?? [];
+  return eventsOf([
+    ...commonWarnings(situation),
+    [
+      "LoadBalancerDesignFallback",
+      spec.fallback &&
+        `It gets a classic load balancer, which serves it only in part. ${spec.fallback} Then ${ASK_FOR_ENDPOINTS.replace("A", "a")}.`,
+    ],
+    [
+      "IPFamilyNotSupported",
+      spec.families.includes(6) &&
+        `A classic load balancer serves only IPv4, so ${spec.families.includes(4) ? "this Service is not served over IPv6" : "this IPv6 Service gets no traffic from one"}. ${ASK_FOR_ENDPOINTS}.`,
+    ],
+    ["LoadBalancerMixedProtocolNotSupported", spec.mixedProtocols && "A classic load balancer serves one protocol."],
+    ["WeightsIgnored", spec.weighted && `A classic load balancer has no weights. ${ASK_FOR_ENDPOINTS}.`],
     [
       "TooManyBackends",
       groups &&
@@ -57,18 +80,12 @@ export function warningsOf(situation: Situation, groups: GroupsPlan | undefined)
       refused[0] && `${someOf(refused.map(({ name }) => name))} will get no traffic: ${refused[0].message}`,
     ],
     [
-      "LoadBalancerConflict",
-      contested.length > 0 &&
-        `Another controller puts back what we take out of ${someOf(contested.map(lastSegment))}, so nothing more is taken out and traffic may go to another cluster's VMs. If a cluster was cloned, give it an ID other than ${place.clusterId} in its ConfigMap kube-system/ingress-uid.`,
-    ],
-    [
       "ILBOptionsIgnored",
       subnet.legacyNetwork &&
         Boolean(spec.globalAccess || spec.subnetName) &&
         "A legacy network has neither global access nor subnetworks, so those annotations are ignored.",
     ],
-  ];
-  return warnings.flatMap(([reason, message]) => (message ? { type: "Warning", reason, message } : []));
+  ]);
 }
 
 function refusedMembers(situation: Situation, groups: GroupsPlan | undefined): { name: string; message: string }[] {
