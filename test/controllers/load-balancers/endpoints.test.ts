@@ -5,7 +5,7 @@ import { useSandbox } from "../../support/sandbox.ts";
 import released from "../../fixtures/released.json" with { type: "json" };
 import { SHIPPED_PERMISSIONS } from "../../support/shipped.ts";
 import { CLASSIC, DESIGN, DUAL, endpointScenes, ENDPOINTS, listed, OFFICE6, OUTSIDER6 } from "./endpoint-scenes.ts";
-import { ADDRESS, BRANCH, from, KINDS, OFFICE, REFUSED, SUBNET, TIER, TYPE } from "./guards.ts";
+import { ADDRESS, BRANCH, from, KINDS, OFFICE, REFUSED, TIER, TYPE } from "./guards.ts";
 import { ANY_DESIGN, INTERNAL, LOCAL } from "./scenes.ts";
 
 const sandbox = await useSandbox({ apiServerArgs: ["--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112"] });
@@ -14,6 +14,7 @@ const scene = endpointScenes(sandbox);
 const { always, build, change, create, edit, ipsOf, open, reached, remove, rulesOf, shut, warned } = scene;
 const ALL = ["rig-node-a", "rig-node-b", "rig-node-c"];
 const RELEASED_PERMISSIONS = ["cluster", "network", "load-balancers"].flatMap((role) => released.roles[role]);
+const SUBNET = "networking.gke.io/load-balancer-subnet";
 const GLOBAL = "networking.gke.io/internal-load-balancer-allow-global-access";
 
 const [outer, inner] = (["EXTERNAL", "INTERNAL"] as const).map((ipv6AccessType, index) =>
