@@ -9,6 +9,7 @@ export type { Vm };
 
 /** Assumed, not measured on Compute Engine. */
 export const LATENCY = { getMs: 100, listMs: 150, listPerItemMs: 1, writeMs: 200, operationMs: 1000 };
+export const NO_LATENCY: typeof LATENCY = { getMs: 0, listMs: 0, listPerItemMs: 0, writeMs: 0, operationMs: 0 };
 const ZONES = 3;
 export const VM_BYTES = 10_000;
 const AT_A_TIME = 32;

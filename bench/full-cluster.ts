@@ -1,7 +1,7 @@
 import type { Kubelet } from "../sandbox/kube/kubelet.ts";
 import { spawnManager } from "../sandbox/manager.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
-import { addVms, IMAGES, inParallel, LATENCY, quiet, settled, type Vm } from "./fleet.ts";
+import { addVms, IMAGES, inParallel, LATENCY, NO_LATENCY, quiet, settled, type Vm } from "./fleet.ts";
 import { watchRouted } from "./node-watch.ts";
 import { createService, poolsHold, whenServed } from "./services.ts";
 import { POD_NETWORK_FLAGS, type SubjectOptions, whileRunning } from "./subject.ts";
@@ -15,14 +15,18 @@ export interface FullCluster {
 }
 
 const INTERNAL_EVERY = 5;
-const NO_LATENCY = { getMs: 0, listMs: 0, listPerItemMs: 0, writeMs: 0, operationMs: 0 };
 const ALIAS_FLAGS = [
   "--allocate-node-cidrs",
   "--cidr-allocator-type=CloudAllocator",
   "--cluster-cidr=10.64.0.0/10",
   "--configure-cloud-routes=false",
 ];
-const SET_UP_FLAGS = ["--controllers=*,-cloud-node-lifecycle", "--gce-api-qps=10000", "--gce-api-burst=10000"];
+const SET_UP_FLAGS = [
+  "--load-balancer-design=classic",
+  "--controllers=*,-cloud-node-lifecycle",
+  "--gce-api-qps=10000",
+  "--gce-api-burst=10000",
+];
 
 /**
  * Heartbeating Nodes with routes or alias ranges and with load balancers, every fifth internal, under Compute's
@@ -47,7 +51,7 @@ export async function buildFullCluster(
   const external: string[] = [];
   for (let index = 1; index <= size.services; index++) {
     const internal = index % INTERNAL_EVERY === 0;
-    const name = await createService(sandbox, `service-${index}`, internal);
+    const name = await createService(sandbox, `service-${index}`, { internal });
     if (!internal) external.push(name);
   }
 

@@ -9,7 +9,10 @@ import { autoscaler } from "./workloads/autoscaler.ts";
 import { balancers } from "./workloads/balancers.ts";
 import { burst } from "./workloads/burst.ts";
 import { commands } from "./workloads/commands.ts";
+import { edit } from "./workloads/edit.ts";
+import { endpoints } from "./workloads/endpoints.ts";
 import { failing } from "./workloads/failing.ts";
+import { follow } from "./workloads/follow.ts";
 import { groups } from "./workloads/groups.ts";
 import { handover } from "./workloads/handover.ts";
 import { preempt } from "./workloads/preempt.ts";
@@ -30,6 +33,9 @@ const WORKLOADS: Readonly<Record<string, Workload>> = {
   routes,
   balancers,
   failing,
+  edit,
+  follow,
+  endpoints,
   scale,
   preempt,
   groups,

@@ -1,23 +1,66 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { V1Service } from "@kubernetes/client-node";
 import { loadBalancerName } from "../src/controllers/load-balancers/names.ts";
 import { ServiceAnnotation } from "../src/controllers/load-balancers/annotations.ts";
+import type { Design } from "../src/controllers/load-balancers/design.ts";
 import { createServiceCache } from "../src/controllers/load-balancers/services.ts";
 import { createRuntime } from "../src/runtime/runtime.ts";
 import type { Resource } from "../sandbox/gce/state/resource.ts";
+import { NODE_LEASES, NODES } from "../sandbox/kube/admin.ts";
+import { nodeManifest } from "../sandbox/kube/node-manifest.ts";
 import type { Sandbox, SandboxOptions } from "../sandbox/sandbox.ts";
-import type { Vm } from "./fleet.ts";
+import { addVms, inParallel, settled, type Vm } from "./fleet.ts";
 
 type MemberList = Resource & { instances?: readonly string[] };
 
 /** Firewall rules need a target, and the benchmark's VMs have no tags to derive one from. */
 export const WITH_NODE_TAGS: SandboxOptions = { cloudConfig: { "node-tags": "node" } };
-const SERVICES = "/api/v1/namespaces/default/services";
+export const SERVICES = "/api/v1/namespaces/default/services";
+export const BALANCING = "--controllers=cloud-node-controller,cloud-node-lifecycle-controller,service-lb-controller";
+export const CLIENT = "198.51.100.7";
+const SLICES = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices";
+
+export interface ServiceKind {
+  readonly internal?: boolean;
+  readonly local?: boolean;
+  readonly design?: Design;
+}
+
+/** Initialised Nodes without kubelets, whose VMs the firewall rules cover. They look alive for as long as a run lasts. */
+export async function addBackends(sandbox: Sandbox, count: number): Promise<Vm[]> {
+  const vms = addVms(sandbox, "node", count);
+  await inParallel(vms, async (vm) => {
+    sandbox.gce.updateVm(vm, { tags: ["node"] });
+    await sandbox.admin.create(NODES, nodeManifest(settled(sandbox, vm)));
+    const spec = { leaseDurationSeconds: 86_400 };
+    await sandbox.admin.create(NODE_LEASES, { metadata: { name: vm.name }, spec });
+  });
+  return vms;
+}
+
+/** Writes the EndpointSlice of a Service that has one Pod, on this Node. */
+export async function placePod({ admin }: Sandbox, name: string, nodeName: string): Promise<void> {
+  const metadata = { name, labels: { "kubernetes.io/service-name": name } };
+  const slice = { metadata, addressType: "IPv4", endpoints: [{ nodeName, addresses: ["10.64.0.1"] }] };
+  if (!(await admin.createIfAbsent(SLICES, slice))) await admin.merge(`${SLICES}/${name}`, slice);
+}
+
+export async function ipOf({ admin }: Sandbox, name: string): Promise<string> {
+  for (; ; await sleep(100)) {
+    const ip = (await admin.get<V1Service>(`${SERVICES}/${name}`))?.status?.loadBalancer?.ingress?.[0]?.ip;
+    if (ip) return ip;
+  }
+}
 
 /** Gives the name of its load balancer. */
-export async function createService({ admin }: Sandbox, name: string, internal = false): Promise<string> {
+export async function createService({ admin }: Sandbox, name: string, kind: ServiceKind = {}): Promise<string> {
+  const annotations = {
+    [ServiceAnnotation.type]: kind.internal ? "Internal" : undefined,
+    [ServiceAnnotation.design]: kind.design,
+  };
   const { metadata } = await admin.create<V1Service>(SERVICES, {
-    metadata: { name, annotations: internal ? { [ServiceAnnotation.type]: "Internal" } : {} },
-    spec: { type: "LoadBalancer", ports: [{ port: 80 }] },
+    metadata: { name, annotations },
+    spec: { type: "LoadBalancer", ports: [{ port: 80 }], externalTrafficPolicy: kind.local ? "Local" : "Cluster" },
   });
   return loadBalancerName(metadata?.uid ?? "");
 }

@@ -26,6 +26,7 @@ export interface Subject {
   during<T>(work: Promise<T>, expectedMs?: number): Promise<T>;
   /** Since it started. */
   usage(): Promise<Usage>;
+  stop(): Promise<unknown>;
 }
 
 export const LEADER_LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cloud-controller-manager";
@@ -42,7 +43,7 @@ const PATIENCE_MS = 15 * 60_000;
 const TICKS_PER_SECOND = 100;
 
 /** Starts the program under test. Any program shows that it is ready by initialising a Node. */
-export async function startSubject(sandbox: Sandbox, options: SubjectOptions): Promise<Subject> {
+export async function startSubject(sandbox: Sandbox, options: SubjectOptions, probeName = "probe"): Promise<Subject> {
   const { process: child } = await spawnManager(sandbox, {
     command: [options.path],
     flags: FLAGS,
@@ -51,6 +52,7 @@ export async function startSubject(sandbox: Sandbox, options: SubjectOptions): P
   const subject: Subject = {
     ended: child.exited.then(() => child.lastOutput),
     during: (work, expectedMs) => whileRunning(child, work, expectedMs),
+    stop: () => child.stop("SIGTERM"),
     async usage() {
       const stat = await readFile(`/proc/${child.pid}/stat`, "utf8");
       const status = await readFile(`/proc/${child.pid}/status`, "utf8");
@@ -64,7 +66,7 @@ export async function startSubject(sandbox: Sandbox, options: SubjectOptions): P
     },
   };
 
-  for (const probe of addVms(sandbox, "probe", 1)) await subject.during(join(sandbox, probe));
+  for (const probe of addVms(sandbox, probeName, 1)) await subject.during(join(sandbox, probe));
   return subject;
 }
 

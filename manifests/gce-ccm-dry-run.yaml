@@ -206,6 +206,7 @@ spec:
             - --secure-port=10268
             - --bind-address=127.0.0.1
             - --dry-run
+            - --serve-gke-services
           env:
             # Lets it initialise its own Node from the metadata server.
             - name: NODE_NAME

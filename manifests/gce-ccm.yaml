@@ -227,6 +227,7 @@ spec:
             - --controllers=cloud-node-controller,cloud-node-lifecycle-controller,service-lb-controller
             - --secure-port=10258
             - --bind-address=127.0.0.1
+            - --serve-gke-services
           env:
             # Lets it initialise its own Node from the metadata server.
             - name: NODE_NAME

@@ -1,12 +1,11 @@
 import { NODES } from "../../sandbox/kube/admin.ts";
 import { nodeManifest } from "../../sandbox/kube/node-manifest.ts";
 import { addVms, inParallel, inSandbox, quiet, settled } from "../fleet.ts";
-import { createService, poolsHold, whenServed, WITH_NODE_TAGS } from "../services.ts";
+import { BALANCING, createService, poolsHold, whenServed, WITH_NODE_TAGS } from "../services.ts";
 import { startSubject } from "../subject.ts";
 import type { Workload } from "../workload.ts";
 
 const SERVICES = 20;
-const CONTROLLERS = "--controllers=cloud-node-controller,cloud-node-lifecycle-controller,service-lb-controller";
 
 /** External Services are created at once in a cluster that has none. */
 export const balancers: Workload = {
@@ -21,7 +20,7 @@ export const balancers: Workload = {
       const vms = addVms(sandbox, "node", nodes);
       await inParallel(vms, (vm) => admin.create(NODES, nodeManifest(settled(sandbox, vm))));
       const served = whenServed(sandbox, SERVICES);
-      const subject = await startSubject(sandbox, { path, flags: [CONTROLLERS, ...flags] });
+      const subject = await startSubject(sandbox, { path, flags: [BALANCING, ...flags] });
 
       const callsBefore = gce.calls.length;
       const startedAt = performance.now();

@@ -13,6 +13,13 @@ controllers:
 outOfServiceTaint: false
 extraArgs: []
 
+# docs/load-balancers.md describes these.
+loadBalancers:
+  design: auto # or endpoints, or classic
+  serveGkeServices: true
+  healthCheckPort: null
+  healthCheckPath: ""
+
 # docs/pod-network.md says which to choose.
 podNetwork:
   mode: none # or aliasRanges, or pool

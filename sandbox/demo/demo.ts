@@ -4,6 +4,7 @@ import { type ManagerOptions, spawnManager, STARTED_MESSAGE } from "../manager.t
 import { startSandbox } from "../sandbox.ts";
 import { addGroups, GROUP_COMMANDS } from "./groups.ts";
 import { writeLauncher } from "./launcher.ts";
+import { dnsIsServed } from "./load-balancer.ts";
 import { nodesJoin, registerNodes, vmsGoAway } from "./nodes.ts";
 import { shellExports } from "./shell-exports.ts";
 import type { Scene, Screen, Stage } from "./stage.ts";
@@ -16,7 +17,7 @@ export interface DemoOptions {
 }
 
 /** Played in order, once the controller manager runs. */
-const SCENES: readonly Scene[] = [nodesJoin, vmsGoAway];
+const SCENES: readonly Scene[] = [nodesJoin, vmsGoAway, dnsIsServed];
 // A tenth of a real kubelet's, so that silence shows quickly.
 const LEASE_DURATION_SECONDS = 4;
 const OUTCOME_TIMEOUT_MS = 45_000;

@@ -11,7 +11,9 @@ const NAMES = ["worker-1", STOPPING, VANISHING, "worker-4"];
 /** Comes before the controller manager starts, to show Nodes as their kubelets leave them. */
 export async function registerNodes(stage: Omit<Stage, "until">): Promise<void> {
   const { gce, join } = stage.sandbox;
-  await Promise.all(NAMES.map((name, index) => join({ name, zone: gce.zones[index % gce.zones.length] })));
+  await Promise.all(
+    NAMES.map((name, index) => join({ name, zone: gce.zones[index % gce.zones.length], tags: ["node"] })),
+  );
   stage.say(`\n${NAMES.length} VMs boot. Their Nodes stay tainted until a cloud controller acts.`);
   await showNodes(stage);
 }

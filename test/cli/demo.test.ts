@@ -25,6 +25,7 @@ test.concurrent("the demo shows Nodes joining, stopping and vanishing, and leave
   expect(final).toMatch(/^worker-1 +RUNNING .* <none>$/m);
   expect(final).toMatch(/^worker-2 +TERMINATED .* shutdown$/m);
   expect(final).not.toContain("worker-3");
+  expect(final).toMatch(/^TCP \S+:53 +worker-1,worker-4\nUDP \S+:53 +worker-1,worker-4\nTCP \S+:22 +<none>$/m);
   await expectNothingLeftIn(TMPDIR);
 });
 

@@ -51,6 +51,7 @@ const names = {
   web: await create("web"),
   local: await create("local", { externalTrafficPolicy: "Local" }),
   inner: await create("inner", {}, INTERNAL),
+  modern: await create("modern", {}, { "gce-ccm.io/load-balancer-design": "endpoints" }),
 };
 const ips: Record<string, string> = {};
 
@@ -91,7 +92,7 @@ test("once they are built, nothing is pending and nothing is an orphan", async (
   await setClusterId();
   const manager = await sandbox.startManager(BALANCING);
   for (const name of Object.keys(names)) ips[name] = await ipOf(name);
-  await eventually(() => expect(resource("addresses", names.inner)).toBeUndefined());
+  await eventually(() => expect(resources().filter(({ selfLink }) => selfLink.includes("/addresses/"))).toEqual([]));
   await manager.stop();
   expect(await once()).toMatchObject({ code: 0, stdout: "No changes are pending.\n" });
   expect(await explain("inner")).toMatchObject({
@@ -148,9 +149,10 @@ test("doctor lists a load balancer without a Service, and nothing that another S
 });
 
 test("when no Service is left, doctor's commands name every resource once", async () => {
-  await Promise.all(["local", "inner"].map(abandon));
+  await Promise.all(["local", "inner", "modern"].map(abandon));
   const orphans = await doctor("orphans");
-  expect(orphans).toHaveLength(4);
+  expect(orphans).toHaveLength(5);
+  expect(orphans.map(({ message }) => message).join()).toContain(`(was default/modern, IP ${ips.modern})`);
   expect(orphans.at(-1).message).toContain(`instanceGroups/k8s-ig--${CLUSTER_ID}`);
   const deleted = orphans.flatMap(({ fix }) => fix.match(/(?<= delete )\S+/g));
   expect(deleted.toSorted()).toEqual(

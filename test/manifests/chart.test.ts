@@ -168,6 +168,22 @@ test.each(Object.keys(GENERATED).filter((path) => path.startsWith("iam/")))(
   },
 );
 
+test("the load balancer values become flags, and a design that does not exist is refused", async () => {
+  const flagsWith = async (values: string) => (await settingsOf(objectsOf(await renderChart(values)))).flags;
+  expect((await settingsOf(shipped("gce-ccm.yaml"))).flags).toMatchObject({
+    loadBalancerDesign: "auto",
+    serveGkeServices: true,
+  });
+  const values = ["design=endpoints", "serveGkeServices=false", "healthCheckPort=9879", "healthCheckPath=/ready"];
+  expect(await flagsWith(values.map((value) => `loadBalancers.${value}`).join())).toMatchObject({
+    loadBalancerDesign: "endpoints",
+    serveGkeServices: false,
+    loadBalancerHealthCheckPort: 9879,
+    loadBalancerHealthCheckPath: "/ready",
+  });
+  await expect(flagsWith("loadBalancers.design=modern")).rejects.toThrow("auto, endpoints or classic");
+});
+
 test("the dry run may change nothing, and shares no port or name with the real one or with upstream", async () => {
   const [real, dry] = [shipped("gce-ccm.yaml"), shipped("gce-ccm-dry-run.yaml")];
   expect([...granted(dry)].filter((right: any) => !/^(get|list|watch) |^create \S+reviews /.test(right))).toEqual([]);

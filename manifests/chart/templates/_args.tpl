@@ -15,6 +15,23 @@
 {{- if .Values.outOfServiceTaint }}
 - --out-of-service-taint
 {{- end }}
+{{- with .Values.loadBalancers }}
+{{- if not (has .design (list "auto" "endpoints" "classic")) }}
+{{- fail "loadBalancers.design must be auto, endpoints or classic" }}
+{{- end }}
+{{- if ne .design "auto" }}
+- --load-balancer-design={{ .design }}
+{{- end }}
+{{- if eq (toString .serveGkeServices) "true" }}
+- --serve-gke-services
+{{- end }}
+{{- with .healthCheckPort }}
+- {{ print "--load-balancer-health-check-port=" . | quote }}
+{{- end }}
+{{- with .healthCheckPath }}
+- {{ print "--load-balancer-health-check-path=" . | quote }}
+{{- end }}
+{{- end }}
 {{- range .Values.extraArgs }}
 - {{ quote . }}
 {{- end }}

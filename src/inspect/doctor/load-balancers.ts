@@ -13,6 +13,7 @@ const GCLOUD_GROUPS: Readonly<Record<string, string>> = {
   httpHealthChecks: "http-health-checks",
   healthChecks: "health-checks",
   instanceGroups: "instance-groups unmanaged",
+  networkEndpointGroups: "network-endpoint-groups",
   firewalls: "firewall-rules",
 };
 

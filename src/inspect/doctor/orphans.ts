@@ -1,5 +1,6 @@
 import type { Settings } from "../../config/settings.ts";
 import { ClusterId } from "../../controllers/load-balancers/cluster-id.ts";
+import { clusterIdDescribedBy } from "../../controllers/load-balancers/endpoints/names.ts";
 import {
   allPaths,
   clusterIdIn,
@@ -15,6 +16,7 @@ import type { MemberList } from "../../controllers/load-balancers/resources.ts";
 import { createServiceCache, needsTeardown } from "../../controllers/load-balancers/services.ts";
 import type { Connection } from "../../fleet/connect.ts";
 import type { Cloud } from "../../gce/cloud.ts";
+import { ignoring } from "../../gce/errors.ts";
 import { lastSegment, projectPath } from "../../gce/names.ts";
 import { Inspection } from "../inspection.ts";
 import { grouped } from "../../runtime/collections.ts";
@@ -55,11 +57,18 @@ export async function listResources(cloud: Cloud, signal: AbortSignal): Promise<
     [projectPath(project, "global", "healthChecks"), "name"],
     ...zones.names.map((zone) => [projectPath(project, "zones", zone, "instanceGroups"), "name"] as const),
   ];
+  const ofEndpoints = [
+    regional("healthChecks"),
+    ...zones.names.map((zone) => projectPath(project, "zones", zone, "networkEndpointGroups")),
+  ];
+  collections.push(...ofEndpoints.map((path) => [path, "name,description"] as const));
   if (config.firewallRulesManagement !== "Disabled") {
-    collections.push([projectPath(network.project, "global", "firewalls"), "name"]);
+    collections.push([projectPath(network.project, "global", "firewalls"), "name,description"]);
   }
   const lists = collections.map(async ([path, fields]) => {
-    const items = await compute.list<Listed>(path, { filter: NAME_FILTER, fields }, signal);
+    const listing = compute.list<Listed>(path, { filter: NAME_FILTER, fields }, signal);
+    // A role that may not list these has made none of them.
+    const items = (await (ofEndpoints.includes(path) ? listing.catch(ignoring("denied")) : listing)) ?? [];
     const ours = path.endsWith("/addresses") ? items.filter(isHold) : items;
     return ours.map((item) => [`${path}/${item.name}`, item] as const);
   });
@@ -98,19 +107,31 @@ export async function findOrphans(
     return members.length > 0 && members.every((member) => observer.backends.members.has(member));
   }
 
+  /** Each resource of the endpoints design has its cluster's ID in its description. */
+  const isOurEndpoints = (path: string): boolean =>
+    /-ep[-46][^/]*$|\/regions\/[^/]+\/healthChecks\//.test(path) &&
+    place.clusterId !== "" &&
+    clusterIdDescribedBy(listing.get(path)?.description) === place.clusterId;
+
   const byName = grouped([...listing.keys()].map((path) => [/a[0-9a-f]{31}/.exec(lastSegment(path))?.[0], path]));
   const own = [...byName].map(async ([name, candidates]): Promise<Orphan[]> => {
     if (name === undefined || live.has(name)) return [];
     // A load balancer's name holds as much of the UID as its paths need.
     const possible = pathsOf(place, name.slice(1));
-    const paths = candidates.filter((path) => allPaths(possible).includes(path) && !shared.has(path));
-    const found = paths.flatMap((path) => listing.get(path) ?? []);
-    if (!(await isOurs(found, possible.pool))) return [];
+    const classic = candidates.filter((path) => allPaths(possible).includes(path) && !shared.has(path));
+    const listed = (paths: readonly string[]): Listed[] => paths.flatMap((path) => listing.get(path) ?? []);
+    if (!candidates.some(isOurEndpoints) && !(await isOurs(listed(classic), possible.pool))) return [];
+    const paths = candidates.filter((path) => classic.includes(path) || isOurEndpoints(path));
+    const found = listed(paths);
     const service = found.map(({ description }) => serviceDescribedBy(description)).find(Boolean);
-    return [{ name, service, ip: listing.get(possible.rule)?.IPAddress, paths }];
+    return [{ name, service, ip: found[0]?.IPAddress, paths }];
   });
   const inUse = services.some((service) => service.settings.type === "LoadBalancer" || needsTeardown(service));
-  const unused = inUse ? [] : [...listing.keys()].filter((path) => shared.has(path));
+  const unused = inUse
+    ? []
+    : [...listing.keys()].filter(
+        (path) => shared.has(path) || (lastSegment(path).startsWith("k8s-") && isOurEndpoints(path)),
+      );
   return [...(await Promise.all(own)).flat(), ...(unused.length > 0 ? [{ name: undefined, paths: unused }] : [])];
 }
 

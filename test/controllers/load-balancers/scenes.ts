@@ -6,7 +6,11 @@ import { newResource } from "../../../sandbox/gce/state/resource.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { useSandbox } from "../../support/sandbox.ts";
 
-export const ANY_DESIGN = ["--controllers=cloud-node-controller,service-lb-controller", "--gce-api-qps=2000"];
+export const ANY_DESIGN = [
+  "--controllers=cloud-node-controller,service-lb-controller",
+  "--gce-api-qps=2000",
+  "--serve-gke-services=false",
+];
 export const BALANCING = [...ANY_DESIGN, "--load-balancer-design=classic"];
 export const INTERNAL = { "networking.gke.io/load-balancer-type": "Internal" };
 export const CLUSTER_ID = "0123456789abcdef";
