@@ -7,7 +7,7 @@ import { useSandbox } from "../support/sandbox.ts";
 
 const sandbox = await useSandbox();
 const { admin, controlPlane, gce } = sandbox;
-const { create, edit, ipOf, joinNodes, remove, resource, resources, service, setClusterId } = scenes(sandbox);
+const { create, edit, ipOf, joinNodes, remove, resources, service, setClusterId } = scenes(sandbox);
 const ID_MAP = "/api/v1/namespaces/kube-system/configmaps/ingress-uid";
 
 // It may write anything, so that only the commands' own restraint keeps the audit log clean.
