@@ -27,11 +27,16 @@ export class Bystanders {
       network: project.link(`global/networks/${project.network}`),
       nextHopInstance: gce.self.instance.selfLink,
     };
+    const ssh = { priority: 65_534, allowed: [{ IPProtocol: "tcp", ports: ["22"] }] };
     const resources: [collection: string, name: string, fields: object][] = [
       ["global/routes", `${CLUSTER_NAME}-2-${STRANGE_UID}`, { ...route, destRange: "10.64.15.0/26" }],
       ["global/routes", `${CLUSTER_NAME}-by-hand`, { ...route, destRange: "10.64.15.64/26" }],
       ["global/routes", `${CLUSTER_NAME}-${STRANGE_UID}`, { ...route, destRange: "10.200.0.0/24" }],
       ["global/firewalls", `k8s-fw-${STRANGE_BALANCER}`, {}],
+      ["global/firewalls", `${STRANGE_BALANCER}-ep4a-deny`, {}],
+      ["global/firewalls", "default-allow-ssh", { ...ssh, sourceRanges: ["0.0.0.0/0"] }],
+      ["global/firewalls", "allow-ssh-ipv6", { ...ssh, sourceRanges: ["::/0"] }],
+      [`zones/${gce.zones[0]}/networkEndpointGroups`, "k8s-ep-e-012345--fedcba9876543210", {}],
       ["global/httpHealthChecks", "k8s-fedcba9876543210-node", {}],
       [`regions/${gce.region}/targetPools`, STRANGE_BALANCER, {}],
       [`regions/${gce.region}/addresses`, "reserved", { address: "35.9.9.9", addressType: "EXTERNAL" }],

@@ -11,6 +11,8 @@ export const RULES = [
   "halfInitialised",
   "sharedPodCidr",
   "ipChanged",
+  "exposed",
+  "interrupted",
   "foreignTouched",
   "notConverged",
   "notQuiet",

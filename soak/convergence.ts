@@ -1,18 +1,20 @@
-import type { V1Node, V1Service } from "@kubernetes/client-node";
-import type { Vm } from "../sandbox/gce/simulator.ts";
+import type { V1EndpointSlice, V1Node, V1Service, V1ServiceSpec } from "@kubernetes/client-node";
+import type { GceSimulator, Vm } from "../sandbox/gce/simulator.ts";
+import { frontendIp, isIpv6 } from "../sandbox/gce/state/ip.ts";
 import type { Resource } from "../sandbox/gce/state/resource.ts";
 import { NODES } from "../sandbox/kube/admin.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Bystanders } from "./bystanders.ts";
 import { type Machines, NODE_TAG } from "./machines.ts";
-import { SERVICES } from "./services.ts";
+import { CLIENTS, DESIGN, SERVICES, SLICES } from "./services.ts";
 
 const COLLECTIONS =
-  /\/(routes|forwardingRules|addresses|targetPools|backendServices|firewalls|httpHealthChecks|healthChecks|instanceGroups)$/;
+  /\/(routes|forwardingRules|addresses|targetPools|backendServices|firewalls|httpHealthChecks|healthChecks|instanceGroups|networkEndpointGroups)$/;
 
 interface Stored extends Resource {
   readonly destRange?: string;
   readonly nextHopInstance?: string;
+  readonly address?: string;
   readonly IPAddress?: string;
   readonly IPProtocol?: string;
   readonly portRange?: string;
@@ -36,20 +38,24 @@ class Audit {
   /** What is left at the end has leaked. */
   readonly unclaimed: Set<Stored>;
 
-  constructor(private readonly resources: readonly Stored[]) {
+  constructor(
+    private readonly gce: GceSimulator,
+    private readonly resources: readonly Stored[],
+  ) {
     this.unclaimed = new Set(resources);
   }
 
   node(vm: Vm, node: V1Node | undefined): void {
     if (node === undefined) return void this.gaps.push(`VM ${vm.name} (${vm.status}) has no Node`);
     const { metadata, spec, status } = node;
+    const ipv6 = vm.instance.networkInterfaces?.[0]?.ipv6Address;
     const taints = vm.status === "RUNNING" ? [] : ["node.cloudprovider.kubernetes.io/shutdown"];
     this.expect(`${vm.name}'s taints`, spec?.taints?.map(({ key }) => key) ?? [], taints);
     this.expect(`${vm.name}'s id`, metadata?.annotations?.["gce-ccm.io/instance-id"], vm.id);
     this.expect(
       `${vm.name}'s addresses`,
       status?.addresses?.map(({ address }) => address),
-      [vm.internalIp, vm.externalIp, vm.name].filter(Boolean),
+      [vm.internalIp, vm.externalIp, vm.name, ipv6].filter(Boolean),
     );
     this.expect(
       `${vm.name}'s network`,
@@ -62,14 +68,81 @@ class Audit {
     );
   }
 
-  service({ metadata = {}, spec = {}, status }: V1Service, vms: readonly Vm[]): void {
+  /** `pods` are the names of the Nodes that have its Pods. */
+  service(service: V1Service, vms: readonly Vm[], pods: readonly unknown[]): void {
+    const { metadata = {}, spec = {}, status } = service;
     const what = `Service ${metadata.name}'s`;
     if (metadata.deletionTimestamp) return void this.gaps.push(`${what} deletion is not finished`);
     const name = `a${metadata.uid?.replaceAll("-", "")}`.slice(0, 32);
+    const endpoints = metadata.annotations?.[DESIGN] === "endpoints";
+    const ips = status?.loadBalancer?.ingress?.map(({ ip = "" }) => frontendIp(ip)) ?? [];
+    const members = endpoints && spec.healthCheckNodePort ? vms.filter((vm) => pods.includes(vm.name)) : vms;
+    this.expect(
+      `${what} IP families`,
+      ips.map((ip) => (isIpv6(ip) ? "IPv6" : "IPv4")),
+      spec.ipFamilies,
+    );
+    for (const ip of ips) this.packets(what, service, ip, members);
+    if (endpoints) this.endpoints(what, name, service, ips, members);
+    else this.classic(what, name, service, vms);
+  }
+
+  private packets(what: string, { spec = {} }: V1Service, ip: string, members: readonly Vm[]): void {
+    const source = isIpv6(ip) ? CLIENTS.ipv6 : CLIENTS.ipv4;
+    const running = members.flatMap(({ name, status }) => (status === "RUNNING" ? name : []));
+    for (const protocol of ["TCP", "UDP"] as const) {
+      for (let port = 80; port < 90; port++) {
+        const listed = spec.ports?.some((each) => each.protocol === protocol && each.port === port);
+        const reached = this.gce.reach({ source, ip, protocol, port });
+        this.expect(
+          `${what} ${protocol} ${port} of ${ip}`,
+          reached,
+          listed && rangesFor(ip, spec).length > 0 ? running : [],
+        );
+      }
+    }
+  }
+
+  private endpoints(
+    what: string,
+    name: string,
+    { spec = {} }: V1Service,
+    ips: readonly string[],
+    members: readonly Vm[],
+  ): void {
+    const own = this.resources.filter((each) => each.name.startsWith(name));
+    for (const ip of ips) {
+      const isHere = (text: string | undefined): boolean => text !== undefined && frontendIp(text) === ip;
+      const guards = own.filter(({ destinationRanges }) => isHere(destinationRanges?.[0]));
+      const rule = this.claim(`${what} rule`, (each) => own.includes(each) && isHere(each.IPAddress));
+      const backend = this.follow(what, rule?.backendService);
+      this.expect(`${what} affinity`, backend?.sessionAffinity, affinityOf(spec));
+      this.expect(
+        `${what} backends`,
+        backend?.backends?.flatMap(({ group }) => this.follow(what, group)?.instances ?? []),
+        members.map(({ instance }) => instance.selfLink),
+      );
+      const check = this.follow(what, backend?.healthChecks?.[0]);
+      this.expect(`${what} health port`, check?.httpHealthCheck?.port, spec.healthCheckNodePort ?? 10256);
+      const probesName = (family: number): string => `${check?.name.replace(/-(ep|node)$/, "")}-ep${family}-hc`;
+      this.claim(`${what} health firewall`, (each) => each.name === probesName(isIpv6(ip) ? 6 : 4));
+      this.claim(`${what} deny rule`, (each) => guards.includes(each) && each.name.endsWith("-deny"));
+      const allow = guards.find((each) => !each.name.endsWith("-deny"));
+      if (rangesFor(ip, spec).length > 0) this.expect(`${what} sources`, allow?.sourceRanges, rangesFor(ip, spec));
+      // An internal IP stays reserved, and the cluster's rule for IPv6 probes stays as long as its health check.
+      const mayStay = [
+        allow,
+        backend?.name.endsWith("-i") && own.find(({ address }) => isHere(address)),
+        !spec.healthCheckNodePort && this.resources.find((each) => each.name === probesName(6)),
+      ];
+      for (const resource of mayStay) if (resource) this.unclaimed.delete(resource);
+    }
+  }
+
+  private classic(what: string, name: string, { spec = {}, status }: V1Service, vms: readonly Vm[]): void {
     const ip = status?.loadBalancer?.ingress?.[0]?.ip;
     const ports = spec.ports?.map(({ port }) => port) ?? [];
-    const at = (link: string | undefined): Stored | undefined =>
-      this.claim(`${what} ${link?.split("/").at(-2) ?? "reference"}`, ({ selfLink }) => selfLink === link);
+    const at = (link: string | undefined): Stored | undefined => this.follow(what, link);
 
     const rule = this.claim(`${what} rule`, ({ selfLink }) => selfLink.endsWith(`/forwardingRules/${name}`));
     this.expect(`${what} rule`, [rule?.IPAddress, rule?.IPProtocol], [ip, spec.ports?.[0]?.protocol]);
@@ -79,11 +152,7 @@ class Audit {
       rule?.ports ? ports : `${Math.min(...ports)}-${Math.max(...ports)}`,
     );
     const backend = at(rule?.target ?? rule?.backendService);
-    this.expect(
-      `${what} affinity`,
-      backend?.sessionAffinity,
-      spec.sessionAffinity === "ClientIP" ? "CLIENT_IP" : "NONE",
-    );
+    this.expect(`${what} affinity`, backend?.sessionAffinity, affinityOf(spec));
     const members =
       backend?.backends?.flatMap(({ group }) => at(group)?.instances ?? "an empty group") ?? backend?.instances;
     this.expect(
@@ -99,8 +168,12 @@ class Audit {
     this.expect(
       `${what} firewall`,
       [firewall?.sourceRanges, firewall?.destinationRanges, firewall?.targetTags],
-      [spec.loadBalancerSourceRanges, ip, NODE_TAG],
+      [rangesFor(ip, spec), ip, NODE_TAG],
     );
+  }
+
+  private follow(what: string, link: string | undefined): Stored | undefined {
+    return this.claim(`${what} ${link?.split("/").at(-2) ?? "reference"}`, ({ selfLink }) => selfLink === link);
   }
 
   private claim(what: string, test: (resource: Stored) => boolean): Stored | undefined {
@@ -122,18 +195,36 @@ class Audit {
   }
 }
 
+function rangesFor(ip: string | undefined, { loadBalancerSourceRanges = [] }: V1ServiceSpec): string[] {
+  return loadBalancerSourceRanges.filter((range) => isIpv6(range) === isIpv6(ip));
+}
+
+function affinityOf({ sessionAffinity }: V1ServiceSpec): string {
+  return sessionAffinity === "ClientIP" ? "CLIENT_IP" : "NONE";
+}
+
 /** Empty once everything has converged and nothing has leaked. */
 export async function gapsOf({ admin, gce }: Sandbox, machines: Machines, bystanders: Bystanders): Promise<string[]> {
-  const [nodes, services] = await Promise.all([admin.list<V1Node>(NODES), admin.list<V1Service>(SERVICES)]);
+  const [nodes, services, slices] = await Promise.all([
+    admin.list<V1Node>(NODES),
+    admin.list<V1Service>(SERVICES),
+    admin.list<V1EndpointSlice>(SLICES),
+  ]);
   const resources = [...gce.project.collections].flatMap(([path, { items }]) => (COLLECTIONS.test(path) ? items : []));
-  const audit = new Audit(resources.filter((resource) => !bystanders.resources.has(resource)));
+  const audit = new Audit(
+    gce,
+    resources.filter((resource) => !bystanders.resources.has(resource)),
+  );
   const vms = machines.all.flatMap((machine) => machines.vmOf(machine) ?? []);
   for (const machine of machines.all) {
     const [vm, node] = [machines.vmOf(machine), nodes.find(({ metadata }) => metadata?.name === machine.name)];
     if (vm) audit.node(vm, node);
     else if (node) audit.gaps.push(`Node ${machine.name} has outlived its VM`);
   }
-  for (const service of services) if (service.spec?.type === "LoadBalancer") audit.service(service, vms);
+  for (const service of services.filter(({ spec }) => spec?.type === "LoadBalancer")) {
+    const slice = slices.find(({ metadata }) => metadata?.name === service.metadata?.name);
+    audit.service(service, vms, slice?.endpoints?.map(({ nodeName }) => nodeName) ?? []);
+  }
   return [
     ...audit.gaps,
     ...[...audit.unclaimed].map(({ selfLink }) => `${selfLink.split("/").slice(-2).join("/")} has leaked`),

@@ -36,7 +36,9 @@ export async function cloudFault({ gce }: Sandbox, dice: Dice, note: (text: stri
 
 function everyName(gce: Sandbox["gce"]): string[] {
   const lists = [...gce.project.collections].filter(([path]) =>
-    /\/(instances|routes|firewalls|addresses|forwardingRules|targetPools|backendServices)$/.test(path),
+    /\/(instances|routes|firewalls|addresses|forwardingRules|targetPools|backendServices|networkEndpointGroups)$/.test(
+      path,
+    ),
   );
   return lists.flatMap(([, { items }]) => items.map(({ name }) => name));
 }

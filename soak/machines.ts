@@ -3,6 +3,7 @@ import type { Vm } from "../sandbox/gce/simulator.ts";
 import { Kubelet } from "../sandbox/kube/kubelet.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import type { Dice } from "./dice.ts";
+import { dualStack } from "./network.ts";
 
 export const NODE_TAG = "soak";
 const LEASE_SECONDS = 4;
@@ -39,7 +40,7 @@ export class Machines {
     const kubelet = new Kubelet(admin, { name, leaseDurationSeconds: LEASE_SECONDS });
     const machine = { name, zone: this.dice.pick(gce.zones), kubelet, turn: 0, busy: false };
     this.all.push(machine);
-    gce.addVm({ name, zone: machine.zone, tags: [NODE_TAG] });
+    gce.addVm({ name, zone: machine.zone, tags: [NODE_TAG], ...dualStack(gce) });
     return this.during(machine, () => this.boot(machine));
   }
 
@@ -64,7 +65,13 @@ export class Machines {
       if (vm) gce.deleteVm(vm);
       if (kind === "vanish") return;
       await sleep(gapMs);
-      const successor = gce.addVm({ name: machine.name, zone: machine.zone, tags: [NODE_TAG], status: "STAGING" });
+      const successor = gce.addVm({
+        name: machine.name,
+        zone: machine.zone,
+        tags: [NODE_TAG],
+        status: "STAGING",
+        ...dualStack(gce),
+      });
       await sleep(bootMs);
       gce.updateVm(successor, { status: "RUNNING" });
       await this.boot(machine);

@@ -27,6 +27,16 @@ export const SABOTAGES: Readonly<Record<Exclude<Rule, "crash">, Sabotage>> = {
     guard: "rule && fits(rule) ?",
     broken: "rule && fits(rule) && rule.IPProtocol === arguments[0].spec.protocol ?",
   },
+  exposed: {
+    file: "controllers/load-balancers/plan/endpoints/firewalls.ts",
+    guard: '[{ IPProtocol: "all" }]',
+    broken: '[{ IPProtocol: "udp" }]',
+  },
+  interrupted: {
+    file: "controllers/load-balancers/plan/closing.ts",
+    guard: "if (allowed.length === 0 ||",
+    broken: "if (allowedOf({ allowed }).length < allowedOf(actual).length ||",
+  },
   foreignTouched: { file: "controllers/routes/names.ts", guard: "NODE_PART.test(", broken: "Boolean(" },
   notConverged: {
     file: "controllers/load-balancers/plan/leftovers.ts",

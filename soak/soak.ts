@@ -7,6 +7,8 @@ import { gapsOf } from "./convergence.ts";
 import { Dice } from "./dice.ts";
 import { cloudFault } from "./faults.ts";
 import { Machines } from "./machines.ts";
+import { addSubnets, SERVICE_RANGES } from "./network.ts";
+import { watchPackets } from "./packets.ts";
 import { Replicas } from "./replicas.ts";
 import { changeService, createServices } from "./services.ts";
 
@@ -33,7 +35,10 @@ export interface SoakResult {
 
 /** One cluster under one seed's faults, then left alone to converge. */
 export async function soak(options: SoakOptions): Promise<SoakResult> {
-  const sandbox = await startSandbox({ gce: { latency: LATENCY } });
+  const sandbox = await startSandbox({
+    gce: { latency: LATENCY },
+    apiServerArgs: [`--service-cluster-ip-range=${SERVICE_RANGES}`],
+  });
   return withScope(NEVER_ABORTED, (signal) => new Run(sandbox, options).play(signal)).finally(sandbox.close);
 }
 
@@ -57,7 +62,9 @@ class Run {
 
   async play(signal: AbortSignal): Promise<SoakResult> {
     const { sandbox, machines, bystanders, replicas, checker } = this;
+    addSubnets(sandbox.gce);
     checker.start(signal);
+    watchPackets(sandbox.gce, checker);
     await Promise.all([
       bystanders.create(),
       createServices(sandbox, this.dice("start")),
@@ -90,7 +97,7 @@ class Run {
     for (let tick = 0; tick < ticks; tick++) {
       await sleep(TICK_MS);
       if (dice.chance(45)) underWay.push(machines.change());
-      if (dice.chance(20)) underWay.push(changeService(sandbox, services));
+      if (dice.chance(30)) underWay.push(changeService(sandbox, services));
       if (dice.chance(12)) underWay.push(cloudFault(sandbox, faults, note));
       if (dice.chance(3)) underWay.push(replicas.upsetLeader(dice.pick(["SIGKILL", "SIGKILL", "SIGTERM", "SIGSTOP"])));
       if (tick === pauseTick) underWay.push(bystanders.pauseMisnamed());
