@@ -1,4 +1,5 @@
 import { expect } from "vitest";
+import { frontendIp } from "../../../sandbox/gce/state/ip.ts";
 import { canonicalIp } from "../../../src/runtime/cidr.ts";
 import { eventually } from "../../support/eventually.ts";
 import type { useSandbox } from "../../support/sandbox.ts";
@@ -36,7 +37,7 @@ export function endpointScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>) 
     rulesOf: (lb: string) => regional("forwardingRules").filter(({ name }) => name.startsWith(lb)),
     isHeld: (ip: string) =>
       [...regional("forwardingRules"), ...regional("addresses")].some(
-        (each) => (each.IPAddress ?? each.address) === ip,
+        (each) => frontendIp(each.IPAddress ?? each.address) === frontendIp(ip),
       ),
     ipsOf: async (name: string): Promise<string[]> =>
       (await scene.service(name)).status.loadBalancer.ingress.map(({ ip }) => ip),
