@@ -149,7 +149,7 @@ export class Observer {
     const { loadBalancerHealthCheckPort: port, loadBalancerHealthCheckPath: path } = this.parts.flags;
     const chosen = choice ?? { design: service.finalizers.includes(Finalizer.endpoints) ? "endpoints" : "classic" };
     const kind = this.presentKindOf(service);
-    const key = `${kind?.scheme} ${kind?.tier} ${chosen.design} ${chosen.fallback}`;
+    const key = `${kind?.scheme} ${kind?.tier} ${kind?.isOnlyScheme} ${chosen.design} ${chosen.fallback}`;
     const known = this.specs.get(service.settings);
     const spec = known?.key === key ? known.spec : parseSpec(service.settings, kind, chosen, { port, path });
     this.specs.set(service.settings, { key, spec });
@@ -374,7 +374,8 @@ export class Observer {
     const rule = rules.find(({ IPAddress }) => !IPAddress?.includes(":")) ?? rules[0];
     if (rule) {
       const scheme = schemeOf(rule);
-      return { scheme, tier: scheme === "external" ? (rule.networkTier ?? "PREMIUM") : undefined };
+      const isOnlyScheme = rules.every((each) => schemeOf(each) === scheme);
+      return { scheme, tier: scheme === "external" ? (rule.networkTier ?? "PREMIUM") : undefined, isOnlyScheme };
     }
     if (service.statusIps.length === 0) return undefined;
     const backendService = this.store.peek(backendServicePathsOf(this.parts.fleet.cloud, service.uid).internal);

@@ -21,6 +21,8 @@ export interface NodeProbe {
 export interface PresentKind {
   readonly scheme: Scheme;
   readonly tier?: string | undefined;
+  /** Its forwarding rules have been seen, and none is left of the other scheme. */
+  readonly isOnlyScheme?: boolean;
 }
 
 export interface Sources {
@@ -28,6 +30,11 @@ export interface Sources {
   readonly ranges: readonly string[];
   /** "partial" when some entry is not a CIDR, and "misspelt" when they are under a key that nothing reads. */
   readonly reading: "whole" | "partial" | "misspelt";
+  /**
+   * Whether the write that closes old sources may also admit the new ones. It may not if they could be meant for
+   * another IP, such as the internal one that is to follow a public one, or if the Service is invalid.
+   */
+  readonly mayReplace?: boolean;
 }
 
 /** A Service's settings, parsed. It describes a load balancer only when `problems` is empty. */
@@ -131,9 +138,15 @@ export function parseSpec(
     mixedProtocols: classic && protocols.length > 1,
   } as const;
   // Ambiguities are tolerated only for an existing load balancer, and a change of scheme would build a new one.
-  return present?.scheme === scheme
-    ? { ...parsed, problems, ambiguities }
-    : { ...parsed, problems: [...problems, ...ambiguities], ambiguities: [] };
+  if (present?.scheme !== scheme) return { ...parsed, problems: [...problems, ...ambiguities], ambiguities: [] };
+  const mayReplace = Boolean(present.isOnlyScheme) && problems.length + ambiguities.length === 0;
+  return {
+    ...parsed,
+    sources: { ...sources, mayReplace },
+    ipv6Sources: { ...ipv6Sources, mayReplace },
+    problems,
+    ambiguities,
+  };
 }
 
 export function sourcesOf(spec: LoadBalancerSpec, family: IpFamily): Sources {

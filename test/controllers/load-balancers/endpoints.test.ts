@@ -206,6 +206,34 @@ describe.concurrent("with the default flags", () => {
     expect([await ipsOf(name), scene.rule(lb) !== undefined]).toEqual([[ip], to === "classic"]);
   });
 
+  test.for([
+    ["classic", "Internal"],
+    ["classic", "INTERNAL"],
+    ["endpoints", "Internal"],
+    ["endpoints", "INTERNAL"],
+  ] as const)("a public %s IP gains no source from a version whose type is %s", async ([design, type]) => {
+    const name = `withdrawn-${design}-${type === "Internal" ? "plainly" : "vaguely"}`;
+    const { ip } = await build(name, from(OFFICE), { [DESIGN]: design });
+    const end = always({ "the new source stays out": () => reached(BRANCH, ip).length === 0 });
+    await change(name, from(BRANCH), { [TYPE]: type });
+    end();
+    expect(reached(OFFICE, ip)).toEqual([]);
+    await scene.annotate(name, { [TYPE]: "Internal" });
+    await eventually(async () => expect(reached(BRANCH, await scene.ipOf(name))).not.toEqual([]));
+  });
+
+  test.for([
+    ["endpoints", CLASSIC, ENDPOINTS],
+    ["classic", ENDPOINTS, CLASSIC],
+  ] as const)("a move to %s gains no source while the type is ambiguous", async ([to, before, after]) => {
+    const name = `ambiguous-${to}`;
+    const { ip } = await build(name, from(OFFICE), before);
+    const end = always({ "the new source stays out": () => reached(BRANCH, ip).length === 0 });
+    await change(name, from(OFFICE, BRANCH), { ...after, [TYPE]: "INTERNAL" });
+    end();
+    expect(reached(OFFICE, ip)).toEqual(ALL);
+  });
+
   test("a new IP serves before the old one is given up", async () => {
     const { lb, ip } = await build("renumbered", {}, ENDPOINTS);
     const end = always({

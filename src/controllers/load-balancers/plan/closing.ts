@@ -40,25 +40,32 @@ export function closingSteps(
 }
 
 /** The source ranges to narrow the rule to. Undefined when it admits no source that the Service does not. */
-export function closedSources(actual: Firewall, { ranges, reading }: Sources): string[] | undefined {
+export function closedSources(actual: Firewall, { ranges, reading, mayReplace }: Sources): string[] | undefined {
   const present = actual.sourceRanges ?? [];
   // An entry with a typo may stand for any range that the rule has, except for the whole internet.
   if (reading === "partial" && (ranges.length === 0 || !present.some((range) => range.endsWith("/0")))) {
     return undefined;
   }
-  if (!areWithin(present, ranges)) return ranges.slice(0, MAX_SOURCE_RANGES);
+  const kept = thoseWithin(present, ranges);
+  if (kept.length < present.length) {
+    const parts = mayReplace ? ranges : thoseWithin(ranges, present);
+    const covered = new Set(thoseWithin(kept, parts));
+    return [...parts, ...kept.filter((range) => !covered.has(range))].slice(0, MAX_SOURCE_RANGES);
+  }
   return actual.sourceTags?.length ? present : undefined;
 }
 
-/** Whether each of the inner ranges lies in one of the outer ones. It takes linear time, as each may number 5,000. */
-function areWithin(inner: readonly string[], outer: readonly string[]): boolean {
+/** The inner ranges that lie in one of the outer ones. It takes linear time, as each list may have 5,000. */
+function thoseWithin(inner: readonly string[], outer: readonly string[]): readonly string[] {
   const same = new Set(outer);
-  const unmatched = inner.filter((range) => !same.has(range));
-  if (unmatched.length === 0) return true;
+  if (inner.every((range) => same.has(range))) return inner;
   const keyOf = ({ family, first }: IpRange, length: number): string =>
     `${family} ${first >> BigInt(ADDRESS_BITS[family] - length)}/${length}`;
-  const prefixes = new Set(outer.flatMap((text) => parseRange(text) ?? []).map((r) => keyOf(r, r.prefixLength)));
-  return unmatched.every((text) => {
+  const prefixes = new Set(
+    outer.flatMap((text) => parseRange(withPrefixLength(text)) ?? []).map((r) => keyOf(r, r.prefixLength)),
+  );
+  return inner.filter((text) => {
+    if (same.has(text)) return true;
     const range = parseRange(withPrefixLength(text));
     if (range === undefined) return false;
     return Array.from({ length: range.prefixLength + 1 }, (_, length) => keyOf(range, length)).some((key) =>

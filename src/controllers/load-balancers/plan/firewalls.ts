@@ -1,5 +1,5 @@
 import { linkOf } from "../../../gce/names.ts";
-import { type CheckPaths, describeCluster, describeService } from "../names.ts";
+import { type CheckPaths, describeCluster, describeService, trafficFirewallPath } from "../names.ts";
 import type { Firewall } from "../resources.ts";
 import type { Scheme } from "../scheme.ts";
 import { portRuns } from "../spec.ts";
@@ -48,7 +48,8 @@ export function firewallSteps(situation: Situation, frontend: Frontend, check: C
     ...(spec.scheme === "external" && (spec.local ? forService : { description: describeCluster(place.clusterId) })),
   };
   const steps = [
-    ...allowSteps(situation, paths.firewall, closed, traffic),
+    // An allow rule without source ranges would admit everyone.
+    ...(traffic.sourceRanges.length > 0 ? allowSteps(situation, paths.firewall, closed, traffic) : []),
     ...allowSteps(situation, check.firewall, situation.existing(check.firewall), health).map((step) => ({
       ...step,
       shared: !spec.local,
@@ -63,11 +64,19 @@ export function firewallSteps(situation: Situation, frontend: Frontend, check: C
   return [...closing, ...harmless, ...retargetSteps(situation, destination, spec.scheme)];
 }
 
-/** While an annotation is ambiguous, the rule may be narrowed but admits no more sources than it did. */
-export function sourcesToAdmit({ spec }: Situation, before: Firewall | undefined): string[] {
-  const unwidened =
-    spec.ambiguities.length > 0 && before && (closedSources(before, spec.sources) ?? before.sourceRanges);
-  return unwidened || [...spec.sources.ranges];
+/**
+ * While an annotation is ambiguous, the rule may be narrowed but admits no more sources than it did, which may leave
+ * none. A new rule, for another design or IP, admits no more than the one that it succeeds.
+ */
+export function sourcesToAdmit(situation: Situation, before: Firewall | undefined): string[] {
+  const { spec, place, service, endpoints, existing, family = 4 } = situation;
+  if (spec.ambiguities.length === 0) return [...spec.sources.ranges];
+  const predecessors = [
+    ...(family === 4 ? [trafficFirewallPath(place.network, service.uid)] : []),
+    ...(endpoints?.paths.firewalls[family].map(({ allow }) => allow) ?? []),
+  ];
+  const known = before ?? predecessors.map((path) => existing<Firewall>(path)).find(Boolean);
+  return (known && (closedSources(known, spec.sources) ?? known.sourceRanges)) || [...spec.sources.ranges];
 }
 
 function destinationFields(situation: Situation, ip: string): Firewall {
