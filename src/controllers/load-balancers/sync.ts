@@ -217,7 +217,9 @@ export class ServiceSync {
     const isPossible = (step: Step): boolean =>
       !this.skipped.has(signatureOf(step)) &&
       !(published.size > 0 && isFirewallStep(step) && published.has(firewallCommand(step)));
-    return { ...plan, steps: plan.steps.filter(isPossible) };
+    // Members may leave only once their successors serve, and the step that failed may be what those are waiting for.
+    const mayDrain = !plan.steps.some((step) => step.stage !== "drain" && this.skipped.has(signatureOf(step)));
+    return { ...plan, steps: plan.steps.filter((step) => isPossible(step) && (mayDrain || step.stage !== "drain")) };
   }
 
   /** Returns the last plan, which has no steps. */

@@ -303,6 +303,19 @@ describe.concurrent("with the default flags", () => {
     expect(scene.resource("backendServices", `${lb}-ep-e`).localityLbPolicy).toBe("MAGLEV");
   });
 
+  test("a member stays for as long as its successor cannot be attached", async () => {
+    await scene.placePods("stranded", ALL[0]!);
+    const { lb, ip } = await build("stranded", LOCAL, ENDPOINTS);
+    const end = always({ "some Node is reached": () => reached(OFFICE, ip).length > 0 });
+    const match = ({ method, path }) => method.endsWith(".attachNetworkEndpoints") && path.includes(lb);
+    const mend = gce.inject({ match, fault: { kind: "operationFails" } });
+    await scene.placePods("stranded", ALL[2]!);
+    await warned("stranded", "UpdateLoadBalancerFailed");
+    mend();
+    await eventually(() => expect(reached(OFFICE, ip)).toEqual([ALL[2]]));
+    end();
+  });
+
   test.for([
     ["annotated", {}, { "cloud.google.com/l4-rbs": "enabled" }],
     ["classed", { loadBalancerClass: "networking.gke.io/l4-regional-internal" }, {}],
