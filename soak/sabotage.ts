@@ -35,7 +35,7 @@ export const SABOTAGES: Readonly<Record<Exclude<Rule, "crash">, Sabotage>> = {
   interrupted: {
     file: "controllers/load-balancers/plan/closing.ts",
     guard: "if (allowed.length === 0 ||",
-    broken: "if (allowedOf({ allowed }).length < allowedOf(actual).length ||",
+    broken: "if (sourceRanges || allowed.length === 0 ||",
   },
   foreignTouched: { file: "controllers/routes/names.ts", guard: "NODE_PART.test(", broken: "Boolean(" },
   notConverged: {

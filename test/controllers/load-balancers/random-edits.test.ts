@@ -215,6 +215,10 @@ async function takeStep(step: number) {
     await movePods(subject);
   } else if (roll <= 36 && previous) {
     await change(subject, previous.wish);
+  } else if (roll <= 55 && subject.referee.wish.design === "endpoints") {
+    // Only an edit that keeps a port can interrupt one, and few of the others do.
+    const protocols = subject.referee.wish.protocols.length > 1 ? PLAIN.protocols : PROTOCOL_LISTS[2];
+    await change(subject, { protocols, ports: dice.pick(subject.role.portLists), local: dice.chance(50) });
   } else {
     await changeAtRandom(subject);
   }
@@ -300,12 +304,15 @@ async function converge() {
 }
 
 /** The changes that make a Service's present version one that can be built. */
-function corrections({ referee: { wish }, role }: Subject): Partial<Wish> {
+async function corrections({ referee: { name, wish }, role }: Subject): Promise<Partial<Wish>> {
+  // After a rule was put back, the next attempt waits for minutes unless the Service is edited.
+  const wasPutBack = (await scene.eventsOf(name)).some(({ message }) => message.includes("was put back"));
   const design = role.boundTo ?? wish.design;
   return {
     design,
     type: wish.type?.toLowerCase().startsWith("inter") ? "Internal" : undefined,
     flaw: undefined,
+    ...(wasPutBack && { sticky: !wish.sticky }),
     ...(design === "classic" && { protocols: wish.protocols.slice(0, 1) }),
     ...(!namesAServedFamily({ ...wish, design }) && { sources: PLAIN.sources }),
     ...(role.sharedIp && { ports: role.portLists[0]! }),
@@ -330,7 +337,7 @@ async function playRound() {
   await settle("each Service that had a rule has one, valid or not", ({ referee: { homes, ips } }) =>
     homes.size > 0 && ips.length === 0 ? ["no rule"] : [],
   );
-  for (const subject of live()) await change(subject, corrections(subject));
+  for (const subject of live()) await change(subject, await corrections(subject));
   await converge();
 }
 
@@ -410,7 +417,7 @@ test(
     }
     for (const type of [undefined, "External", "Internal"] as const) await add(ALONE, { type });
     for (const type of [undefined, "Internal"] as const) {
-      await add(ALONE, { type, design: "endpoints", dualStack: true });
+      await add(ALONE, { type, design: "endpoints", dualStack: true, protocols: ["TCP", "UDP"] });
     }
     await converge();
     for (let round = 0; round < ROUNDS; round++) await playRound();
