@@ -27,6 +27,43 @@ const lazyExports: Plugin = {
   },
 };
 
+/**
+ * undici's index also loads its `fetch`, WebSocket and caches, and through them Node's own copy of undici.
+ * That is a sixth of the time that the command takes to start, and our client needs only the two dispatchers.
+ */
+const undiciDispatchers: Plugin = {
+  name: "undici-dispatchers",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^undici$/ }, ({ path, importer }) =>
+      importer === join(ROOT, "src/runtime/http.ts") ? { path, namespace: "dispatchers" } : undefined,
+    );
+    bundler.onLoad({ filter: /^undici$/, namespace: "dispatchers" }, () => ({
+      contents: `
+        import api from "undici/lib/api/index.js";
+        import Dispatcher from "undici/lib/dispatcher/dispatcher.js";
+        export { default as Agent } from "undici/lib/dispatcher/agent.js";
+        export { default as ProxyAgent } from "undici/lib/dispatcher/proxy-agent.js";
+        Object.assign(Dispatcher.prototype, api);`,
+      resolveDir: ROOT,
+    }));
+  },
+};
+
+/** Compute's clients speak REST, but google-gax's index would load gRPC too. This gives them the rest of it. */
+const gaxWithoutGrpc: Plugin = {
+  name: "gax-without-grpc",
+  setup(bundler) {
+    bundler.onResolve({ filter: /^google-gax$/ }, ({ path }) => ({ path, namespace: "rest" }));
+    bundler.onLoad({ filter: /^google-gax$/, namespace: "rest" }, () => ({
+      contents: `
+        exports.fallback = require("./fallback.js");
+        exports.decodeAnyProtosInArray = require("./util.js").decodeAnyProtosInArray;
+        exports.loggingUtils = require("google-logging-utils");`,
+      resolveDir: join(ROOT, "node_modules/google-gax/build/src"),
+    }));
+  },
+};
+
 /** Replaces the demo with an error. The image is built without `sandbox/`, where the demo lives. */
 export const withoutDemo: Plugin = {
   name: "without-demo",
@@ -51,7 +88,13 @@ export async function bundle(outdir: string, extraPlugins: readonly Plugin[] = [
     bundle: true,
     splitting: true,
     loader: { ".proto": "text" },
-    plugins: [...extraPlugins, lazyExports, trimProtos(join(ROOT, "src/groups/gce/generated.ts"))],
+    plugins: [
+      ...extraPlugins,
+      lazyExports,
+      undiciDispatchers,
+      gaxWithoutGrpc,
+      trimProtos(join(ROOT, "src/groups/gce/generated.ts")),
+    ],
     // gaxios has an ESM and a CommonJS build. Bundling only one makes the defaults that
     // src/gce/metadata.ts sets apply to the Google libraries too.
     alias: { gaxios: "./node_modules/gaxios/build/cjs/src/index.js" },

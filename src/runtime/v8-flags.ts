@@ -8,6 +8,17 @@ const FLAGS = {
   command: ["--no-wasm-tier-up", "--no-wasm-dynamic-tiering"],
 } as const;
 
+/** Once a flag has changed, V8 rejects the compiled code that Node ships for its own modules. These are the large ones. */
+const LOADED_FIRST = [
+  "node:https",
+  "node:http2",
+  "node:crypto",
+  "node:zlib",
+  "node:child_process",
+  "node:worker_threads",
+];
+
 export function setV8Flags(program: keyof typeof FLAGS): void {
+  for (const name of LOADED_FIRST) process.getBuiltinModule(name);
   for (const flag of FLAGS[program]) setFlagsFromString(flag);
 }
