@@ -12,6 +12,8 @@ export default defineConfig({
       GCE_CCM_SPOTINST_ENDPOINT: "http://127.0.0.1:1",
       // Several control planes share the cores, and a second thread in each would only spin.
       GOMAXPROCS: "1",
+      // No test leaves loopback, and reading a system's certificates takes each of 500 commands 50 ms.
+      NODE_EXTRA_CA_CERTS: "",
     },
     // End-to-end files mostly wait, so more of them than cores can run at once.
     maxWorkers: 4,

@@ -4,6 +4,7 @@ import { closeSync, openSync } from "node:fs";
 import { NEVER_ABORTED } from "../../src/runtime/abort.ts";
 import { systemClock, waitAtMost } from "../../src/runtime/clock.ts";
 import { Semaphore } from "../../src/runtime/wait-line.ts";
+import { command } from "./command.ts";
 
 export interface CliOptions {
   /** Added to this process's environment; `undefined` unsets a variable. */
@@ -32,7 +33,7 @@ function run(args: readonly string[], { env, cwd, input }: CliOptions) {
   return new Promise<{ code: number | null; stdout: string; stderr: string }>((resolve) => {
     const child = execFile(
       process.execPath,
-      [process.env.GCE_CCM_TEST_COMMAND!, ...args],
+      [...command().slice(1), ...args],
       { env: { ...process.env, ...env }, cwd, timeout: 85_000, maxBuffer: 64 << 20 },
       (_error, stdout, stderr) => resolve({ code: child.exitCode, stdout, stderr }),
     );

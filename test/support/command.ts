@@ -1,6 +1,10 @@
-/**
- * The program and first arguments that run the built command. Optimising the HTTP parser, which is WebAssembly,
- * would be a fifth of the CPU time of a process that lives for seconds.
- */
+import { join } from "node:path";
+
+/** The program and first arguments that run the built command, with V8 tuned for a process that lives for seconds. */
 export const command = () =>
-  [process.execPath, "--no-wasm-tier-up", "--no-wasm-dynamic-tiering", process.env.GCE_CCM_TEST_COMMAND!] as const;
+  [
+    process.execPath,
+    "--use-openssl-ca",
+    `--require=${join(import.meta.dirname, "short-lived.cjs")}`,
+    process.env.GCE_CCM_TEST_COMMAND!,
+  ] as const;
