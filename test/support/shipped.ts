@@ -5,6 +5,7 @@ import type { V1PolicyRule } from "@kubernetes/client-node";
 import { parseAllDocuments } from "yaml";
 import { CONTROLLER_ALIASES } from "../../src/config/controllers.ts";
 import { grouped } from "../../src/runtime/collections.ts";
+import { memoize } from "../../sandbox/gce/memoize.ts";
 import type { Grant } from "../../sandbox/kube/service-account.ts";
 import { flagValue } from "../../sandbox/manager.ts";
 
@@ -12,7 +13,8 @@ const LEASE = "cloud-controller-manager";
 
 export const shippedText = (path: string) => readFileSync(join(import.meta.dirname, "../../manifests", path), "utf8");
 export const objectsOf = (text: string): any[] => parseAllDocuments(text).map((document) => document.toJS());
-export const shipped = (path: string) => objectsOf(shippedText(path));
+const parsed = memoize((path: string) => objectsOf(shippedText(path)));
+export const shipped = (path: string) => structuredClone(parsed(path));
 export const podOf = (objects: any[]) => objects.find(({ kind }) => kind === "DaemonSet").spec.template.spec;
 export const grantsOf = (objects: any[]): Grant[] =>
   objects.filter(({ rules }) => rules).map(({ metadata, rules }) => ({ namespace: metadata.namespace, rules }));
