@@ -1,4 +1,4 @@
-const MOST_ENTRIES = 500;
+const MOST_ENTRIES = 2000;
 
 /** Remembers what `compile` made of each text. It starts afresh when full, as filters can vary without end. */
 export function memoize<Result>(compile: (text: string) => Result): (text: string) => Result {

@@ -5,6 +5,9 @@ import type { ComputeFault, WireFault } from "./faults.ts";
 import { pause } from "./listen.ts";
 import { errorReply, htmlReply, jsonReply, type Reply } from "./reply.ts";
 
+/** Most replies are shorter, and setting up zlib at both ends would be a large part of their cost. */
+const LEAST_GZIPPED_LENGTH = 1500;
+
 export interface LoggedCall {
   /** Arrival, in milliseconds since the epoch. */
   time: number;
@@ -155,8 +158,9 @@ function cannedReply(fault: ComputeFault): Reply | undefined {
   return { ...reply, headers: { ...reply.headers, ...fault.headers } };
 }
 
-function send(response: ServerResponse, reply: Reply, gzip: boolean, fault?: ComputeFault): void {
+function send(response: ServerResponse, reply: Reply, acceptsGzip: boolean, fault?: ComputeFault): void {
   const text = fault?.kind === "malformedJson" ? reply.body.slice(0, reply.body.length / 2) : reply.body;
+  const gzip = acceptsGzip && text.length >= LEAST_GZIPPED_LENGTH;
   const bytes = gzip ? gzipSync(text, { level: 1 }) : Buffer.from(text);
   response.writeHead(reply.status, {
     ...reply.headers,

@@ -54,14 +54,24 @@ export function firewallFor(projects: ProjectFinder, packet: Packet): (member: M
   };
 }
 
+/** Whether each rule covers a packet. Tests ask about the same packets after every write, and a stored rule is frozen. */
+const verdictsOn = memoize(() => new WeakMap<Firewall, boolean>());
+
 /** On a Shared VPC these are in the host project. A rule that names no network is in its project's default one. */
 function ingressRules(projects: ProjectFinder, networkLink: string, packet: Packet): Firewall[] {
   const network = parseLink(networkLink);
   const project = network && projects.find(network.project);
   if (!project) return [];
+  const verdicts = verdictsOn(`${packet.source} ${packet.ip} ${packet.protocol} ${packet.port}`);
   return project
     .collection<Firewall>("global/firewalls")
-    .items.filter((rule) => !rule.disabled && rule.direction !== "EGRESS" && covers(rule, packet))
+    .items.filter((rule) => {
+      const verdict = verdicts.get(rule);
+      if (verdict !== undefined) return verdict;
+      const applies = !rule.disabled && rule.direction !== "EGRESS" && covers(rule, packet);
+      verdicts.set(rule, applies);
+      return applies;
+    })
     .filter((rule) => (parseLink(rule.network)?.name ?? project.network) === network.name);
 }
 
