@@ -45,12 +45,12 @@ export interface Sandbox {
 }
 
 /** A simulated Compute Engine and a real control plane, all on loopback. */
-export function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
+export function startSandbox(options: SandboxOptions = {}, getControlPlane = startControlPlane): Promise<Sandbox> {
   const teardown = new Teardown();
   return teardown.onFailure(async () => {
     const gce = await startGceSimulator(options.gce);
     teardown.add(gce.close);
-    const controlPlane = await startControlPlane(options);
+    const controlPlane = await getControlPlane(options);
     teardown.add(controlPlane.close);
     const { admin, folder } = controlPlane;
     const follow = vmFollowers(gce, admin.signal);

@@ -1,4 +1,4 @@
-import { readFile } from "node:fs/promises";
+import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs";
 
 export interface ApiRequest {
   readonly user: string;
@@ -37,23 +37,51 @@ export const AUDIT_POLICY = {
   ],
 };
 
-export async function readAuditLog(path: string): Promise<ApiRequest[]> {
-  // What follows the last line break is still being written.
-  const lines = (await readFile(path, "utf8")).split("\n").slice(0, -1);
-  return lines.map((line) => {
-    const { user, verb, requestURI, objectRef, responseStatus, requestReceivedTimestamp } = JSON.parse(
-      line,
-    ) as AuditEvent;
-    return {
-      user: user.username ?? "",
-      verb,
-      write: !READS.includes(verb),
-      resource: objectRef && [objectRef.resource, objectRef.subresource].filter(Boolean).join("/"),
-      namespace: objectRef?.namespace,
-      name: objectRef?.name,
-      uri: requestURI,
-      status: responseStatus.code,
-      receivedAt: requestReceivedTimestamp,
-    };
-  });
+/** Tests poll the log, so each line is read only once. */
+export class AuditLog {
+  readonly #path: string;
+  #requests: ApiRequest[] = [];
+  #position = 0;
+
+  constructor(path: string) {
+    this.#path = path;
+  }
+
+  requests(): ApiRequest[] {
+    const file = openSync(this.#path, "r");
+    const bytes = Buffer.alloc(fstatSync(file).size - this.#position);
+    readSync(file, bytes, { position: this.#position });
+    closeSync(file);
+    // What follows the last line break is still being written.
+    this.#position += bytes.lastIndexOf("\n") + 1;
+    for (const line of bytes.toString().split("\n").slice(0, -1)) this.#requests.push(requestOf(JSON.parse(line)));
+    return [...this.#requests];
+  }
+
+  /** Forgets the requests so far. No client may be running, or this could skip half a line. */
+  clear(): void {
+    this.#position = statSync(this.#path).size;
+    this.#requests = [];
+  }
+}
+
+function requestOf({
+  user,
+  verb,
+  requestURI,
+  objectRef,
+  responseStatus,
+  requestReceivedTimestamp,
+}: AuditEvent): ApiRequest {
+  return {
+    user: user.username ?? "",
+    verb,
+    write: !READS.includes(verb),
+    resource: objectRef && [objectRef.resource, objectRef.subresource].filter(Boolean).join("/"),
+    namespace: objectRef?.namespace,
+    name: objectRef?.name,
+    uri: requestURI,
+    status: responseStatus.code,
+    receivedAt: requestReceivedTimestamp,
+  };
 }

@@ -7,7 +7,7 @@ import { Teardown } from "../teardown.ts";
 import { temporaryFolder } from "../temporary-folder.ts";
 import { Admin } from "./admin.ts";
 import { apiServerArguments } from "./api-server.ts";
-import { type ApiRequest, readAuditLog } from "./audit.ts";
+import { type ApiRequest, AuditLog } from "./audit.ts";
 import { clientCertificate, createAuthority, type KeyPair } from "./certificates.ts";
 import { startEtcd } from "./etcd.ts";
 import { type Identity, writeKubeconfig } from "./kubeconfig.ts";
@@ -42,6 +42,8 @@ export interface ControlPlane {
   startApiServer(): Promise<void>;
   restartApiServer(): Promise<void>;
   compactEtcd(): Promise<void>;
+  /** Returns a function that puts every object back as it is now, and empties `requests()`, without a restart. */
+  checkpoint(): Promise<() => Promise<void>>;
   /** Returns the function that restores this backup, once. The API server restarts with it, as Kubernetes requires. */
   backUpEtcd(): Promise<() => Promise<void>>;
   close(): Promise<void>;
@@ -75,6 +77,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     teardown.add(() => admin.close());
 
     const auditLog = audit ? join(folder, "audit.log") : undefined;
+    const audited = auditLog === undefined ? undefined : new AuditLog(auditLog);
     const setup = { folder, port, etcdUrl: etcd.url, authority, auditLog, nodeLifecycle };
     const args = [...(await apiServerArguments(setup)), ...apiServerArgs];
     const env = { ...process.env, GOGC: String(goGcPercent) };
@@ -110,13 +113,20 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
       admin,
       kubeconfigFor,
       async requests() {
-        if (!auditLog) throw new Error("Requests are recorded only with the option `audit`.");
-        return readAuditLog(auditLog);
+        if (!audited) throw new Error("Requests are recorded only with the option `audit`.");
+        return audited.requests();
       },
       stopApiServer,
       startApiServer,
       restartApiServer: () => stopApiServer().then(startApiServer),
       compactEtcd: etcd.compact,
+      async checkpoint() {
+        const rewind = await etcd.checkpoint();
+        return async () => {
+          await rewind();
+          audited?.clear();
+        };
+      },
       async backUpEtcd() {
         const backup = await etcd.backUp();
         return async () => {

@@ -11,13 +11,13 @@ import { aborted } from "../../src/runtime/abort.ts";
 import { createRuntime } from "../../src/runtime/runtime.ts";
 import { NODE_LEASES, NODES } from "../../sandbox/kube/admin.ts";
 import { clientCertificate } from "../../sandbox/kube/certificates.ts";
-import { startControlPlane } from "../../sandbox/kube/control-plane.ts";
 import { fail, startRig } from "../gce/rig.ts";
+import { borrowControlPlane } from "../support/control-planes.ts";
 import { FakeClock, track, until } from "../support/fake-clock.ts";
 import { startProxy } from "../support/proxy.ts";
 
 // The rules of time that need an API server, in one file so that they share it.
-const controlPlane = await startControlPlane();
+const controlPlane = await borrowControlPlane();
 afterAll(() => controlPlane.close());
 const { admin } = controlPlane;
 const identity = await clientCertificate(controlPlane.authority, "timers", ["system:masters"]);

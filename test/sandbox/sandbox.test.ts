@@ -11,7 +11,7 @@ import { processesNaming } from "../support/processes.ts";
 import { useSandbox } from "../support/sandbox.ts";
 
 const UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized";
-const sandbox = await useSandbox({ leaseDurationSeconds: 1 });
+const sandbox = await useSandbox({ ownControlPlane: true, leaseDurationSeconds: 1 });
 const { admin, controlPlane, gce } = sandbox;
 
 const lease = (name) => admin.get(`${NODE_LEASES}/${name}`);

@@ -4,18 +4,28 @@ import { Agent, request } from "undici";
 import { afterAll, afterEach } from "vitest";
 import { NODES } from "../../sandbox/kube/admin.ts";
 import type { ApiRequest } from "../../sandbox/kube/audit.ts";
+import { startControlPlane } from "../../sandbox/kube/control-plane.ts";
 import { createServiceAccount } from "../../sandbox/kube/service-account.ts";
 import { type ManagerOptions, spawnManager, STARTED_MESSAGE } from "../../sandbox/manager.ts";
 import { type SandboxOptions, startSandbox } from "../../sandbox/sandbox.ts";
 import { type CliOptions, runCli } from "./cli.ts";
 import { command } from "./command.ts";
+import { borrowControlPlane } from "./control-planes.ts";
+import { eventually } from "./eventually.ts";
+import { mirror } from "./mirror.ts";
 import { startProxy } from "./proxy.ts";
 import { installationFor, SHIPPED_PERMISSIONS } from "./shipped.ts";
 
+const EVENTS = "/api/v1/events";
 const LOG_LINES_SHOWN = 150;
 
 const isElection = ({ namespace, resource }: ApiRequest) =>
   namespace === "kube-system" && (resource === "leases" || resource === "events");
+
+export interface TestSandboxOptions extends SandboxOptions {
+  /** True starts a control plane for this file alone, where one is otherwise emptied and used again. */
+  ownControlPlane?: boolean;
+}
 
 export type TestManagerOptions = Omit<ManagerOptions, "command" | "args" | "onLine" | "flags" | "grants"> & {
   /** What its service account may do, in place of the shipped RBAC. */
@@ -30,8 +40,9 @@ export type TestManagerOptions = Omit<ManagerOptions, "command" | "args" | "onLi
  * One sandbox for a test file: `const sandbox = await useSandbox()` at its top. Everything started
  * through it ends with the file, and a failed test prints the logs of the managers it overlapped.
  */
-export async function useSandbox(options: SandboxOptions = {}) {
-  const sandbox = await startSandbox({ audit: true, goGcPercent: 800, ...options });
+export async function useSandbox({ ownControlPlane, ...options }: TestSandboxOptions = {}) {
+  const getControlPlane = ownControlPlane ? startControlPlane : borrowControlPlane;
+  const sandbox = await startSandbox({ audit: true, goGcPercent: 800, ...options }, getControlPlane);
   const { admin, controlPlane, gce } = sandbox;
   const project = options.gce?.project;
   if (typeof project !== "object" || !project.permissions) gce.project.setPermissions(SHIPPED_PERMISSIONS);
@@ -105,6 +116,10 @@ export async function useSandbox(options: SandboxOptions = {}) {
     return manager;
   }
 
+  const seenEvents = mirror(admin, EVENTS);
+  const events = (name: string, kind = "Node") =>
+    admin.list<any>(EVENTS, { fieldSelector: `involvedObject.kind=${kind},involvedObject.name=${name}` });
+
   return {
     ...sandbox,
     startManager,
@@ -117,10 +132,14 @@ export async function useSandbox(options: SandboxOptions = {}) {
       const node = await admin.get<any>(`${NODES}/${name}`);
       return node && (node.spec.taints ?? []).map(({ key }) => key);
     },
-    async events(name: string, kind = "Node"): Promise<any[]> {
-      const fieldSelector = `involvedObject.kind=${kind},involvedObject.name=${name}`;
-      return admin.list("/api/v1/events", { fieldSelector });
-    },
+    events,
+    /** Waits until an object's events pass `check`, and gives its result. */
+    untilEvents: <T>(name: string, kind: string, check: (events: any[]) => T, timeout?: number) =>
+      eventually(async () => {
+        // Each list reads every event from etcd, so one is made only to confirm what the watch shows.
+        check((await seenEvents()).filter(({ involvedObject: about }) => about.kind === kind && about.name === name));
+        return check(await events(name, kind));
+      }, timeout),
     /** The text that a manager serves at /metrics. */
     async metricsOf({ port }: { port: number }): Promise<string> {
       reader ??= createServiceAccount(admin, "metrics-reader", [{ nonResourceURLs: ["/metrics"], verbs: ["get"] }]);
