@@ -20,21 +20,24 @@ export function clusterScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>) {
   const scene = editingScenes(sandbox);
   const managers: Awaited<ReturnType<typeof sandbox.startManager>>[] = [];
   const stop = () => Promise.all(managers.splice(0).map((manager) => manager.stop("SIGKILL")));
-  const warningsOf = async (name: string, kind = "Service"): Promise<string[]> =>
-    (await sandbox.events(name, kind)).flatMap(({ type, reason, message }) =>
-      type === "Warning" ? `${reason}: ${message}` : [],
-    );
+  const warnings = (events: any[]): string[] =>
+    events.flatMap(({ type, reason, message }) => (type === "Warning" ? `${reason}: ${message}` : []));
 
   return {
     ...scene,
     stop,
-    warningsOf,
+    warningsOf: async (name: string, kind = "Service") => warnings(await sandbox.events(name, kind)),
     /** The reasons of a Service's Warnings so far. Events are sent late, so only the log can show that there is none. */
     loggedWarnings: (name: string): string[] =>
       managers.flatMap(({ logs }) => logs.flatMap(({ service, reason }) => (service === name && reason) || [])),
     serves: (name: string, vms: readonly string[], timeout = SOON_MS) => scene.serves(name, vms, timeout),
-    warned: (name: string, text: RegExp, kind?: string) =>
-      eventually(async () => expect(await warningsOf(name, kind)).toContainEqual(expect.stringMatching(text)), SOON_MS),
+    warned: (name: string, text: RegExp, kind = "Service") =>
+      sandbox.untilEvents(
+        name,
+        kind,
+        (events) => expect(warnings(events)).toContainEqual(expect.stringMatching(text)),
+        SOON_MS,
+      ),
     async start(keys: CloudConfigKeys = {}, args: string[] = [], options: TestManagerOptions = {}) {
       const config = `--cloud-config=${await sandbox.writeCloudConfig(keys)}`;
       managers.push(await sandbox.startManager([...BALANCING, config, ...args], options));

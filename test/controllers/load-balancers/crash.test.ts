@@ -78,7 +78,7 @@ async function crashAfterEachWrite(check: () => Promise<void>) {
       }),
       gce.before({ match: { write: true }, at: "reply", run: () => FOR_EVER }),
     ];
-    const manager = await sandbox.startManager([...BALANCING, "--leader-elect=false"], { wait: false });
+    const manager = await sandbox.startManager([...BALANCING, "--leader-elect=false"]);
     try {
       await vi.waitFor(
         () => (owners.size > 0 ? expect(Date.now() - gce.calls.at(-1)!.time).toBeGreaterThan(QUIET_MS) : check()),

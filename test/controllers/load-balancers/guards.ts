@@ -63,8 +63,8 @@ export function guardedScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>) {
     },
     /** Waits for one Warning that has the reason and every one of the texts. */
     warned: (name: string, reason: string, ...texts: string[]) =>
-      eventually(async () => {
-        const warnings = (await scene.eventsOf(name)).filter(({ type }) => type === "Warning");
+      sandbox.untilEvents(name, "Service", (events) => {
+        const warnings = events.filter(({ type }) => type === "Warning");
         const found = warnings.some(
           (event) => event.reason === reason && texts.every((text) => event.message.includes(text)),
         );

@@ -54,11 +54,11 @@ function watchExposure(gce: GceSimulator) {
     const affected = lb && named ? [rules.get(lb)?.IPAddress, ...named] : undefined;
     const live = [...watched].flatMap(([name, each]) => {
       const { IPAddress: ip, loadBalancingScheme } = rules.get(each.lb) ?? {};
+      if (!ip || (affected && !affected.includes(ip))) return [];
       // No public source can reach an internal rule, and trying them all is slow with hundreds of Services.
-      return ip ? { ...each, name, ip, sources: loadBalancingScheme === "INTERNAL" ? PRIVATE_SOURCES : SOURCES } : [];
+      return { ...each, name, ip, sources: loadBalancingScheme === "INTERNAL" ? PRIVATE_SOURCES : SOURCES };
     });
     for (const { name, ip, sources, admitted, ports } of live) {
-      if (affected && !affected.includes(ip)) continue;
       for (const source of sources.filter((each) => !admitted.has(each))) {
         for (const [key, port] of ports) {
           if (gce.reach({ source, ip, ...port }).length === 0) continue;
@@ -205,13 +205,12 @@ export function editingScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>, b
         ? collection
         : `${/firewalls|Checks/.test(collection) ? "global" : `regions/${gce.region}`}/${collection}`,
     );
-  const ensured = async (name: string) =>
-    (await scene.eventsOf(name)).filter(({ reason }) => reason === "EnsuredLoadBalancer").length;
+  const ensured = (events: any[]) => events.filter(({ reason }) => reason === "EnsuredLoadBalancer").length;
   /** Waits for the end of the pass that `action` causes. */
   async function settle<T>(name: string, action: () => Promise<T>) {
-    const before = await ensured(name);
+    const before = ensured(await scene.eventsOf(name));
     const result = await action();
-    await eventually(async () => expect(await ensured(name)).toBeGreaterThan(before));
+    await sandbox.untilEvents(name, "Service", (events) => expect(ensured(events)).toBeGreaterThan(before));
     if (backends) await scene.serves(name, backends);
     return result;
   }
@@ -250,8 +249,8 @@ export function editingScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>, b
         .map((link) => link.split("/").at(-1))
         .sort(),
     told: (name: string, reason: string, text = "") =>
-      eventually(async () =>
-        expect((await scene.eventsOf(name)).map((event) => `${event.reason}: ${event.message}`)).toContainEqual(
+      sandbox.untilEvents(name, "Service", (events) =>
+        expect(events.map((event) => `${event.reason}: ${event.message}`)).toContainEqual(
           expect.toSatisfy(
             (line: string) => line.startsWith(`${reason}: `) && line.includes(text),
             `${reason} ${text}`,

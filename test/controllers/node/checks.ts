@@ -18,11 +18,15 @@ export function nodeChecks(sandbox: Awaited<ReturnType<typeof useSandbox>>) {
       return node;
     }, 15_000);
   const event = (name: string, reason: string) =>
-    eventually(async () => {
-      const events = await sandbox.events(name);
-      expect(events.map((entry) => entry.reason)).toContain(reason);
-      return events.find((entry) => entry.reason === reason);
-    }, 15_000);
+    sandbox.untilEvents(
+      name,
+      "Node",
+      (events) => {
+        expect(events.map((entry) => entry.reason)).toContain(reason);
+        return events.find((entry) => entry.reason === reason);
+      },
+      15_000,
+    );
   return {
     until,
     event,

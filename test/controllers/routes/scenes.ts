@@ -55,8 +55,8 @@ export function scenes(sandbox: Awaited<ReturnType<typeof useSandbox>>, project 
     marked: (name: string, wanted = ROUTED) =>
       eventually(async () => expect(await condition(name)).toMatchObject(wanted)),
     warned: (name: string, text: RegExp) =>
-      eventually(async () =>
-        expect(await sandbox.events(name)).toContainEqual(
+      sandbox.untilEvents(name, "Node", (events) =>
+        expect(events).toContainEqual(
           expect.objectContaining({
             type: "Warning",
             reason: "FailedToCreateRoute",

@@ -279,7 +279,7 @@ test.concurrent.for(stories.map((each, index) => ({ ...each, name: `random${inde
     const stop = new AbortController();
     const watching = (async () => {
       for (; !stop.signal.aborted; await sleep(100)) {
-        const usable = (await rig.nodes(name)).filter(({ spec }) => !spec.unschedulable);
+        const usable = (await rig.seenNodes(name)).filter(({ spec }) => !spec.unschedulable);
         const running = gce.groups.members(name).filter(({ currentAction }) => currentAction === "NONE");
         seen.fewest = Math.min(seen.fewest, usable.length, running.length);
         seen.largest = Math.max(seen.largest, gce.groups.get(name)!.targetSize);

@@ -6,7 +6,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { NODES } from "../../../sandbox/kube/admin.ts";
 import { createGrantedAccount } from "../../../sandbox/kube/service-account.ts";
+import { command } from "../../support/command.ts";
 import { eventually } from "../../support/eventually.ts";
+import { mirror } from "../../support/mirror.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { grantsOf, objectsOf, permissionsOf, SHIPPED_PERMISSIONS } from "../../support/shipped.ts";
 
@@ -38,8 +40,10 @@ export async function useRig() {
   const kubeconfig = await controlPlane.kubeconfigFor({ token });
   await sandbox.startManager();
 
-  const nodes = async (group: string) =>
-    (await admin.list<any>(NODES)).filter(({ metadata }) => metadata.name.startsWith(`${group}-`));
+  const named = (group: string, all: any[]) => all.filter(({ metadata }) => metadata.name.startsWith(`${group}-`));
+  const nodes = async (group: string) => named(group, await admin.list<any>(NODES));
+  const mirrored = mirror(admin, NODES);
+  const seenNodes = async (group: string) => named(group, await mirrored());
   const members = (group: string) =>
     gce.groups
       .members(group)
@@ -55,11 +59,9 @@ export async function useRig() {
   }
 
   function startCommand(args: string[], env = {}) {
-    const child = spawn(
-      process.execPath,
-      [process.env.GCE_CCM_TEST_COMMAND!, "groups", ...args, `--kubeconfig=${kubeconfig}`],
-      { env: { ...process.env, ...sandbox.env, ...env } },
-    );
+    const child = spawn(process.execPath, [...command().slice(1), "groups", ...args, `--kubeconfig=${kubeconfig}`], {
+      env: { ...process.env, ...sandbox.env, ...env },
+    });
     sandbox.onClose(() => child.kill("SIGKILL"));
     let output = "";
     for (const stream of [child.stdout, child.stderr]) stream.on("data", (data) => (output += data));
@@ -102,6 +104,8 @@ export async function useRig() {
   return {
     ...sandbox,
     nodes,
+    /** As `nodes`, but a moment late, and cheap to poll. */
+    seenNodes,
     members,
     journal,
     start,
@@ -132,7 +136,7 @@ export async function useRig() {
       for (const version of ["v1", "v2"]) gce.groups.addTemplate({ name: `${name}-${version}` });
       gce.groups.addGroup({ name, template: `${name}-v1`, size, ...settings });
       await eventually(async () =>
-        expect((await nodes(name)).filter(({ spec }) => spec.providerID && !spec.taints)).toHaveLength(size),
+        expect((await seenNodes(name)).filter(({ spec }) => spec.providerID && !spec.taints)).toHaveLength(size),
       );
       gce.groups.setTemplate(name, `${name}-v2`);
       return members(name);
