@@ -1,8 +1,8 @@
 import { normalized, ServiceAnnotation } from "./annotations.ts";
 import type { Backends } from "./backends.ts";
 import { asksForBackendService } from "./gke.ts";
-import { zoneOfMember } from "./resources.ts";
-import { gkeClassOf, type ServiceSettings } from "./services.ts";
+import { type Address, zoneOfMember } from "./resources.ts";
+import { Finalizer, gkeClassOf, type ServiceSettings, type ServiceView, wantsLoadBalancer } from "./services.ts";
 import type { LoadBalancerSpec } from "./spec.ts";
 
 /** Compute accepts more without an error, and sends them nothing. */
@@ -41,6 +41,35 @@ export function automaticDesign(
   if (isAsked || hasWeights || lacksBackends || !classicServesPart(settings)) return { design: "endpoints" };
   if (!spec.families.includes(6)) return { design: "classic" };
   return whyNoIpv6 ? { design: "classic", fallback: whyNoIpv6 } : { design: "endpoints" };
+}
+
+/** Whether another Service that asks for the same IP has the endpoints design, or can have no other. */
+export function hasEndpointsNeighbour(
+  service: ServiceView,
+  addresses: readonly Address[],
+  all: Iterable<ServiceView>,
+): boolean {
+  const ipsOf = ({ loadBalancerIp, annotations }: ServiceSettings): string[] => [
+    ...(loadBalancerIp ? [loadBalancerIp] : []),
+    ...(annotations[ServiceAnnotation.addresses]?.split(",") ?? []).flatMap(
+      (name) => addresses.find((address) => address.name === name.trim())?.address ?? [],
+    ),
+  ];
+  const usesEndpoints = ({ settings, finalizers }: ServiceView): boolean =>
+    finalizers.includes(Finalizer.endpoints) ||
+    annotatedDesign(settings) === "endpoints" ||
+    !classicServesPart(settings);
+  const ips = ipsOf(service.settings);
+  return (
+    ips.length > 0 &&
+    [...all].some(
+      (other) =>
+        other.uid !== service.uid &&
+        wantsLoadBalancer(other) &&
+        usesEndpoints(other) &&
+        ipsOf(other.settings).some((ip) => ips.includes(ip)),
+    )
+  );
 }
 
 /** Whether a classic load balancer can serve the Service at all. */

@@ -48,7 +48,7 @@ export function isHandedOff(service: ServiceView, scheme: Scheme, stance: GkeSta
   const { finalizers, settings } = service;
   if (finalizers.includes(Finalizer.endpoints)) return false;
   // Upstream builds for the legacy classes under the classic finalizers, so for those a finalizer proves nothing.
-  const mayBeUpstreams = gkeClassOf(settings) !== undefined && stance === "flagOff";
+  const mayBeUpstreams = gkeClassOf(settings) !== undefined && stance !== "serve";
   if (finalizers.includes(Finalizer[scheme]) && !mayBeUpstreams) return false;
   return isClaimed(service, scheme) || (asksForGke(settings, scheme) && stance !== "serve");
 }

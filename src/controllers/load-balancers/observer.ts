@@ -9,7 +9,14 @@ import type { Lane } from "../../runtime/rate-limiter.ts";
 import type { Runtime } from "../../runtime/runtime.ts";
 import { type Backends, backendsOf } from "./backends.ts";
 import { Conflicts } from "./conflicts.ts";
-import { annotatedDesign, automaticDesign, classicServesPart, type Design, type DesignChoice } from "./design.ts";
+import {
+  annotatedDesign,
+  automaticDesign,
+  classicServesPart,
+  type Design,
+  type DesignChoice,
+  hasEndpointsNeighbour,
+} from "./design.ts";
 import { backendServicePathsOf } from "./endpoints/names.ts";
 import { PodNodes } from "./endpoints/pod-nodes.ts";
 import { endpointRulesOf, EndpointsReader } from "./endpoints/reader.ts";
@@ -149,7 +156,7 @@ export class Observer {
     const { loadBalancerHealthCheckPort: port, loadBalancerHealthCheckPath: path } = this.parts.flags;
     const chosen = choice ?? { design: service.finalizers.includes(Finalizer.endpoints) ? "endpoints" : "classic" };
     const kind = this.presentKindOf(service);
-    const key = `${kind?.scheme} ${kind?.tier} ${kind?.isOnlyScheme} ${chosen.design} ${chosen.fallback}`;
+    const key = `${kind?.scheme} ${kind?.design} ${kind?.tier} ${kind?.isOnlyScheme} ${chosen.design} ${chosen.fallback}`;
     const known = this.specs.get(service.settings);
     const spec = known?.key === key ? known.spec : parseSpec(service.settings, kind, chosen, { port, path });
     this.specs.set(service.settings, { key, spec });
@@ -203,7 +210,8 @@ export class Observer {
       this.gke = await this.gkeReading.get(signal);
     }
 
-    const choice = await this.chooseDesign(service, endpointsDenied, readEndpoints, signal);
+    const addresses = store.peek<Address[]>(classicPaths.addresses) ?? [];
+    const choice = await this.chooseDesign(service, addresses, endpointsDenied, readEndpoints, signal);
     const spec = this.specOf(service, choice);
     const resources = (): string[] => [...classic, ...(endpoints?.resources ?? [])];
     const ownPaths = (): string[] => resources().filter((path) => path.includes(classicPaths.name));
@@ -235,6 +243,7 @@ export class Observer {
   /** The annotation decides; then what exists; then the flag. `readEndpoints` shows whether we have the permissions. */
   private async chooseDesign(
     service: ServiceView,
+    addresses: readonly Address[],
     denied: string | undefined,
     readEndpoints: () => Promise<void>,
     signal: AbortSignal,
@@ -246,7 +255,7 @@ export class Observer {
       return { design: present ?? (service.finalizers.includes(Finalizer.endpoints) ? "endpoints" : "classic") };
     }
     const given = annotatedDesign(settings) ?? present ?? (flag === "auto" ? undefined : flag);
-    const choice = given ? { design: given } : await this.automaticDesignOf(service, signal);
+    const choice = given ? { design: given } : await this.automaticDesignOf(service, addresses, signal);
     if (choice.design === "classic") return choice;
     const mayFallBack = given === undefined && classicServesPart(settings);
     if (mayFallBack && denied) return { design: "classic", fallback: `${denied} ${GRANT_THE_ROLES}` };
@@ -255,13 +264,23 @@ export class Observer {
       return choice;
     } catch (error) {
       if (!isComputeError(error, "denied")) throw error;
-      if (mayFallBack) return { design: "classic", fallback: `${error.message} ${GRANT_THE_ROLES}` };
+      // A classic load balancer that cannot move must still follow its Service and the Nodes.
+      if (mayFallBack || present === "classic") {
+        return { design: "classic", fallback: `${error.message} ${GRANT_THE_ROLES}` };
+      }
       throw new ComputeError("denied", `It needs the endpoints design. ${error.message} ${GRANT_THE_ROLES}`);
     }
   }
 
-  private async automaticDesignOf(service: ServiceView, signal: AbortSignal): Promise<DesignChoice> {
+  private async automaticDesignOf(
+    service: ServiceView,
+    addresses: readonly Address[],
+    signal: AbortSignal,
+  ): Promise<DesignChoice> {
     const spec = this.specOf(service, { design: "endpoints" });
+    if (spec.scheme === "external" && hasEndpointsNeighbour(service, addresses, this.parts.services.values())) {
+      return { design: "endpoints" };
+    }
     const whyNoIpv6 = spec.families.includes(6)
       ? whyNoIpv6In(await this.subnetOf(spec, signal), spec.scheme)
       : undefined;
@@ -362,8 +381,7 @@ export class Observer {
     return rules.sort((a, b) => isPublished(b) - isPublished(a));
   }
 
-  private presentDesignOf(service: ServiceView): Design | undefined {
-    const [rule] = this.rulesOf(service);
+  private presentDesignOf(service: ServiceView, [rule]: ForwardingRule[] = this.rulesOf(service)): Design | undefined {
     if (rule) return rule.name === loadBalancerName(service.uid) ? "classic" : "endpoints";
     if (service.statusIps.length === 0) return undefined;
     return service.finalizers.includes(Finalizer.endpoints) ? "endpoints" : "classic";
@@ -371,15 +389,24 @@ export class Observer {
 
   private presentKindOf(service: ServiceView): PresentKind | undefined {
     const rules = this.rulesOf(service);
+    const design = this.presentDesignOf(service, rules);
     const rule = rules.find(({ IPAddress }) => !IPAddress?.includes(":")) ?? rules[0];
     if (rule) {
       const scheme = schemeOf(rule);
       const isOnlyScheme = rules.every((each) => schemeOf(each) === scheme);
-      return { scheme, tier: scheme === "external" ? (rule.networkTier ?? "PREMIUM") : undefined, isOnlyScheme };
+      return {
+        scheme,
+        design,
+        tier: scheme === "external" ? (rule.networkTier ?? "PREMIUM") : undefined,
+        isOnlyScheme,
+      };
     }
     if (service.statusIps.length === 0) return undefined;
     const backendService = this.store.peek(backendServicePathsOf(this.parts.fleet.cloud, service.uid).internal);
-    return { scheme: backendService || service.finalizers.includes(Finalizer.internal) ? "internal" : "external" };
+    return {
+      design,
+      scheme: backendService || service.finalizers.includes(Finalizer.internal) ? "internal" : "external",
+    };
   }
 
   /** Only such a Service may keep a shared resource alive, since nothing would delete the resource after any other. */

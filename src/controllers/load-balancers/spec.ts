@@ -2,7 +2,7 @@ import { canonicalIp, type IpFamily, ipFamily, parseCidr } from "../../runtime/c
 import { quoted } from "../../config/messages.ts";
 import { isResourceName } from "../../gce/names.ts";
 import { type ServiceAnnotationKey, normalized, ServiceAnnotation } from "./annotations.ts";
-import { annotatedDesign, ASK_FOR_ENDPOINTS, type DesignChoice } from "./design.ts";
+import { annotatedDesign, ASK_FOR_ENDPOINTS, type Design, type DesignChoice } from "./design.ts";
 import { chooseScheme, type Scheme } from "./scheme.ts";
 import type { ServiceSettings } from "./services.ts";
 
@@ -20,6 +20,7 @@ export interface NodeProbe {
 /** What the load balancer is today, if there is one. */
 export interface PresentKind {
   readonly scheme: Scheme;
+  readonly design?: Design | undefined;
   readonly tier?: string | undefined;
   /** Its forwarding rules have been seen, and none is left of the other scheme. */
   readonly isOnlyScheme?: boolean;
@@ -83,7 +84,7 @@ export function parseSpec(
   const servable = classic ? [4] : families;
   const protocols = [...new Set(settings.ports.map((port) => port.protocol))];
   const problems = [...(problem ? [problem] : []), ...portProblems(settings, protocols, classic)];
-  if (classic && present === undefined && !families.includes(4)) {
+  if (classic && (present === undefined || present.design === "endpoints") && !families.includes(4)) {
     problems.push(`It is IPv6 only, and a classic load balancer serves only IPv4. ${ASK_FOR_ENDPOINTS}, or add IPv4.`);
   }
   if (loadBalancerIp !== undefined && !servable.includes(ipFamily(loadBalancerIp) ?? 0)) {

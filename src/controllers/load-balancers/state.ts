@@ -51,6 +51,8 @@ export class ServiceState {
   wasClosed = false;
   /** Why Compute denied us a write for the endpoints design, which may make a new load balancer classic instead. */
   endpointsDenied: string | undefined;
+  /** Whether the Shared VPC's host refused our last write of a firewall rule. */
+  firewallsAreManual = false;
   /** The firewall commands that have been published for the Shared VPC's administrator. */
   readonly published = new Set<string>();
   /** When the last reading of all its resources began. */

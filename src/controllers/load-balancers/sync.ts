@@ -199,7 +199,7 @@ export class ServiceSync {
     return observation.situation({
       previousRule: journal.previousRule,
       previousRules: journal.previousRules,
-      firewallsAreManual: this.state.published.size > 0,
+      firewallsAreManual: this.state.firewallsAreManual,
       failure: this.failure?.message,
       ruleFirst: ruleFailed && this.service.statusIps.length === 0,
       lostIp: this.lostIp,
@@ -366,6 +366,7 @@ export class ServiceSync {
         });
       case "done":
         if (step.kind === "create") quotas.created(collection);
+        if (isFirewallStep(step)) this.state.firewallsAreManual = false;
         this.done.push(step);
         if (!isMemberStep(step) && this.done.filter((each) => signatureOf(each) === signatureOf(step)).length > 2) {
           throw new Error(
@@ -379,6 +380,7 @@ export class ServiceSync {
     const command = firewallCommand(step);
     const unseen = step.kind === "create" && this.parts.observer.store.isUnreadable(step.path);
     this.state.published.add(command);
+    this.state.firewallsAreManual = true;
     this.record({
       type: "Normal",
       reason: "LoadBalancerManualChange",

@@ -15,6 +15,7 @@ const { always, build, change, create, edit, ipsOf, open, reached, remove, rules
 const ALL = ["rig-node-a", "rig-node-b", "rig-node-c"];
 const RELEASED_PERMISSIONS = ["cluster", "network", "load-balancers"].flatMap((role) => released.roles[role]);
 const SUBNET = "networking.gke.io/load-balancer-subnet";
+const tcp = (...ports: number[]) => listed(...ports.map((port) => `TCP/${port}`));
 const GLOBAL = "networking.gke.io/internal-load-balancer-allow-global-access";
 
 const [outer, inner] = (["EXTERNAL", "INTERNAL"] as const).map((ipv6AccessType, index) =>
@@ -324,6 +325,73 @@ describe.concurrent("with the default flags", () => {
     await warned(name, "GKEServiceNotServed", "--serve-gke-services");
     expect(scene.ownedBy(lb)).toEqual([]);
   });
+
+  test("an IPv6-only load balancer is not taken apart for the classic design", async () => {
+    const { ip } = await build("six-only", { ipFamilies: ["IPv6"] }, { [SUBNET]: "external" });
+    await scene.annotate("six-only", CLASSIC);
+    await warned("six-only", REFUSED, "IPv6 only");
+    expect([await ipsOf("six-only"), reached(OFFICE6, ip)]).toEqual([[ip], ALL]);
+  });
+
+  test("a dual-stack Service that becomes internal leaves the internet, though its subnetwork has no internal IPv6", async () => {
+    await build("going-in", DUAL, { [SUBNET]: "external" });
+    const before = await ipsOf("going-in");
+    await scene.annotate("going-in", INTERNAL);
+    await warned("going-in", "IPFamilyNotSupported", "IPv6");
+    await eventually(() => expect(before.filter(scene.isHeld)).toEqual([]));
+    expect(await ipsOf("going-in")).toEqual([expect.stringMatching(/^10\./)]);
+  });
+
+  test("a port of a full internal IP can be exchanged", async () => {
+    const ip = "10.128.0.240";
+    scene.reserve("user-full", ip);
+    const annotations = { ...INTERNAL, ...ENDPOINTS, [ADDRESS]: "user-full" };
+    await build("full-a", tcp(1, 3, 5, 7, 9), annotations);
+    await build("full-b", tcp(11, 13, 15, 17, 19), annotations);
+    await edit("full-a", { spec: tcp(1, 3, 5, 7, 10) });
+    await eventually(() => expect(reached(OFFICE, ip, "TCP/10")).toEqual(ALL));
+  });
+
+  test("under auto, a plain Service joins an endpoints neighbour on its IP", async () => {
+    const ip = "203.0.113.61";
+    scene.reserve("user-auto", ip);
+    await build("auto-dns", listed("TCP/53", "UDP/53"), { [ADDRESS]: "user-auto" });
+    await create("auto-web", {}, { [ADDRESS]: "user-auto" });
+    await eventually(() => expect(reached(OFFICE, ip)).toEqual(ALL));
+  });
+
+  test("under auto, Services that are created together on one IP get one design", async () => {
+    const ip = "203.0.113.62";
+    scene.reserve("user-together", ip);
+    await scene.create("together-dns", listed("TCP/53", "UDP/53"), {
+      [ADDRESS]: "user-together",
+      "gce-ccm.io/paused": "true",
+    });
+    await build("together-web", { loadBalancerIP: ip });
+    await scene.annotate("together-dns", { "gce-ccm.io/paused": null });
+    await open(OFFICE, ip, "UDP/53");
+  });
+
+  test("a new dual-stack Service whose IPv6 rule is denied publishes its IPv4 address", async () => {
+    const match = ({ method, body }) => method === "forwardingRules.insert" && /no-six/.test(body) && /IPV6/.test(body);
+    const mend = gce.inject({ match, fault: { kind: "error", status: 403 } });
+    await create("no-six", DUAL, { [SUBNET]: "external" });
+    const ip = await scene.ipOf("no-six").finally(mend);
+    expect(reached(OFFICE, ip)).toEqual(ALL);
+    await eventually(async () => expect(await ipsOf("no-six")).toEqual([ip, expect.stringContaining(":")]));
+  });
+
+  test("taking global access away closes IPv6 even while the Service is refused", async () => {
+    await build("global-six", DUAL, { ...INTERNAL, [SUBNET]: "internal", [GLOBAL]: "true" });
+    const [ipv4, ipv6] = await ipsOf("global-six");
+    const abroad = (source: string, ip: string) =>
+      gce.reach({ source, ip, protocol: "TCP", port: 80, sourceRegion: "europe-west1" });
+    expect(abroad(OFFICE6, ipv6!)).toEqual(ALL);
+    await scene.annotate("global-six", { [GLOBAL]: null, [ADDRESS]: "no-such-address" });
+    await eventually(() => expect(abroad(OFFICE, ipv4!)).toEqual([]));
+    await eventually(() => expect(abroad(OFFICE6, ipv6!)).toEqual([]));
+    await open(OFFICE6, ipv6);
+  });
 });
 
 describe("with changes behind its back", () => {
@@ -372,6 +440,14 @@ describe("with changes behind its back", () => {
     );
     expect(reached(OFFICE, ip)).toEqual(ALL);
   });
+
+  test("a refused Service's deny rule is repaired", async () => {
+    const { lb, ip } = await build("typo", {}, ENDPOINTS);
+    await scene.annotate("typo", { [TIER]: "Gold" });
+    await warned("typo", REFUSED, "Premium or Standard");
+    scene.drop("firewalls", `${lb}-ep4a-deny`);
+    await eventually(() => expect(reached(OFFICE, ip, "TCP/22")).toEqual([]));
+  });
 });
 
 describe.concurrent("where it may not write firewall rules", () => {
@@ -399,6 +475,22 @@ describe.concurrent("where it may not write firewall rules", () => {
       expect(await ipsOf(name)).toEqual([ip]);
     },
   );
+
+  test("source ranges of one family do not cost the other its IP", async () => {
+    await build("ranged", DUAL, { [SUBNET]: "external" });
+    const [ipv4, ipv6] = await ipsOf("ranged");
+    await change("ranged", { loadBalancerSourceRanges: ["fd20:1::/32"] });
+    await change("ranged", { loadBalancerSourceRanges: null });
+    expect(await ipsOf("ranged")).toEqual([ipv4, ipv6]);
+  });
+
+  test("removing one of six ports leaves the others served", async () => {
+    const kept = ["TCP/1", "TCP/3", "TCP/5", "TCP/7", "TCP/11"];
+    const { lb } = await build("six-ports", listed(...kept, "TCP/9"));
+    const end = always({ "port 1 is forwarded": () => rulesOf(lb).some(({ ports }) => ports?.includes("1")) });
+    await change("six-ports", listed(...kept));
+    end();
+  });
 });
 
 describe("with --serve-gke-services", () => {
@@ -412,6 +504,10 @@ describe("with --serve-gke-services", () => {
       spec: { holderIdentity: "glbc", renewTime, leaseDurationSeconds: 15 },
     });
     const classOf = (name: string) => ({ loadBalancerClass: `networking.gke.io/l4-regional-${name}` });
+    const theirs = await create("theirs", classOf("external-legacy"), { "gce-ccm.io/paused": "true" });
+    await edit("theirs", { metadata: { finalizers: ["gke.networking.io/l4-netlb-v1"], annotations: null } });
+    await warned("theirs", "GKEServiceNotServed", "holds its Lease");
+    expect(scene.writesTo(theirs)).toEqual([]);
     const [rbs, internal, legacy, claimed] = await Promise.all([
       create("rbs", {}, { "cloud.google.com/l4-rbs": "enabled" }),
       create("internal", classOf("internal"), { [TYPE]: "External" }),
@@ -445,5 +541,46 @@ describe.concurrent("with the IAM roles of 0.1.0", () => {
     await warned("fallen", "LoadBalancerDesignFallback", "IAM roles");
     await warned("unbuilt", REFUSED, "IAM roles");
     expect(scene.ownedBy(mixed)).toEqual([]);
+  });
+
+  test("a classic load balancer that cannot move goes on following its Service", async () => {
+    const { ip } = await build("stuck");
+    await edit("stuck", { metadata: { annotations: ENDPOINTS }, spec: listed("TCP/81") });
+    await warned("stuck", "LoadBalancerDesignFallback", "IAM roles");
+    await open(OFFICE, ip, "TCP/81");
+  });
+});
+
+// This moves the VMs to another network, so it must come last.
+describe("on a Shared VPC whose firewall rules can be read but not written", () => {
+  const host = gce.addProject({ id: "host-project", network: "shared" });
+  const six = host.addSubnetwork({
+    name: "six",
+    region: gce.region,
+    ipCidrRange: "10.30.0.0/20",
+    ipv6AccessType: "EXTERNAL",
+  });
+  beforeAll(() => {
+    const nic = { network: host.link("global/networks/shared"), subnetwork: six.selfLink, stackType: "IPV4_IPV6" };
+    for (const name of ALL) gce.updateVm(name, { networkInterfaces: [nic] });
+    for (const verb of ["create", "update", "delete"]) host.deny(`compute.firewalls.${verb}`);
+  });
+  withManager(["--load-balancer-sync-period=1s"], {
+    "network-project-id": host.id,
+    "network-name": "shared",
+    "node-tags": "rig-node",
+  });
+
+  test("a dual-stack Service with IPv4 ranges settles", async () => {
+    const { lb } = await build("churning", { ...DUAL, ...from(OFFICE) });
+    const reads = () => gce.calls.filter(({ method }) => method === "addresses.list").length;
+    const [writesBefore, readsBefore] = [scene.writesTo(lb).length, reads()];
+    await eventually(() => expect(reads()).toBeGreaterThan(readsBefore + 3));
+    expect(
+      scene
+        .writesTo(lb)
+        .slice(writesBefore)
+        .filter((line) => !line.startsWith("firewalls")),
+    ).toEqual([]);
   });
 });

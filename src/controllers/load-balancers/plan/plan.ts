@@ -1,5 +1,5 @@
 import { getOrInsert } from "../../../runtime/collections.ts";
-import { type GkeStance, isHandedOff, whyNotServed } from "../gke.ts";
+import { isHandedOff, whyNotServed } from "../gke.ts";
 import { sharedBackendService } from "../names.ts";
 import type { ForwardingRule } from "../resources.ts";
 import { Finalizer, gkeClassOf } from "../services.ts";
@@ -34,13 +34,12 @@ function belongsToGke({ service, spec, gke, paths, existing }: Situation): boole
 
 export function planTeardown(situation: Situation): Plan {
   const { service, spec, paths, endpoints } = situation;
+  // What has our finalizer is torn down whatever the flag says, since nothing else would remove that finalizer.
   const ours =
-    service.finalizers.includes(Finalizer.internal) ||
+    [Finalizer.internal, Finalizer[spec.scheme]].some((name) => service.finalizers.includes(name)) ||
     (spec.scheme === "internal" && situation.existing(paths.rule)) ||
     endpoints?.rules.size;
-  // What has our finalizer is torn down whatever the flag says, since nothing else would remove that finalizer.
-  const stance: GkeStance = "gkeRuns";
-  if (!ours && isHandedOff(service, spec.scheme, stance)) return { steps: [], handedOff: true, warnings: () => [] };
+  if (!ours && isHandedOff(service, spec.scheme, "gkeRuns")) return { steps: [], handedOff: true, warnings: () => [] };
   const why = "the Service no longer has a load balancer";
   return {
     steps: inOrder([...leftoverSteps(situation, new Set(), why), ...teardownSteps(situation, why)]),

@@ -1,5 +1,6 @@
 import type { EventText } from "../../../kube/events.ts";
-import { type ForwardingRule, schemeOf } from "../resources.ts";
+import { grouped } from "../../../runtime/collections.ts";
+import { forwards, type ForwardingRule, schemeOf } from "../resources.ts";
 import { endpointsHoldingSteps } from "./endpoints/holding.ts";
 import { ownRules } from "./family.ts";
 import { MAX_TARGET_TAGS, targetTagsOf } from "./firewalls.ts";
@@ -25,10 +26,20 @@ export function refusedPlan(
       inCompute: dependsOn.length > 0,
     },
     steps: inOrder([...classic, ...endpointsHoldingSteps(situation, classic)]),
-    ips: classicIp ? [classicIp] : undefined,
+    ips: classicIp ? [classicIp] : firstIps(situation),
     dependsOn,
     warnings,
   };
+}
+
+/** For a Service that has published no IP yet, those whose rules forward all its ports, though another family's failed. */
+function firstIps({ service, spec, endpoints }: Situation): string[] | undefined {
+  if (service.statusIps.length > 0) return undefined;
+  const rules = [...(endpoints?.rules.values() ?? [])].filter((rule) => schemeOf(rule) === spec.scheme);
+  const ips = [...grouped(rules.map((rule) => [rule.IPAddress ?? "", rule]))].flatMap(([ip, atIp]) =>
+    service.settings.ports.every((port) => atIp.some((rule) => forwards(rule, port))) ? ip : [],
+  );
+  return ips.length > 0 ? ips : undefined;
 }
 
 /** A problem with the Service or the Nodes that rules out the load balancer, whatever exists in Compute. */

@@ -55,7 +55,7 @@ export function endpointFirewallSteps(
   const { service, spec, place, endpoints, existing, family = 4 } = view;
   if (!view.managesFirewalls) return [];
   const description = describeEndpoints(serviceName(view), place.clusterId);
-  const destinationRanges = [ip === undefined ? NEW_IP : family === 6 ? `${ip}/96` : ip];
+  const destinationRanges = destinationOf(view, ip);
   const priority = PRIORITY_ABOVE_DENY;
 
   const before = existing<Firewall>(pair.allow);
@@ -79,13 +79,28 @@ export function endpointFirewallSteps(
       ...step,
       shared: owner === "shared",
     })),
-    ...denySteps(view, pair.deny, { description, destinationRanges, denied: deniedOf(rules) }),
+    ...denySteps(view, pair.deny, ip, rules),
   ];
 }
 
-function denySteps(view: EndpointsSituation, path: string, fields: Firewall): Step[] {
+function destinationOf({ family }: EndpointsSituation, ip: string | undefined): string[] {
+  return [ip === undefined ? NEW_IP : family === 6 ? `${ip}/96` : ip];
+}
+
+export function denySteps(
+  view: EndpointsSituation,
+  path: string,
+  ip: string | undefined,
+  rules: readonly ForwardingRule[],
+): Step[] {
   const actual = view.existing<Firewall>(path);
-  const wanted = { ...fields, priority: PRIORITY, sourceRanges: [EVERYONE[view.family ?? 4]] };
+  const wanted = {
+    description: describeEndpoints(serviceName(view), view.place.clusterId),
+    destinationRanges: destinationOf(view, ip),
+    denied: deniedOf(rules),
+    priority: PRIORITY,
+    sourceRanges: [EVERYONE[view.family ?? 4]],
+  };
   if (actual === undefined) {
     const body = { ...wanted, network: linkOf(view.place.network.path) };
     // Exact rules are safe without it, so a Shared VPC's administrator is not asked for it.

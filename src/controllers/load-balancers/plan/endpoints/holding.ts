@@ -1,5 +1,6 @@
-import { pathOfUrl } from "../../../../gce/names.ts";
+import { lastSegment, pathOfUrl } from "../../../../gce/names.ts";
 import { ipFamily } from "../../../../runtime/cidr.ts";
+import { grouped } from "../../../../runtime/collections.ts";
 import { FAMILIES } from "../../endpoints/names.ts";
 import {
   type BackendService,
@@ -16,11 +17,12 @@ import { groupsOf } from "../backend.ts";
 import { familyView, ownRules } from "../family.ts";
 import { retagStepsOf } from "../firewalls.ts";
 import { PUT_BACK } from "../holding.ts";
+import { recipeOf } from "../rule.ts";
 import { differences, type EndpointsSituation, type Situation, type Step, withEndpoints } from "../steps.ts";
 import { backendsFor } from "./backend.ts";
-import { endpointsClosingSteps, ipsOfPair } from "./firewalls.ts";
+import { denySteps, endpointsClosingSteps, ipsOfPair, pairFor } from "./firewalls.ts";
 import { planEndpointGroups } from "./groups.ts";
-import { globalAccessSteps, UNLISTED, writesFirewalls } from "./rules.ts";
+import { globalAccessSteps, mustLeaveOtherRegions, UNLISTED, writesFirewalls } from "./rules.ts";
 
 /**
  * For a Service whose spec cannot be met: what it has of the endpoints design goes on serving, and admits nothing new.
@@ -54,15 +56,19 @@ export function endpointsHoldingSteps(given: Situation, classic: readonly Step[]
     ...endpoints.paths.firewalls[family].map(({ allow }) => allow),
     own.firewalls[family],
   ]);
+  const putBacks = (history.previousRules ?? []).filter((rule) => canPutBack(situation, rule));
+  const staying = rules.filter((entry) => !inTheWay.includes(entry)).map(([, rule]) => rule);
   return [
     ...endpointsClosingSteps(situation, serving.length > 0 ? forwarded : ports),
     ...mustClose.map(([path]): Step => ({ kind: "delete", stage: "close", path, why: UNLISTED })),
     ...(spec.scheme === "internal" && !spec.globalAccess ? globalAccessSteps(situation, endpoints.rules, global) : []),
+    ...regionClosingSteps(familyView(situation, 6)),
+    ...guardSteps(situation, [...staying, ...putBacks]),
     ...retagStepsOf(situation, allows, false),
     ...retagStepsOf(situation, Object.values(shared.firewalls), true),
     ...[...new Set(rules.map(([, rule]) => schemeOf(rule)))].flatMap((scheme) => memberStepsOf(situation, scheme)),
     ...inTheWay.map(([path]): Step => ({ kind: "delete", stage: "deleteRule", path, why: PUT_BACK })),
-    ...(history.previousRules ?? []).flatMap((rule) => putBackSteps(situation, rule)),
+    ...putBacks.map((rule) => putBackStep(situation, rule)),
   ];
 }
 
@@ -96,8 +102,27 @@ function memberStepsOf(situation: EndpointsSituation, scheme: Scheme): Step[] {
   return [...groups.steps, ...(why ? [{ kind: "update", stage: "attach", path, body, why } as const] : [])];
 }
 
-function putBackSteps(situation: EndpointsSituation, rule: ForwardingRule): Step[] {
-  const { service, paths, endpoints, existing } = situation;
+/** The rule is put back without its global access. */
+function regionClosingSteps(view: EndpointsSituation): Step[] {
+  return [...view.endpoints.rules].flatMap(([path, rule]): Step[] => {
+    const recipe = recipeOf({ ...rule, name: lastSegment(path) });
+    const why = "allowGlobalAccess: true -> false";
+    return mustLeaveOtherRegions(view, rule) ? [{ kind: "delete", stage: "freeAddress", path, recipe, why }] : [];
+  });
+}
+
+/** Without its deny rule, a forwarding rule lets in whatever the network's other allow rules admit. */
+function guardSteps(situation: EndpointsSituation, rules: readonly ForwardingRule[]): Step[] {
+  if (!situation.managesFirewalls) return [];
+  return [...grouped(rules.map((rule) => [rule.IPAddress ?? "", rule]))].flatMap(([ip, atIp]) => {
+    const view = familyView(situation, ipFamily(ip) ?? 4);
+    const pair = pairFor(view, ip);
+    return pair ? denySteps(view, pair.deny, ip, atIp) : [];
+  });
+}
+
+function canPutBack(situation: EndpointsSituation, rule: ForwardingRule): boolean {
+  const { service, endpoints, existing } = situation;
   const others = [...ownRules(situation).values()].filter(({ IPAddress }) => IPAddress === rule.IPAddress);
   const ports = service.settings.ports.filter((port) => forwards(rule, port));
   const hasSuccessor = others.some((other) => other.name === rule.name || ports.some((port) => forwards(other, port)));
@@ -107,7 +132,11 @@ function putBackSteps(situation: EndpointsSituation, rule: ForwardingRule): Step
   const isGuarded = Object.values(endpoints.paths.firewalls)
     .flat()
     .some((pair) => existing<Firewall>(pair.deny) && ipsOfPair(situation, pair).includes(rule.IPAddress ?? ""));
-  if (hasSuccessor || !hasBackend || (rule.IPProtocol === L3_DEFAULT && !isGuarded)) return [];
+  return !hasSuccessor && hasBackend && (rule.IPProtocol !== L3_DEFAULT || isGuarded);
+}
+
+function putBackStep({ paths, spec }: EndpointsSituation, rule: ForwardingRule): Step {
+  const body = spec.scheme === "internal" && !spec.globalAccess ? { ...rule, allowGlobalAccess: undefined } : rule;
   const path = paths.rule.replace(/[^/]+$/, rule.name ?? "");
-  return [{ kind: "create", stage: "createRule", path, body: rule, why: PUT_BACK }];
+  return { kind: "create", stage: "createRule", path, body, why: PUT_BACK };
 }

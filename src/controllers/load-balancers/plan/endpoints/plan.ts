@@ -1,10 +1,10 @@
 import type { EventText } from "../../../../kube/events.ts";
 import { type IpFamily, ipFamily } from "../../../../runtime/cidr.ts";
 import { FAMILIES, type Owner } from "../../endpoints/names.ts";
-import type { Firewall, ForwardingRule } from "../../resources.ts";
+import { type Firewall, type ForwardingRule, sameLink, schemeOf } from "../../resources.ts";
 import { sourcesOf } from "../../spec.ts";
 import { whyNoIpv6In } from "../../subnets.ts";
-import { usersAddressNamed } from "../addresses.ts";
+import { holdsOf, usersAddressNamed } from "../addresses.ts";
 import { closingSteps } from "../closing.ts";
 import { familyView } from "../family.ts";
 import { planFrontend } from "../frontend.ts";
@@ -82,7 +82,9 @@ export function planEndpoints(situation: EndpointsSituation): Plan {
     ...closingSteps(paths.firewall, existing<Firewall>(paths.firewall), service.settings.ports, spec.sources),
     ...plans.flatMap((plan) => plan.steps),
     ...FAMILIES.filter((family) => !families.includes(family)).flatMap((family) =>
-      retiredIpSteps(familyView(situation, family), undefined, classicIp),
+      retiredIpSteps(familyView(situation, family), undefined, classicIp).filter(
+        ({ path }) => !keepsAddress(situation, family, path),
+      ),
     ),
     ...healthCheckSteps(situation, check),
     ...groups.steps,
@@ -134,15 +136,29 @@ function planFamily(situation: EndpointsSituation, family: IpFamily, owner: Owne
   };
 }
 
-/** Why one of the Service's families is not served. A family that has a rule keeps it, whatever its subnetwork says. */
+/** Why one of the Service's families is not served. A rule that is where it should be stays, whatever its subnetwork says. */
 function omissionOf(situation: EndpointsSituation, family: IpFamily): [[IpFamily, string]] | undefined {
   const { spec, subnet } = situation;
-  if (sourcesOf(spec, family).ranges.length === 0 && !writesFirewalls(situation)) {
+  if (isClosedByOmission(situation, family)) {
     return [[family, `No source range is IPv${family}, and no firewall rule of ours can keep that family closed.`]];
   }
   const view = familyView(situation, family);
-  const why = family === 6 && !ruleInService(view) && !view.spec.addressName && whyNoIpv6In(subnet, spec.scheme);
+  const rule = ruleInService(view);
+  const isServed =
+    rule !== undefined && schemeOf(rule) === spec.scheme && (!subnet.named || sameLink(rule.subnetwork, subnet.path));
+  const why = family === 6 && !isServed && !view.spec.addressName && whyNoIpv6In(subnet, spec.scheme);
   return why ? [[family, why]] : undefined;
+}
+
+function isClosedByOmission(situation: EndpointsSituation, family: IpFamily): boolean {
+  const { spec } = situation;
+  return spec.families.includes(family) && sourcesOf(spec, family).ranges.length === 0 && !writesFirewalls(situation);
+}
+
+/** A family that only its source ranges close keeps its IP for when they open it again. */
+function keepsAddress(situation: EndpointsSituation, family: IpFamily, path: string): boolean {
+  const address = holdsOf(familyView(situation, family)).get(path);
+  return address !== undefined && schemeOf(address) === situation.spec.scheme && isClosedByOmission(situation, family);
 }
 
 function whyNoGroups({ subnet, backends }: EndpointsSituation): string | undefined {

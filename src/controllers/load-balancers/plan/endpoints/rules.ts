@@ -1,4 +1,5 @@
 import { lastSegment, linkOf, pathOfUrl } from "../../../../gce/names.ts";
+import { ipFamily } from "../../../../runtime/cidr.ts";
 import { chunked, grouped } from "../../../../runtime/collections.ts";
 import { describeEndpoints } from "../../endpoints/names.ts";
 import {
@@ -20,6 +21,8 @@ import { type EndpointsSituation, type Frontend, serviceName, type Step } from "
 
 /** Up to this many ports get a rule each, so that removing one touches no other. More are grouped, as each rule is billed. */
 const MAX_PORTS_APART = 5;
+/** Without a deny rule, a grouped port can be closed only by interrupting the others, so more rules are worth their price. */
+const MAX_UNGUARDED_PORTS_APART = 20;
 
 type Rules = ReadonlyMap<string, ForwardingRule>;
 type Ports = Pick<ForwardingRule, "IPProtocol" | "ports" | "portRange" | "allPorts">;
@@ -79,10 +82,15 @@ export function planRules(
   const mustWait = (rule: ForwardingRule): boolean => classicIsHere || leaving.some(([, old]) => isInTheWay(old, rule));
   const deletions = leaving.map(([path, old]): Step => {
     // Without a deny rule, deleting the forwarding rule is the only way to close its ports.
-    if (!isListed(old)) return { kind: "delete", stage: guarded ? "deleteRule" : "close", path, why: UNLISTED };
+    if (!isListed(old) && !guarded) return { kind: "delete", stage: "close", path, why: UNLISTED };
+    // Its place on the IP may be needed for a new rule.
+    if (!isListed(old)) {
+      return { kind: "delete", stage: staying.length > 0 ? "freeAddress" : "deleteRule", path, why: UNLISTED };
+    }
     const isReplaced = [...created.values()].some((rule) => isInTheWay(old, rule));
     const recipe = isReplaced ? recipeOf({ ...old, name: lastSegment(path) }) : undefined;
-    return { kind: "delete", stage: "deleteRule", path, recipe, why: "other rules take over its ports" };
+    const stage = mustLeaveOtherRegions(view, old) ? "freeAddress" : "deleteRule";
+    return { kind: "delete", stage, path, recipe, why: "other rules take over its ports" };
   });
   const creations = [...created].map(([path, body]): Step => {
     return { kind: "create", stage: mustWait(body) ? "createRule" : "addRule", path, body, why: "it is missing" };
@@ -93,6 +101,18 @@ export function planRules(
     created: [...created.values()],
     interrupts: [...created.values()].some(mustWait),
   };
+}
+
+/** An IPv6 rule loses its global access only by being deleted. That comes before anything opens, if its IP is reserved. */
+export function mustLeaveOtherRegions(view: EndpointsSituation, rule: ForwardingRule): boolean {
+  const { spec, family } = view;
+  const losesAccess = spec.scheme === "internal" && Boolean(rule.allowGlobalAccess) && !spec.globalAccess;
+  return (
+    family === 6 &&
+    losesAccess &&
+    ipFamily(rule.IPAddress ?? "") === 6 &&
+    addressAt(view, rule.IPAddress ?? "") !== undefined
+  );
 }
 
 export const UNLISTED = "the Service lists none of its ports";
@@ -129,7 +149,8 @@ function exactShapes(
   const external = view.spec.scheme === "external";
   const neighbours = new Set(neighbouringRules(view, ip).map(({ name }) => name)).size;
   const room = besides === undefined ? 1 : external ? Infinity : MAX_INTERNAL_RULES_PER_IP - neighbours - besides;
-  if (view.service.settings.ports.length <= MAX_PORTS_APART && ports.length <= room) {
+  const apart = external && !writesFirewalls(view) ? MAX_UNGUARDED_PORTS_APART : MAX_PORTS_APART;
+  if (view.service.settings.ports.length <= apart && ports.length <= room) {
     return ports.map(({ protocol, port }) => ({ IPProtocol: protocol, ports: [String(port)] }));
   }
   const shapes = [...grouped(ports.map(({ protocol, port }) => [protocol, port]))].flatMap(([IPProtocol, numbers]) => {
