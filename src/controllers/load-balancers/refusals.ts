@@ -85,5 +85,7 @@ export class Refusals {
 }
 
 function keyOf(path: string, member: string): string {
-  return `${parseResourcePath(path).collection} ${member}`;
+  const { collection } = parseResourcePath(path);
+  // A backend service refuses a VM as a member of one of its instance groups.
+  return `${collection === "backendServices" ? "instanceGroups" : collection} ${member}`;
 }

@@ -60,9 +60,9 @@ export class Model {
   /** Carries out any one step of the first stage. False when there is none. */
   step(choice: number) {
     const { service, spec } = this.situation();
-    const { steps, ip, problem } = this.plan();
+    const { steps, ips, problem } = this.plan();
     if (wantsLoadBalancer(service) && !problem) this.finalizers.add(Finalizer[spec.scheme]);
-    this.statusIp = ip ?? this.statusIp;
+    this.statusIp = ips?.[0] ?? this.statusIp;
     const stage = steps.filter((step) => step.stage === steps[0].stage);
     if (stage.length > 0) this.apply(stage[choice % stage.length]);
     else if (!problem) this.finalizers.delete(Finalizer[spec.scheme === "internal" ? "external" : "internal"]);

@@ -76,7 +76,7 @@ test("after any edits, each cut short anywhere, planning ends with the resources
       fc.pre(!fresh.plan().problem && !model.plan().problem);
       expect(model.built).toEqual(fresh.built);
       for (const hold of paths.holds) expect(model.built).not.toContain(hold);
-      expect(model.plan()).toMatchObject({ steps: [], ip: model.rule.IPAddress });
+      expect(model.plan()).toMatchObject({ steps: [], ips: [model.rule.IPAddress] });
       for (const path of model.built) {
         for (const field of ["members", "allowed", "sourceRanges", "targetTags", "sessionAffinity", "healthChecks"]) {
           expect(model.resources.get(path)[field], `${field} of ${path}`).toEqual(fresh.resources.get(path)[field]);
