@@ -70,12 +70,21 @@ test("after closing, a firewall rule admits only the Service's sources, and a pu
     fc.property(ranges, ranges, (actual, wanted) => {
       const texts = (all) => all.map(({ text }) => text);
       const firewall = { sourceRanges: texts(actual), allowed: [{ IPProtocol: "tcp", ports: ["80"] }] };
-      const steps = closingSteps("f", firewall, [{ protocol: "TCP", port: 80 }], {
-        ranges: texts(wanted),
-        reading: "whole",
-      });
-      const admitted = actual.every((inner) => wanted.some((outer) => contains(outer, inner)));
-      expect(steps.map(({ body }) => body.sourceRanges)).toEqual(admitted ? [] : [texts(wanted)]);
+      const close = (mayReplace) =>
+        closingSteps("f", firewall, [{ protocol: "TCP", port: 80 }], {
+          ranges: texts(wanted),
+          reading: "whole",
+          mayReplace,
+        });
+      const within = (outers, inner) => outers.some((outer) => contains(outer, inner));
+      const admitted = actual.every((inner) => within(wanted, inner));
+      expect(close(true).map(({ body }) => body.sourceRanges)).toEqual(admitted ? [] : [texts(wanted)]);
+      // Where the new sources may be meant for another IP, exactly those that both lists admit are left.
+      const closed = { ...firewall, disabled: false, ...close(false)[0]?.body };
+      const left = closed.disabled ? [] : closed.sourceRanges.map((text) => parseRange(text));
+      for (const each of [...actual, ...wanted]) {
+        expect(within(left, each)).toBe(within(actual, each) && within(wanted, each));
+      }
     }),
   );
 });
