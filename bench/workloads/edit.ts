@@ -7,6 +7,7 @@ import { startSubject } from "../subject.ts";
 import type { Workload } from "../workload.ts";
 
 const EDITS = 10;
+const PAUSE_MS = 1000;
 
 /** A Service of each design keeps port 80 while another port is changed again and again. */
 export const edit: Workload = {
@@ -46,8 +47,9 @@ async function editPorts(sandbox: Sandbox, design: Design): Promise<[gap: number
     await admin.merge(`${SERVICES}/${design}`, { spec: { ports } });
     while (!serves(port)) await sleep(10);
     editMs += performance.now() - startedAt;
-    await quiet(sandbox);
+    await sleep(PAUSE_MS);
   }
+  await quiet(sandbox);
   stop();
   return [gapMs / 1000, editMs / EDITS / 1000];
 }
