@@ -298,21 +298,31 @@ async function differences({ referee, pods }: Subject) {
   ];
 }
 
+const answeredPutBacks = new Set<object>();
+
+/** After a rule was put back, the next attempt waits for minutes unless the Service is edited. */
+async function editIfPutBack(subject: Subject) {
+  const { name, wish } = subject.referee;
+  const putBack = manager.logs.findLast(({ service, msg }) => service === name && msg.includes("was put back"));
+  if (putBack === undefined || answeredPutBacks.has(putBack)) return;
+  answeredPutBacks.add(putBack);
+  await change(subject, { sticky: !wish.sticky });
+}
+
 async function converge() {
-  await settle("each Service has what it asks for", differences);
+  await settle("each Service has what it asks for", (subject) =>
+    editIfPutBack(subject).then(() => differences(subject)),
+  );
   for (const { referee } of live()) referee.noteConvergence();
 }
 
 /** The changes that make a Service's present version one that can be built. */
-async function corrections({ referee: { name, wish }, role }: Subject): Promise<Partial<Wish>> {
-  // After a rule was put back, the next attempt waits for minutes unless the Service is edited.
-  const wasPutBack = (await scene.eventsOf(name)).some(({ message }) => message.includes("was put back"));
+function corrections({ referee: { wish }, role }: Subject): Partial<Wish> {
   const design = role.boundTo ?? wish.design;
   return {
     design,
     type: wish.type?.toLowerCase().startsWith("inter") ? "Internal" : undefined,
     flaw: undefined,
-    ...(wasPutBack && { sticky: !wish.sticky }),
     ...(design === "classic" && { protocols: wish.protocols.slice(0, 1) }),
     ...(!namesAServedFamily({ ...wish, design }) && { sources: PLAIN.sources }),
     ...(role.sharedIp && { ports: role.portLists[0]! }),
@@ -337,7 +347,7 @@ async function playRound() {
   await settle("each Service that had a rule has one, valid or not", ({ referee: { homes, ips } }) =>
     homes.size > 0 && ips.length === 0 ? ["no rule"] : [],
   );
-  for (const subject of live()) await change(subject, await corrections(subject));
+  for (const subject of live()) await change(subject, corrections(subject));
   await converge();
 }
 
