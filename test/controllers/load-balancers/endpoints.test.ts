@@ -235,6 +235,29 @@ describe.concurrent("with the default flags", () => {
     expect(reached(OFFICE, ip)).toEqual(ALL);
   });
 
+  test.for([
+    ["classic", CLASSIC],
+    ["endpoints", ENDPOINTS],
+  ] as const)(
+    "an IP whose %s rule is deleted stays held until a rule on the next IP exists",
+    async ([design, before]) => {
+      const name = `ruleless-${design}`;
+      const { lb, ip } = await build(name, {}, before);
+      const end = always({ "the IP is held, or has a successor": () => scene.isHeld(ip) || rulesOf(lb).length > 0 });
+      const inserts = ({ method, body }) => method === "forwardingRules.insert" && body.includes(lb);
+      const mend = gce.inject({ match: inserts, fault: { kind: "operationFails" } });
+      await scene.annotate(name, { ...CLASSIC, [TIER]: "Standard" });
+      await warned(name, REFUSED);
+      expect(rulesOf(lb)).toEqual([]);
+      await scene.annotate(name, ENDPOINTS);
+      const isNewRule = ({ body }) => body.includes("-ep-4-") && body.includes("STANDARD");
+      await eventually(() => expect(gce.calls.filter(inserts).some(isNewRule)).toBe(true));
+      mend();
+      await eventually(() => expect(rulesOf(lb)).not.toEqual([]));
+      end();
+    },
+  );
+
   test("a new IP serves before the old one is given up", async () => {
     const { lb, ip } = await build("renumbered", {}, ENDPOINTS);
     const end = always({

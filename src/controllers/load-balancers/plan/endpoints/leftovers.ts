@@ -18,8 +18,13 @@ export function retiredIpSteps(view: EndpointsSituation, ip: string | undefined,
   const rules = [...endpoints.rules].filter(
     ([, { IPAddress }]) => IPAddress !== ip && ipFamily(IPAddress ?? "") === family,
   );
+  // A published IP whose rule was deleted to be replaced is kept for putting that rule back, until the new IP has one.
+  const hasNewRule = [...endpoints.rules.values()].some(({ IPAddress }) => IPAddress === ip);
+  const replaced = hasNewRule ? [] : [history.previousRule, ...(history.previousRules ?? [])];
+  const mayBePutBack = (other: unknown): boolean =>
+    service.statusIps.some((published) => published === other) && replaced.some((rule) => rule?.IPAddress === other);
   const isIdle = (other: unknown): boolean =>
-    !history.mayCreate && !rules.some(([, { IPAddress }]) => IPAddress === other);
+    !history.mayCreate && !mayBePutBack(other) && !rules.some(([, { IPAddress }]) => IPAddress === other);
   const pairs = endpoints.paths.firewalls[family].filter((pair) => !(ip && ipsOfPair(view, pair).includes(ip)));
   const idlePairs = pairs.filter((pair) => ipsOfPair(view, pair).every(isIdle));
   const idleHolds = [...holdsOf(view)].filter(
