@@ -174,6 +174,9 @@ export class Referee {
     // On a new IP, the sources of the last one count.
     const earlier = [...this.lastServed].findLast(([other]) => sameFamily(other, ip))?.[1];
     const { sources, since } = this.lastServed.get(ip) ?? earlier ?? { since: 0 };
+    // During a move, the deny rule hides what the classic firewall rule admits, so the last plain version counts too.
+    const lastPlain = this.wishesSince(0).findLast((wish) => mayWiden(wish, ip));
+    if (lastPlain && admitsSource(lastPlain, source)) return true;
     return (
       Boolean(sources?.has(source)) ||
       this.wishesSince(since).some((wish) => mayWiden(wish, ip) && admitsSource(wish, source))
