@@ -65,7 +65,8 @@ export async function startRig({ conf = "", limits, clock = hurried, ...options 
     list,
     cloudConfig,
     get: (name = "control-plane", stop = signal) => compute.get<any>(`${list}/${name}`, {}, stop),
-    locate: () => connection.cloud.get(signal),
+    // A connection locates its cloud only once.
+    locate: () => connectCompute(config, flags, runtime).cloud.get(signal),
     connect: (more?: ConnectOptions) => createInstances({ cloudConfig, logger, ...more }),
   };
 }
