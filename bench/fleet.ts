@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Annotation, Label } from "../src/kube/well-known.ts";
 import type { Vm } from "../sandbox/gce/simulator.ts";
-import { NODES } from "../sandbox/kube/admin.ts";
+import { NODE_LEASES, NODES } from "../sandbox/kube/admin.ts";
 import { nodeManifest, type NodeOptions } from "../sandbox/kube/node-manifest.ts";
 import { type Sandbox, type SandboxOptions, startSandbox } from "../sandbox/sandbox.ts";
 
@@ -62,6 +62,11 @@ export async function quiet({ gce }: Sandbox): Promise<void> {
 /** A kubelet's first request, and no more. */
 export async function register({ admin }: Sandbox, vm: Vm, labels?: NodeOptions["labels"]): Promise<void> {
   await admin.create(NODES, nodeManifest({ name: vm.name, labels }));
+}
+
+/** Makes a Node without a kubelet look alive for as long as a run lasts. */
+export async function addLastingLease({ admin }: Sandbox, { name }: Vm): Promise<void> {
+  await admin.create(NODE_LEASES, { metadata: { name }, spec: { leaseDurationSeconds: 86_400 } });
 }
 
 /** A Node that has been initialised already. */

@@ -6,10 +6,10 @@ import type { Design } from "../src/controllers/load-balancers/design.ts";
 import { createServiceCache } from "../src/controllers/load-balancers/services.ts";
 import { createRuntime } from "../src/runtime/runtime.ts";
 import type { Resource } from "../sandbox/gce/state/resource.ts";
-import { NODE_LEASES, NODES } from "../sandbox/kube/admin.ts";
+import { NODES } from "../sandbox/kube/admin.ts";
 import { nodeManifest } from "../sandbox/kube/node-manifest.ts";
 import type { Sandbox, SandboxOptions } from "../sandbox/sandbox.ts";
-import { addVms, inParallel, settled, type Vm } from "./fleet.ts";
+import { addLastingLease, addVms, inParallel, settled, type Vm } from "./fleet.ts";
 
 type MemberList = Resource & { instances?: readonly string[] };
 
@@ -26,14 +26,13 @@ export interface ServiceKind {
   readonly design?: Design;
 }
 
-/** Initialised Nodes without kubelets, whose VMs the firewall rules cover. They look alive for as long as a run lasts. */
+/** Initialised Nodes without kubelets, whose VMs the firewall rules cover. */
 export async function addBackends(sandbox: Sandbox, count: number): Promise<Vm[]> {
   const vms = addVms(sandbox, "node", count);
   await inParallel(vms, async (vm) => {
     sandbox.gce.updateVm(vm, { tags: ["node"] });
     await sandbox.admin.create(NODES, nodeManifest(settled(sandbox, vm)));
-    const spec = { leaseDurationSeconds: 86_400 };
-    await sandbox.admin.create(NODE_LEASES, { metadata: { name: vm.name }, spec });
+    await addLastingLease(sandbox, vm);
   });
   return vms;
 }

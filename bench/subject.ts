@@ -5,7 +5,7 @@ import type { Child } from "../sandbox/child.ts";
 import { NODES } from "../sandbox/kube/admin.ts";
 import { NODE_CONTROLLER_FLAGS, spawnManager } from "../sandbox/manager.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
-import { addVms, register, type Vm } from "./fleet.ts";
+import { addLastingLease, addVms, register, type Vm } from "./fleet.ts";
 import { isInitialised } from "./node-watch.ts";
 
 export interface SubjectOptions {
@@ -82,6 +82,8 @@ export function whileRunning<T>(child: Child, work: Promise<T>, expectedMs = 0):
 }
 
 async function join(sandbox: Sandbox, vm: Vm): Promise<void> {
+  // Without a Lease, it would look like a Node whose kubelet died young, and its VM would be watched.
+  await addLastingLease(sandbox, vm);
   // As a backend, it would cost a write to every load balancer.
   await register(sandbox, vm, { [Label.excludeFromLoadBalancers]: "true" });
   while (!isInitialised(await sandbox.admin.get(`${NODES}/${vm.name}`))) await sleep(100);

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { spawnManager } from "../../sandbox/manager.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { median } from "../figures.ts";
-import { addVms, inSandbox, LATENCY, NO_LATENCY, quiet, register } from "../fleet.ts";
+import { addLastingLease, addVms, inSandbox, LATENCY, NO_LATENCY, quiet, register } from "../fleet.ts";
 import { rateLimitErrors } from "../full-cluster.ts";
 import { addBackends, BALANCING, createService, placePod, whenServed, WITH_NODE_TAGS } from "../services.ts";
 import { startSubject, type Subject, whileRunning } from "../subject.ts";
@@ -51,6 +51,7 @@ export const endpoints: Workload = {
       const calls: number[] = [];
       for (const vm of addVms(sandbox, "joining", JOINS)) {
         const before = gce.calls.length;
+        await addLastingLease(sandbox, vm);
         await register(sandbox, vm);
         await subject.during(sleep(1000).then(() => quiet(sandbox)));
         calls.push(gce.calls.length - before);

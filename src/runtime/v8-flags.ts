@@ -20,5 +20,8 @@ const LOADED_FIRST = [
 
 export function setV8Flags(program: keyof typeof FLAGS): void {
   for (const name of LOADED_FIRST) process.getBuiltinModule(name);
-  for (const flag of FLAGS[program]) setFlagsFromString(flag);
+  const set = (): void => FLAGS[program].forEach((flag) => setFlagsFromString(flag));
+  set();
+  // V8 raises the growth factor to 2 for the whole process whenever it makes a new thread's heap.
+  process.on("worker", (worker) => worker.once("online", set));
 }
