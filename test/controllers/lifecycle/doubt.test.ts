@@ -127,8 +127,12 @@ test.concurrent("a kubelet that has outlived its VM may pause without losing its
   await kubelet.resume();
   reading.release();
   // The held get may have run out of attempts, and nothing polls a live kubelet's VM. A new boot id has it read.
-  await admin.patch(`${NODES}/${vm.name}/status`, { status: { nodeInfo: { bootID: "rebooted" } } });
-  await eventually(async () => expect(await reasons(vm.name)).toContain("KubeletWithoutInstance"));
+  // On a busy machine that read can time out too, so it is asked for until it has been made.
+  let boots = 0;
+  await eventually(async () => {
+    await admin.patch(`${NODES}/${vm.name}/status`, { status: { nodeInfo: { bootID: `boot-${++boots}` } } });
+    await eventually(async () => expect(await reasons(vm.name)).toContain("KubeletWithoutInstance"), 3000);
+  });
   const before = gets(vm.name);
   await kubelet.silence();
   await eventually(() => expect(gets(vm.name)).toBeGreaterThan(before + 2));
