@@ -18,8 +18,11 @@ export interface Backends {
   readonly byNode: ReadonlyMap<string, string>;
   /** The members that have an IPv6 address. */
   readonly dualStack: ReadonlySet<string>;
-  /** Names of VMs that are neither added nor removed: those not found, and joining, leaving or foreign Nodes. */
-  readonly leftAlone: ReadonlySet<string>;
+  /**
+   * The VMs that are neither added nor removed: those not found, and those of joining, leaving or foreign Nodes. Each
+   * VM's name leads to that of its Node.
+   */
+  readonly leftAlone: ReadonlyMap<string, string>;
   /** Names of the VMs whose Nodes have the exclusion label. */
   readonly excluded: ReadonlySet<string>;
   /** Members that are labelled as outside the cluster's subnetwork. A group's VMs must all be in one. */
@@ -39,8 +42,8 @@ export interface Backends {
 export function backendsOf(fleet: Fleet): Backends {
   const { project, region, config } = fleet.cloud;
   const vms: Vm[] = [];
-  const [leftAlone, excluded, otherSubnet] = [new Set<string>(), new Set<string>(), new Set<string>()];
-  const byNode = new Map<string, string>();
+  const [excluded, otherSubnet] = [new Set<string>(), new Set<string>()];
+  const [byNode, leftAlone] = [new Map<string, string>(), new Map<string, string>()];
   let unread = false;
   for (const node of fleet.nodes.values()) {
     const ours = fleet.ownershipOf(node).kind === "ours";
@@ -48,7 +51,7 @@ export function backendsOf(fleet: Fleet): Backends {
     if (isExcluded(node)) excluded.add(vmNameOf(node));
     // Compute can answer 404 for a VM that runs. If it is really gone, its Node will be deleted soon.
     else if (!ours || isJoiningOrLeaving(node) || reading?.kind !== "found") {
-      leftAlone.add(vmNameOf(node));
+      leftAlone.set(vmNameOf(node), node.name);
       unread ||= ours && reading === undefined;
     } else if (reading.vm.project === project && regionOf(reading.vm.zone) === region) {
       vms.push(reading.vm);

@@ -5,7 +5,7 @@ import { useSandbox } from "../../support/sandbox.ts";
 import released from "../../fixtures/released.json" with { type: "json" };
 import { SHIPPED_PERMISSIONS } from "../../support/shipped.ts";
 import { CLASSIC, DESIGN, DUAL, endpointScenes, ENDPOINTS, listed, OFFICE6, OUTSIDER6 } from "./endpoint-scenes.ts";
-import { ADDRESS, BRANCH, from, KINDS, OFFICE, REFUSED, TIER, TYPE } from "./guards.ts";
+import { ADDRESS, BRANCH, from, KINDS, OFFICE, PAUSED, REFUSED, TIER, TYPE } from "./guards.ts";
 import { ANY_DESIGN, INTERNAL, LOCAL } from "./scenes.ts";
 
 const sandbox = await useSandbox({ apiServerArgs: ["--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112"] });
@@ -327,6 +327,19 @@ describe.concurrent("with the default flags", () => {
     expect(scene.resource("backendServices", `${lb}-ep-e`).localityLbPolicy).toBe("MAGLEV");
   });
 
+  test.for([
+    ["kept while an earlier leader may be deleting the rule at its IP", 4, 1],
+    ["released although an earlier leader may be deleting the rule at another IP", 6, 0],
+  ] as const)("an address is %s", async ([, family, left]) => {
+    const name = `unsent-${family}`;
+    const { lb, ip } = await build(name, DUAL, { [SUBNET]: "external" });
+    await eventually(() => expect(scene.addressesOf(lb)).toEqual([]));
+    const doomed = rulesOf(lb).find((rule) => rule.name.includes(`-ep-${family}-`)).name;
+    await scene.leaveUnsent(name, lb, ip, "forwardingRules", doomed);
+    await change(name, tcp(80, 81), { [PAUSED]: null });
+    await eventually(() => expect(scene.addressesOf(lb)).toHaveLength(left));
+  });
+
   test("a member stays for as long as its successor cannot be attached", async () => {
     await scene.placePods("stranded", ALL[0]!);
     const { lb, ip } = await build("stranded", LOCAL, ENDPOINTS);
@@ -439,6 +452,7 @@ test("a new leader whose lists omit forwarding rules keeps each deny rule for as
 describe("with changes behind its back", () => {
   withManager([
     "--load-balancer-sync-period=1s",
+    "--node-status-update-frequency=300ms",
     "--load-balancer-design=endpoints",
     "--load-balancer-health-check-port=9879",
     "--load-balancer-health-check-path=/ready",
@@ -481,6 +495,38 @@ describe("with changes behind its back", () => {
       expect(scene.resources().filter(({ selfLink }) => selfLink.includes(`/${vm.zone}/`))).toEqual([]),
     );
     expect(reached(OFFICE, ip)).toEqual(ALL);
+  });
+
+  test.for([
+    ["is denied by Compute", "denied", {}],
+    ["is being drained", "leaving", INTERNAL],
+  ] as const)("a VM that %s goes on serving through changes of the traffic policy", async ([, name, type]) => {
+    const { kubelet } = await joinNode(name, 2);
+    onTestFinished(async () => {
+      await Promise.all([remove(name), kubelet.silence()]);
+      await admin.delete(`${NODES}/${name}`);
+    });
+    await scene.placePods(name, ALL[0]!, name);
+    const { ip } = await build(name, LOCAL, type);
+    await eventually(() => expect(reached(OFFICE, ip)).toEqual([name, ALL[0]].sort()));
+    const end = always({ "it is reached": () => reached(OFFICE, ip).includes(name) });
+    if (name === "leaving") {
+      const taints = [{ key: "ToBeDeletedByClusterAutoscaler", effect: "NoSchedule" }];
+      await admin.patch(`${NODES}/${name}`, { spec: { taints } });
+    } else {
+      const match = { method: "instances.get", name };
+      onTestFinished(gce.inject({ match, fault: { kind: "error", status: 404 } }));
+      onTestFinished(
+        gce.inject({ match: ({ method }) => method.startsWith("instances."), fault: { kind: "omit", names: [name] } }),
+      );
+      await eventually(() => expect(gce.countCalls({ ...match, status: 404 })).toBeGreaterThan(1));
+    }
+
+    await change(name, { externalTrafficPolicy: "Cluster" });
+    expect(reached(OFFICE, ip)).toEqual([name, ...ALL].sort());
+    await change(name, LOCAL);
+    expect(reached(OFFICE, ip)).toEqual([name, ALL[0]].sort());
+    end();
   });
 
   test("a refused Service's deny rule is repaired", async () => {

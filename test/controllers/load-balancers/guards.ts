@@ -8,6 +8,7 @@ export const TYPE = "networking.gke.io/load-balancer-type";
 export const TIER = "cloud.google.com/network-tier";
 export const ADDRESS = "networking.gke.io/load-balancer-ip-addresses";
 export const SUBNET = "networking.gke.io/internal-load-balancer-subnet";
+export const PAUSED = "gce-ccm.io/paused";
 export const REFUSED = "SyncLoadBalancerFailed";
 export const KINDS = [
   ["external", {}],
@@ -71,6 +72,18 @@ export function guardedScenes(sandbox: Awaited<ReturnType<typeof useSandbox>>) {
         const seen = warnings.map((event) => `${event.reason}: ${event.message}`);
         expect(found, `a Warning ${reason} with [${texts}] among [${seen}]`).toBe(true);
       }),
+    /** Pauses the Service, and leaves it as would a leader that held `ip` and ended before it sent one deletion. */
+    async leaveUnsent(name: string, lb: string, ip: string, collection: string, doomed: string) {
+      await scene.edit(name, { metadata: { annotations: { [PAUSED]: "true" } } });
+      await eventually(async () => expect((await scene.service(name)).status.conditions[0].reason).toBe("Paused"));
+      const description = JSON.stringify({ "kubernetes.io/service-name": `default/${name}` });
+      scene.put("addresses", lb, { address: ip, addressType: "EXTERNAL", networkTier: "PREMIUM", description });
+      const path = `projects/${gce.project.id}/regions/${gce.region}/${collection}/${doomed}`;
+      const message = JSON.stringify({ writes: [{ kind: "delete", path, id: regional(collection).get(doomed).id }] });
+      const journal = { type: "gce-ccm.io/OperationsPending", status: "True", reason: "WritingToCompute", message };
+      const conditions = [{ ...journal, lastTransitionTime: new Date().toISOString() }];
+      await sandbox.admin.patch(`/api/v1/namespaces/default/services/${name}/status`, { status: { conditions } });
+    },
     /** An internal address can be shared. */
     reserve(name: string, address: string) {
       const subnetwork = gce.project.link(`regions/${gce.region}/subnetworks/subnet`);

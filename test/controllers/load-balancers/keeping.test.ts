@@ -3,7 +3,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { eventually } from "../../support/eventually.ts";
 import { useSandbox } from "../../support/sandbox.ts";
 import { ENDPOINTS } from "./endpoint-scenes.ts";
-import { concerns, from, guardedScenes, KINDS, OFFICE, REFUSED, STRANGER, TIER, TYPE } from "./guards.ts";
+import { concerns, from, guardedScenes, KINDS, OFFICE, PAUSED, REFUSED, STRANGER, TIER, TYPE } from "./guards.ts";
 import { BALANCING, INTERNAL, ports } from "./scenes.ts";
 
 const sandbox = await useSandbox();
@@ -199,22 +199,12 @@ describe("spent quota", () => {
 
   test("an address that an earlier leader failed to release does not hold up a move to the endpoints design", async () => {
     const { lb, ip } = await build("unreleased");
-    await edit("unreleased", { metadata: { annotations: { "gce-ccm.io/paused": "true" } } });
-    await eventually(async () =>
-      expect((await scene.service("unreleased")).status.conditions[0].reason).toBe("Paused"),
-    );
-    const description = JSON.stringify({ "kubernetes.io/service-name": "default/unreleased" });
-    scene.put("addresses", lb, { address: ip, addressType: "EXTERNAL", networkTier: "PREMIUM", description });
-    const path = `projects/rig-project/regions/${gce.region}/addresses/${lb}`;
-    const message = JSON.stringify({ writes: [{ kind: "delete", path, id: scene.addressesOf(lb)[0]!.id }] });
-    const journal = { type: "gce-ccm.io/OperationsPending", status: "True", reason: "WritingToCompute", message };
-    const conditions = [{ ...journal, lastTransitionTime: new Date().toISOString() }];
-    await sandbox.admin.patch("/api/v1/namespaces/default/services/unreleased/status", { status: { conditions } });
+    await scene.leaveUnsent("unreleased", lb, ip, "addresses", lb);
     const rules = gce.project.collection(`regions/${gce.region}/forwardingRules`);
     const verify = always({
       "the IP is kept": () => holds(lb, ip) || rules.items.some((each) => each.IPAddress === ip),
     });
-    const annotations = { ...ENDPOINTS, "gce-ccm.io/paused": null };
+    const annotations = { ...ENDPOINTS, [PAUSED]: null };
     await edit("unreleased", { metadata: { annotations }, spec: ports([80, 81]) });
     await served(OFFICE, ip, 81).finally(verify);
     expect(rule(lb)).toBeUndefined();

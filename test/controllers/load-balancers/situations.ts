@@ -19,7 +19,7 @@ export function backendsOf(members: string[], tags = ["node"]): Backends {
     subnets: new Map(members.map((member) => [member, "main"])),
     byNode: new Map(members.map((member) => [member.split("/")[1]!, member])),
     dualStack: new Set(),
-    leftAlone: new Set(),
+    leftAlone: new Map(),
     excluded: new Set(),
     otherSubnet: new Set(),
     usualSubnet: "main",

@@ -1,7 +1,7 @@
 import { lastSegment, linkOf } from "../../../gce/names.ts";
 import { describeWithCluster, isHold, serviceDescribedBy } from "../names.ts";
 import { type Address, type ForwardingRule, schemeOf } from "../resources.ts";
-import { type Frontend, ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
+import { type Frontend, ownRules, ruleInService, serviceName, type Situation, type Step } from "./steps.ts";
 
 export interface AddressPlan {
   readonly steps: readonly Step[];
@@ -79,12 +79,26 @@ export function planHolds(situation: Situation, frontend: Frontend): AddressPlan
 }
 
 function reasonToFree(situation: Situation, { ip }: Frontend, path: string, { address }: Address): string | undefined {
-  const { paths, history, existing, service } = situation;
-  if (address !== ip && address !== ruleInService(situation)?.IPAddress) return `${address} is no longer the wanted IP`;
-  // An address that may be being deleted cannot be relied on. It is deleted and reserved again, but only while the
-  // forwarding rule keeps the IP, or if the Service has never published that IP.
-  const canSpareIt = existing(paths.rule) ? !history.mayDelete(paths.rule) : address !== service.statusIps[0];
-  return history.mayDelete(path) && canSpareIt ? "an earlier leader may be releasing it" : undefined;
+  const isWanted = address === ip || address === ruleInService(situation)?.IPAddress;
+  return isWanted ? reasonToReserveAgain(situation, path, address) : `${address} is no longer the wanted IP`;
+}
+
+/**
+ * An address that an earlier leader may be releasing cannot be relied on, and that doubt can last for minutes. So it is
+ * released here and reserved again, but only if a single forwarding rule is sure to keep the IP meanwhile, or if the
+ * IP neither serves nor has been published.
+ */
+export function reasonToReserveAgain(situation: Situation, path: string, ip: Address["address"]): string | undefined {
+  const { service, history } = situation;
+  const rules = rulesAt(situation, ip);
+  const isKeptByRule = rules.length === 1 && !rules.some(history.mayDelete);
+  const isUnused = rules.length === 0 && !service.statusIps.includes(ip ?? "");
+  return history.mayDelete(path) && (isKeptByRule || isUnused) ? "an earlier leader may be releasing it" : undefined;
+}
+
+/** The paths of the Service's forwarding rules that have this IP. */
+export function rulesAt(situation: Situation, ip: Address["address"]): string[] {
+  return [...ownRules(situation)].flatMap(([path, { IPAddress }]) => (IPAddress === ip ? path : []));
 }
 
 function reservationsFor(situation: Situation, frontend: Frontend): { body: Address; lostIp?: string | undefined }[] {

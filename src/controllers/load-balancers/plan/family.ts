@@ -1,7 +1,7 @@
 import { canonicalIp, type IpFamily, ipFamily } from "../../../runtime/cidr.ts";
 import { type ForwardingRule, schemeOf } from "../resources.ts";
 import { usersAddressNamed } from "./addresses.ts";
-import type { Situation } from "./steps.ts";
+import { ownRules, type Situation } from "./steps.ts";
 
 /**
  * The situation as it is for one IP family, in the shape of a load balancer with a single forwarding rule. So the
@@ -41,10 +41,4 @@ export function familyView<S extends Situation>(situation: S, family: IpFamily):
     },
     subnet: family === 6 ? { ...subnet, range: undefined } : subnet,
   };
-}
-
-/** The Service's forwarding rules of both designs, by path. */
-export function ownRules({ paths, existing, endpoints }: Situation): Map<string, ForwardingRule> {
-  const classic = existing<ForwardingRule>(paths.rule);
-  return new Map([...(classic ? [[paths.rule, classic] as const] : []), ...(endpoints?.rules ?? [])]);
 }

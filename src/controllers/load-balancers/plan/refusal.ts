@@ -2,10 +2,9 @@ import type { EventText } from "../../../kube/events.ts";
 import { grouped } from "../../../runtime/collections.ts";
 import { forwards, type ForwardingRule, schemeOf } from "../resources.ts";
 import { endpointsHoldingSteps } from "./endpoints/holding.ts";
-import { ownRules } from "./family.ts";
 import { MAX_TARGET_TAGS, targetTagsOf } from "./firewalls.ts";
 import { holdingSteps } from "./holding.ts";
-import { inOrder, type Plan, ruleInService, type Situation } from "./steps.ts";
+import { inOrder, ownRules, type Plan, ruleInService, type Situation } from "./steps.ts";
 import { tagAdvice } from "./warnings.ts";
 
 /** The plan for a Service that cannot have what it asks for. `dependsOn` are the resources that could change that. */

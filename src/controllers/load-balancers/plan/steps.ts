@@ -195,6 +195,12 @@ export function ruleInService({ existing, paths, history }: Situation): Forwardi
   return existing<ForwardingRule>(paths.rule) ?? history.previousRule;
 }
 
+/** The Service's forwarding rules of both designs, by path. */
+export function ownRules({ paths, existing, endpoints }: Situation): Map<string, ForwardingRule> {
+  const classic = existing<ForwardingRule>(paths.rule);
+  return new Map([...(classic ? [[paths.rule, classic] as const] : []), ...(endpoints?.rules ?? [])]);
+}
+
 export function isMemberStep(step: Step): step is Step & { kind: "addMembers" | "removeMembers" } {
   return step.kind === "addMembers" || step.kind === "removeMembers";
 }

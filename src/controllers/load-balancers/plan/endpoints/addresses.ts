@@ -1,7 +1,7 @@
 import { linkOf } from "../../../../gce/names.ts";
 import { describeWithCluster } from "../../names.ts";
-import { type Address, type ForwardingRule, L3_DEFAULT, SHARED_PURPOSE } from "../../resources.ts";
-import { holdsOf } from "../addresses.ts";
+import { type Address, L3_DEFAULT, SHARED_PURPOSE } from "../../resources.ts";
+import { holdsOf, reasonToReserveAgain, rulesAt } from "../addresses.ts";
 import { type EndpointsSituation, type Frontend, serviceName, type Step } from "../steps.ts";
 import type { RulesPlan } from "./rules.ts";
 
@@ -24,12 +24,9 @@ export function planHold(view: EndpointsSituation, frontend: Frontend, rules: Ru
   const hasExactRules = rules.staying.some(({ IPProtocol }) => IPProtocol !== L3_DEFAULT);
   const [held] = [...holdsOf(view)].find(([, { address }]) => address === ip) ?? [];
   if (held !== undefined) {
-    if (history.mayDelete(held) && rules.interrupts && isKeptByRule(view, ip)) {
-      // Waiting for that deletion could last until its deadline, so it is finished here and the IP is reserved again.
-      const why = "an earlier leader may be releasing it";
-      return { steps: [{ kind: "delete", stage: "freeAddress", path: held, why }], mustWait: true };
-    }
-    const mayLoseRule = [...endpoints.rules.keys()].some(history.mayDelete);
+    const why = rules.interrupts ? reasonToReserveAgain(view, held, ip) : undefined;
+    if (why) return { steps: [{ kind: "delete", stage: "freeAddress", path: held, why }], mustWait: true };
+    const mayLoseRule = rulesAt(view, ip).some(history.mayDelete);
     const isNeeded = isChanging || hasExactRules || mayLoseRule || !isSettled || spec.scheme === "internal";
     const release = {
       kind: "delete",
@@ -48,15 +45,6 @@ export function planHold(view: EndpointsSituation, frontend: Frontend, rules: Ru
     steps: [{ kind: "create", stage: "prepare", path, body: holdOf(view, frontend), why, lostIp }],
     mustWait: false,
   };
-}
-
-/** Whether the IP would outlast its address: a single rule has it, and no operation may be deleting that rule. */
-function isKeptByRule({ endpoints, paths, existing, history }: EndpointsSituation, ip: string | undefined): boolean {
-  if (ip === undefined) return false;
-  const users = [paths.rule, ...endpoints.rules.keys()].filter(
-    (path) => existing<ForwardingRule>(path)?.IPAddress === ip,
-  );
-  return users.length === 1 && !users.some(history.mayDelete);
 }
 
 function holdOf(view: EndpointsSituation, { ip, tier, subnet }: Frontend): Address {

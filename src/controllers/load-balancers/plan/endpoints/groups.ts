@@ -1,11 +1,11 @@
 import { crc32 } from "node:zlib";
-import { linkOf, projectPath } from "../../../../gce/names.ts";
+import { lastSegment, linkOf, pathOfUrl, projectPath } from "../../../../gce/names.ts";
 import { getOrInsert, grouped } from "../../../../runtime/collections.ts";
 import { type Backends, type Site, sitesOf } from "../../backends.ts";
 import { MAX_INTERNAL_BACKENDS } from "../../design.ts";
 import { describeWithCluster } from "../../names.ts";
 import type { Owner } from "../../endpoints/names.ts";
-import { type MemberList, zoneOfMember } from "../../resources.ts";
+import { type BackendService, type MemberList, sameLink, zoneOfMember } from "../../resources.ts";
 import type { Scheme } from "../../scheme.ts";
 import { memberSteps } from "../members.ts";
 import { type EndpointsSituation, serviceName, type Step } from "../steps.ts";
@@ -42,8 +42,9 @@ const layouts = new WeakMap<Backends, Layout>();
 export function planEndpointGroups(situation: EndpointsSituation, scheme: Scheme, owner: Owner): EndpointGroupsPlan {
   const { backends, endpoints, existing, refusalOf } = situation;
   const layout = getOrInsert(layouts, backends, () => layoutOf(backends));
+  const inherited = inheritedSites(situation, scheme, owner, layout);
   const pathOfSite = new Map(
-    layout.sites.map((site) => [site, endpoints.paths.group(owner, scheme, site.zone, site.subnet)]),
+    [...layout.sites, ...inherited].map((site) => [site, endpoints.paths.group(owner, scheme, site.zone, site.subnet)]),
   );
   const pathOf = (member: string): string => pathOfSite.get(layout.siteOf.get(member) as Site) ?? "";
   const membersIn = (path: string): ReadonlySet<string> => existing<MemberList>(path)?.members ?? new Set();
@@ -56,7 +57,11 @@ export function planEndpointGroups(situation: EndpointsSituation, scheme: Scheme
     ? grouped(withPods.filter((member) => layout.siteOf.has(member)).map((member) => [zoneOfMember(member), member]))
     : layout.byZone;
   const chosen = subsetOf(candidates, withPods ? MAX_LOCAL_MEMBERS[scheme] : SUBSET_SIZE, isPresent, isUsable);
-  const byPath = grouped(chosen.map((member) => [pathOf(member), member]));
+  const kept = inherited.flatMap((site) => site.members.map((member) => [pathOfSite.get(site), member] as const));
+  const byPath = grouped([
+    ...chosen.map((member) => [pathOf(member), member] as const),
+    ...kept.slice(0, MAX_LOCAL_MEMBERS[scheme] - chosen.length),
+  ]);
 
   const present = endpoints.groups.filter((path) => {
     const kind = endpoints.paths.kindOfGroup(path);
@@ -67,7 +72,8 @@ export function planEndpointGroups(situation: EndpointsSituation, scheme: Scheme
     (path) => membersIn(path).size > 0 || endpoints.isDraining(path) || backends.members.size === 0,
   );
   const wanted = [...new Set([...pathOfSite.values(), ...occupied])];
-  const creations = [...pathOfSite].flatMap(([site, path]) =>
+  const siteOfPath = new Map([...pathOfSite].map(([site, path]) => [path, site]));
+  const creations = [...siteOfPath].flatMap(([path, site]) =>
     existing(path) ? [] : creation(situation, path, site, owner),
   );
   const changes = wanted.flatMap((path) => {
@@ -81,6 +87,32 @@ export function planEndpointGroups(situation: EndpointsSituation, scheme: Scheme
     members: new Map(chosen.map((member) => [member, pathOf(member)])),
     leftOut: owner === "own" ? (withPods ?? [...backends.members.keys()]).filter(isUsable).length - chosen.length : 0,
   };
+}
+
+/**
+ * A change of the traffic policy swaps all of a backend service's groups. A VM that is left alone is in no layout, so
+ * the swap would cut it off, although it may have the Service's only Pod. Those that serve now are therefore taken along.
+ */
+function inheritedSites(situation: EndpointsSituation, scheme: Scheme, owner: Owner, layout: Layout): Site[] {
+  const { backends, endpoints, place, existing } = situation;
+  const { paths, podNodes } = endpoints;
+  const formerOwner = owner === "own" ? "shared" : "own";
+  const attached = existing<BackendService>(paths.backendServices[scheme])?.backends ?? [];
+  if (!attached.some(({ group }) => paths.kindOfGroup(pathOfUrl(group ?? ""))?.owner === formerOwner)) return [];
+  const isInherited = (member: string): boolean => {
+    const node = backends.leftAlone.get(lastSegment(member));
+    return node !== undefined && (owner === "shared" || (podNodes?.has(node) ?? true));
+  };
+  // A group's name holds only a hash of its subnetwork, so the sites are found by trying those that the Nodes have.
+  const subnets = [...new Set(layout.sites.map(({ subnet }) => subnet))];
+  return place.zones.flatMap((zone) =>
+    subnets.flatMap((subnet): Site[] => {
+      const path = paths.group(formerOwner, scheme, zone, subnet);
+      const serves = attached.some(({ group }) => sameLink(group, path));
+      const members = serves ? [...(existing<MemberList>(path)?.members ?? [])].filter(isInherited) : [];
+      return members.length > 0 ? [{ zone, subnet, members }] : [];
+    }),
+  );
 }
 
 function creation(situation: EndpointsSituation, path: string, { subnet }: Site, owner: Owner): Step {

@@ -14,11 +14,11 @@ import {
 import type { Scheme } from "../../scheme.ts";
 import { holdsOf } from "../addresses.ts";
 import { groupsOf } from "../backend.ts";
-import { familyView, ownRules } from "../family.ts";
+import { familyView } from "../family.ts";
 import { retagStepsOf } from "../firewalls.ts";
 import { PUT_BACK } from "../holding.ts";
 import { recipeOf } from "../rule.ts";
-import { differences, type EndpointsSituation, type Situation, type Step, withEndpoints } from "../steps.ts";
+import { differences, type EndpointsSituation, ownRules, type Situation, type Step, withEndpoints } from "../steps.ts";
 import { backendsFor } from "./backend.ts";
 import { denySteps, endpointsClosingSteps, ipsOfPair, pairFor } from "./firewalls.ts";
 import { planEndpointGroups } from "./groups.ts";
