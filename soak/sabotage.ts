@@ -10,11 +10,6 @@ interface Edit {
 }
 
 const BALANCERS = "controllers/load-balancers";
-const NEW_IP_FOR_NEW_PROTOCOL: Edit = {
-  file: `${BALANCERS}/plan/frontend.ts`,
-  guard: "rule && fits(rule) ?",
-  broken: "rule && fits(rule) && rule.IPProtocol === arguments[0].spec.protocol ?",
-};
 
 /** For each rule of the checker, the edits to the product that must make it fail. No two of one rule share a file. */
 export const SABOTAGES: Readonly<Record<Exclude<Rule, "crash">, Edit | readonly Edit[]>> = {
@@ -34,7 +29,11 @@ export const SABOTAGES: Readonly<Record<Exclude<Rule, "crash">, Edit | readonly 
   leftOpen: { file: `${BALANCERS}/plan/closing.ts`, guard: "kept.length < present.length", broken: "false" },
   takenApart: { file: `${BALANCERS}/quotas.ts`, guard: "short === undefined", broken: "true" },
   neighbourHurt: { file: `${BALANCERS}/cluster-id.ts`, guard: "randomBytes(8)", broken: "Buffer.alloc(8)" },
-  outlived: { file: `${BALANCERS}/plan/leftovers.ts`, guard: 'remove(paths.firewall, "close");', broken: "" },
+  outlived: {
+    file: `${BALANCERS}/journal.ts`,
+    guard: 'write.kind === "create" && now - since',
+    broken: "false && now",
+  },
   delayed: {
     file: `${BALANCERS}/compute-writer.ts`,
     guard: "`${options.lane} ${isGlobal(path)}`, () => new Semaphore(OPERATIONS_AT_ONCE)",
@@ -57,8 +56,12 @@ export const SABOTAGES: Readonly<Record<Exclude<Rule, "crash">, Edit | readonly 
     guard: "while (this.holders.has(this.next))",
     broken: "while (false)",
   },
-  ipChanged: NEW_IP_FOR_NEW_PROTOCOL,
-  ipLost: NEW_IP_FOR_NEW_PROTOCOL,
+  ipChanged: {
+    file: `${BALANCERS}/plan/frontend.ts`,
+    guard: "rule && fits(rule) ?",
+    broken: "rule && fits(rule) && rule.IPProtocol === arguments[0].spec.protocol ?",
+  },
+  ipLost: { file: `${BALANCERS}/journal.ts`, guard: 'write.kind === "delete" && write.path === path', broken: "false" },
   exposed: {
     file: `${BALANCERS}/plan/endpoints/firewalls.ts`,
     guard: '[{ IPProtocol: "all" }]',

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { NEVER_ABORTED, withScope } from "../src/runtime/abort.ts";
 import { type Sandbox, startSandbox } from "../sandbox/sandbox.ts";
-import { ambush } from "./ambush.ts";
+import { ambush, stagedAmbush } from "./ambush.ts";
 import { Bystanders } from "./bystanders.ts";
 import { Checker, type Rule } from "./checker.ts";
 import { type Gaps, gapsOf } from "./convergence.ts";
@@ -91,6 +91,7 @@ class Run implements TrialParts {
     replicas.start(signal);
     await this.untilServing();
     sandbox.gce.setLatency(LATENCY);
+    await stagedAmbush(this, this.dice("staged ambush"), () => this.untilServing());
     await this.storm();
 
     const calmAt = performance.now();
@@ -117,7 +118,6 @@ class Run implements TrialParts {
       if (performance.now() > giveUpAt) return this.checker.report("notConverged", "The first Services do not serve");
       await sleep(TICK_MS);
     }
-    this.note("The faults begin");
   }
 
   private async storm(): Promise<void> {
@@ -130,6 +130,7 @@ class Run implements TrialParts {
       dice.between(0, ticks),
     ];
     const underWay: Promise<unknown>[] = [];
+    note("The faults begin");
     for (let tick = 0; tick < ticks && !this.isCutShort; tick++) {
       await sleep(TICK_MS);
       if (dice.chance(45)) underWay.push(machines.change());
