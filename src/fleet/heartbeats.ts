@@ -67,8 +67,9 @@ export class Heartbeats {
   readonly leases: WatchCache<V1Lease, LeaseView>;
   /** The state of each kubelet that is unheard. */
   private readonly unheard = new Map<string, Kubelet["state"]>();
-  /** For each Node, how many scans can pass it by, since its Lease cannot be overdue before then. */
-  private readonly scansToSkip = new Map<string, number>();
+  /** For each Node, the number of the next scan that must look at it. Its Lease cannot be overdue before then. */
+  private readonly nextScans = new Map<string, number>();
+  private scans = 0;
   private scannedAt = Infinity;
   private stalledAt = -Infinity;
 
@@ -85,8 +86,8 @@ export class Heartbeats {
     };
     this.leases = new WatchCache(client, { path: LEASES_PATH, query, project, restMs: WATCH_REST_MS }, runtime);
     nodes.changes.add((current, previous) => {
-      if (current) this.scansToSkip.set(current.name, 0);
-      else for (const each of [this.scansToSkip, this.unheard]) each.delete(previous?.name ?? "");
+      if (current) this.nextScans.set(current.name, 0);
+      else for (const each of [this.nextScans, this.unheard]) each.delete(previous?.name ?? "");
     });
   }
 
@@ -168,8 +169,9 @@ export class Heartbeats {
     const now = this.runtime.clock.now();
     if (now - this.scannedAt > STALL_MS) this.stalledAt = now;
     this.scannedAt = now;
-    for (const [name, scans] of this.scansToSkip) {
-      this.scansToSkip.set(name, scans > 0 ? scans - 1 : this.examine(name, now));
+    const scan = this.scans++;
+    for (const [name, due] of this.nextScans) {
+      if (due <= scan) this.nextScans.set(name, scan + 1 + this.examine(name, now));
     }
     return SCAN_PERIOD_MS;
   }

@@ -6,10 +6,17 @@ import type { Runtime } from "../runtime/runtime.ts";
 import type { Fleet } from "./fleet.ts";
 
 const PERIOD_PER_CALL_MS = 1000;
+/** Parsing VMs is a large part of an idle manager's CPU time, so a very large cluster is read less often. */
+const PERIOD_PER_VM_MS = 12;
 const SHORTEST_PERIOD_MS = 30_000;
 const LONGEST_PERIOD_MS = 5 * 60_000;
 
-/** Refreshes the VM of every Node, less often the more calls that takes. */
+/** A sweep is repeated less often the more calls it takes, and the more VMs it reads. */
+export function sweepPeriodMs(calls: number, vms: number): number {
+  return Math.min(LONGEST_PERIOD_MS, Math.max(SHORTEST_PERIOD_MS, calls * PERIOD_PER_CALL_MS, vms * PERIOD_PER_VM_MS));
+}
+
+/** Refreshes the VM of every Node. */
 export class Sweeper {
   private completedAt: number;
   private failures = 0;
@@ -65,11 +72,11 @@ export class Sweeper {
     signal.throwIfAborted();
     const calls = [...zones.keys()].reduce((sum, key) => sum + (this.costs.get(key) ?? 0), 0);
     log.debug({ calls, tookMs: Math.round(clock.now() - startedAt) }, "Swept the inventory");
-    const byCostMs = calls * PERIOD_PER_CALL_MS;
-    const periodMs = this.fixedPeriodMs ?? Math.min(LONGEST_PERIOD_MS, Math.max(SHORTEST_PERIOD_MS, byCostMs));
+    const vms = [...zones.values()].reduce((sum, { names }) => sum + names.size, 0);
+    const periodMs = this.fixedPeriodMs ?? sweepPeriodMs(calls, vms);
     this.failures = failed ? this.failures + 1 : 0;
-    if (failed) return Math.min(periodMs, Math.max(byCostMs, backoffMs(this.failures, 5000, LONGEST_PERIOD_MS)));
-    return periodMs;
+    if (!failed) return periodMs;
+    return Math.min(periodMs, Math.max(calls * PERIOD_PER_CALL_MS, backoffMs(this.failures, 5000, LONGEST_PERIOD_MS)));
   }
 
   private zones(): Map<string, { place: VmRef; names: Set<string> }> {

@@ -10,8 +10,13 @@ const PLAIN_PARSER = ["--no-wasm-tier-up", "--no-wasm-dynamic-tiering"];
 const SMALL_HEAP = ["--semi-space-growth-factor=1", "--heap-growing-percent=30"];
 /** Waking other threads costs more than collecting so small a young generation. */
 const ONE_COLLECTOR = ["--no-parallel-scavenge"];
+/** Our time is spread over many small functions. Inlining them costs the compiler more CPU and memory than it saves. */
+const NO_INLINING = ["--no-turbo-inlining"];
 
-const FLAGS = { manager: [...SMALL_HEAP, ...ONE_COLLECTOR, ...PLAIN_PARSER], command: PLAIN_PARSER } as const;
+const FLAGS = {
+  manager: [...SMALL_HEAP, ...ONE_COLLECTOR, ...NO_INLINING, ...PLAIN_PARSER],
+  command: PLAIN_PARSER,
+} as const;
 
 /** Once a flag has changed, V8 rejects the compiled code that Node ships for its own modules. These are the large ones. */
 const LOADED_FIRST = [

@@ -1,7 +1,7 @@
 import { afterAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Fleet } from "../../src/fleet/fleet.ts";
 import { Heartbeats } from "../../src/fleet/heartbeats.ts";
-import { Sweeper } from "../../src/fleet/sweeper.ts";
+import { Sweeper, sweepPeriodMs } from "../../src/fleet/sweeper.ts";
 import { KubeClient } from "../../src/kube/client.ts";
 import { loadKubeCredentials } from "../../src/kube/credentials.ts";
 import { LeaderElection } from "../../src/kube/leader-election.ts";
@@ -288,6 +288,10 @@ describe("the sweeper", () => {
     const restMs = await sweeper.sweep(signal);
     expect(gce.calls.length).toBeGreaterThan(pages);
     expect(restMs).toBe(Math.min(5 * MINUTE, gce.calls.length * 1000));
+  });
+
+  test("only a cluster of over 2,500 Nodes is read less often for its size", () => {
+    expect([2500, 5000, 50_000].map((vms) => sweepPeriodMs(12, vms))).toEqual([30_000, MINUTE, 5 * MINUTE]);
   });
 
   test("failures back off from 5 s to 5 minutes, and a success starts that anew", async () => {
