@@ -2,6 +2,7 @@ import { logChange } from "../../runtime/changes.ts";
 import type { Outcome } from "../../runtime/work-queue.ts";
 import type { Cloud } from "../../gce/cloud.ts";
 import { FAMILIES, firewallPairsOf } from "./endpoints/names.ts";
+import { Superseded } from "./failure.ts";
 import { trafficFirewallPath } from "./names.ts";
 import { closingSteps } from "./plan/closing.ts";
 import type { Step } from "./plan/steps.ts";
@@ -10,7 +11,7 @@ import { stepChange } from "./service-updates.ts";
 import { Finalizer, isBegun, isPaused, type ServiceView, wantsLoadBalancer } from "./services.ts";
 import { sourcesOf } from "./spec.ts";
 import { hasSameSettings, type ServiceState } from "./state.ts";
-import { Superseded, type SyncParts } from "./sync.ts";
+import type { SyncParts } from "./sync.ts";
 
 /**
  * Narrows a Service's firewall rules as soon as the Service changes. The Service's own pass would do so too, but

@@ -2,8 +2,7 @@ import type { Cloud } from "../../gce/cloud.ts";
 import { lastSegment, projectPath } from "../../gce/names.ts";
 import { NEVER_ABORTED } from "../../runtime/abort.ts";
 import { escapeRegExp } from "../../runtime/text.ts";
-import { memberKeyOfUrl } from "./resources.ts";
-import { listGroupInstances } from "./store.ts";
+import { listGroupMembers } from "./group-members.ts";
 
 /** An instance group that someone else manages. We may use it as a backend, but never edit it. */
 export interface ExternalGroup {
@@ -22,9 +21,9 @@ export async function listExternalGroups(cloud: Cloud, zones: readonly string[])
     const groups = await compute.list<{ name: string }>(collection, options, NEVER_ABORTED);
     const read = groups.map(async ({ name }) => {
       const path = `${collection}/${name}`;
-      const vms = await listGroupInstances(compute, path, "serving", NEVER_ABORTED);
+      const vms = await listGroupMembers(compute, path, "serving", NEVER_ABORTED);
       const nodes = vms.filter((vm) => lastSegment(vm) !== `${config.nodeInstancePrefix ?? prefix}-bootstrap`);
-      return { path, members: nodes.map(memberKeyOfUrl) };
+      return { path, members: nodes };
     });
     return Promise.all(read);
   });

@@ -32,3 +32,6 @@ export function isBusy({ kind }: Failure): boolean {
 export function waitsForQuota({ kind, creating }: Failure): string | undefined {
   return kind === "quota" ? creating : undefined;
 }
+
+/** Thrown to end a pass whose Service has changed, so that nothing is sent for a version that is out of date. */
+export class Superseded extends Error {}

@@ -1,6 +1,7 @@
 import { OPERATION_DEADLINE_MS } from "../../gce/compute.ts";
 import { parseJson } from "../../runtime/text.ts";
 import type { ForwardingRule } from "./resources.ts";
+import type { ResourceStore } from "./store.ts";
 
 /** How long a write with an unknown outcome delays a Service's deletion. Operations usually end sooner than this. */
 const USUAL_OPERATION_MS = 45_000;
@@ -13,6 +14,10 @@ export interface PendingWrite {
   readonly id?: string | undefined;
   /** No journal recorded this write. We infer from the resources that an earlier controller may have sent it. */
   readonly assumed?: boolean;
+}
+
+export function pendingWrite({ kind, path }: Pick<PendingWrite, "kind" | "path">, store: ResourceStore): PendingWrite {
+  return { kind, path, id: kind === "delete" ? store.peek<{ id?: string }>(path)?.id : undefined };
 }
 
 interface Recorded {

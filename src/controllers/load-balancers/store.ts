@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Cloud } from "../../gce/cloud.ts";
-import type { Compute } from "../../gce/compute.ts";
 import { ComputeError, ignoring, isComputeError } from "../../gce/errors.ts";
 import { lastSegment, parseResourcePath } from "../../gce/names.ts";
 import { Batcher } from "../../runtime/batcher.ts";
@@ -9,6 +8,7 @@ import type { Clock } from "../../runtime/clock.ts";
 import { getOrInsert, grouped } from "../../runtime/collections.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
 import { ENDPOINTS_FILTER, holderOf, isEndpointGroup } from "./endpoints/names.ts";
+import { listGroupMembers } from "./group-members.ts";
 import { NAME_FILTER } from "./names.ts";
 import { memberKeyOfUrl, type MemberList } from "./resources.ts";
 
@@ -115,15 +115,15 @@ export class ResourceStore {
       return this.record(path, { value, at, source: "get" });
     }
     await this.unlessHidden([path], async () => {
-      let found = await compute.get<Listed>(path, { priority }, signal);
+      const found = await compute.get<Listed>(path, { priority }, signal);
       if (found && found.name !== lastSegment(path)) {
         throw new ComputeError("transient", `Compute API, ${path}: the reply is not this resource`);
       }
-      if (found && isGroup(path)) {
-        const instances = await listGroupInstances(compute, path, priority, signal);
-        found = { name: lastSegment(path), subnetwork: found.subnetwork, instances };
-      }
-      this.record(path, { value: found && this.project(path, found), at, source: "get" });
+      const members = found && isGroup(path) && (await listGroupMembers(compute, path, priority, signal));
+      const value = members
+        ? { name: found.name, subnetwork: found.subnetwork, members: this.intern(new Set(members)) }
+        : found && this.project(path, found);
+      this.record(path, { value, at, source: "get" });
     });
   }
 
@@ -168,13 +168,8 @@ export class ResourceStore {
 
   /** An endpoint group's name says all else that we need, so listing its members is the only call. */
   private async endpointsOf(group: string, priority: Lane, signal: AbortSignal): Promise<MemberList | undefined> {
-    const options = { fields: "networkEndpoint/instance", priority, post: { body: {} } };
     const draining = new Set(this.draining.get(group));
-    const items = await this.cloud.compute
-      .list<{ networkEndpoint?: { instance?: string } }>(`${group}/listNetworkEndpoints`, options, signal)
-      .catch(ignoring("notFound"));
-    const { zone } = parseResourcePath(group);
-    const members = items?.map(({ networkEndpoint }) => `${zone}/${lastSegment(networkEndpoint?.instance ?? "")}`);
+    const members = await listGroupMembers(this.cloud.compute, group, priority, signal).catch(ignoring("notFound"));
     return members && { members: new Set(members.filter((member) => !draining.has(member))) };
   }
 
@@ -290,16 +285,4 @@ export function isForHostAdministrator(error: unknown, path: string, clusterProj
   const forbidden =
     isComputeError(error, "denied") && error.faults.some(({ code }) => /^(forbidden|PERMISSIONS_ERROR)$/.test(code));
   return forbidden && collection === "firewalls" && project !== clusterProject;
-}
-
-/** The URLs of a group's VMs, in any state. */
-export async function listGroupInstances(
-  compute: Compute,
-  path: string,
-  priority: Lane,
-  signal: AbortSignal,
-): Promise<string[]> {
-  const options = { fields: "instance", priority, post: { body: { instanceState: "ALL" } } };
-  const members = await compute.list<{ instance: string }>(`${path}/listInstances`, options, signal);
-  return members.map(({ instance }) => instance);
 }

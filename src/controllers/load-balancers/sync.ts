@@ -1,44 +1,26 @@
 import { isComputeError } from "../../gce/errors.ts";
-import { lastSegment, parseResourcePath } from "../../gce/names.ts";
+import { lastSegment } from "../../gce/names.ts";
 import type { EventText } from "../../kube/events.ts";
 import { reportBug } from "../../runtime/bugs.ts";
-import { logChange } from "../../runtime/changes.ts";
 import { waitAtMost } from "../../runtime/clock.ts";
 import type { Lane } from "../../runtime/rate-limiter.ts";
 import type { ControllerParts } from "../controller.ts";
 import type { Admission } from "./admission.ts";
-import { describeStep, firewallCommand } from "./calls.ts";
-import type { ComputeWriter } from "./compute-writer.ts";
+import { firewallCommand } from "./calls.ts";
 import { unconfirmedPaths } from "./confirmation.ts";
 import { Baseline } from "./drift.ts";
-import { InsertFailedError, type Failure, failureOf, isBusy } from "./failure.ts";
-import type { PendingWrite } from "./journal.ts";
-import type { LoadBalancerMetrics } from "./metrics.ts";
-import type { ServiceObservation, Observer } from "./observer.ts";
+import { InsertFailedError, type Failure, failureOf, Superseded } from "./failure.ts";
+import { pendingWrite } from "./journal.ts";
+import type { ServiceObservation } from "./observer.ts";
 import { holdsOf } from "./plan/addresses.ts";
 import { PUT_BACK } from "./plan/holding.ts";
 import { planLoadBalancer, planTeardown } from "./plan/plan.ts";
 import { recipeOf } from "./plan/rule.ts";
 import { isFirewallStep, isMemberStep, type Plan, type Situation, type Step } from "./plan/steps.ts";
-import type { Quotas } from "./quotas.ts";
-import {
-  DELETING,
-  MANUAL_CHANGE,
-  type ManualChange,
-  notReady,
-  PENDING,
-  type Readiness,
-  readinessOfFinished,
-} from "./readiness.ts";
+import { DELETING, type ManualChange, notReady, PENDING, type Readiness, readinessOfFinished } from "./readiness.ts";
 import type { ForwardingRule } from "./resources.ts";
-import {
-  isFinished,
-  type ServiceUpdate,
-  stepChange,
-  updateAfter,
-  updateAfterTeardown,
-  updateBefore,
-} from "./service-updates.ts";
+import { roomNeeded } from "./room.ts";
+import { isFinished, type ServiceUpdate, updateAfter, updateAfterTeardown, updateBefore } from "./service-updates.ts";
 import type { ServiceWriter } from "./service-writer.ts";
 import {
   isBegun,
@@ -49,39 +31,29 @@ import {
   wantsLoadBalancer,
 } from "./services.ts";
 import { hasSameSettings, type Cause, type Result, type ServiceState } from "./state.ts";
+import { StepRunner, type StepRunnerParts } from "./step-runner.ts";
 
 /** Far more than any edit takes, with room for others' changes to shared resources. */
 const MAX_ROUNDS = 300;
 /** A Service that waits for its turn says so only after this long, as a crowd's writes would delay the first ones. */
 const SILENT_WAIT_MS = 5000;
 
-export interface SyncParts extends Pick<ControllerParts, "events" | "runtime"> {
+export interface SyncParts extends StepRunnerParts, Pick<ControllerParts, "events"> {
   readonly services: ServiceCache;
-  readonly observer: Observer;
-  readonly computeWriter: ComputeWriter;
   readonly serviceWriter: ServiceWriter;
   readonly admission: Admission;
-  readonly quotas: Quotas;
-  readonly metrics: LoadBalancerMetrics;
   /** How many Services are between deleting a forwarding rule and making the next, and so need their quota back. */
   replacements(): number;
 }
 
-/** Thrown to end a pass whose Service has changed, so that nothing is sent for a version that is out of date. */
-export class Superseded extends Error {}
-
 /** One pass over one Service. It plans, carries out the plan's first stage, and plans again until nothing is left. */
 export class ServiceSync {
-  /** The steps that were carried out. */
-  readonly done: Step[] = [];
-  private readonly skipped = new Set<string>();
+  private readonly runner: StepRunner;
   private readonly startedAt: number;
   private readonly lane: Lane;
   /** Once it is set, the plan only keeps what serves in service. */
   private failure: Failure | undefined;
-  private lostIp: string | undefined;
   private hasRoom = false;
-  private repairs = 0;
   /** The steps that the last plan left to the Shared VPC's administrator. */
   private manualSteps: readonly Step[] = [];
 
@@ -98,6 +70,19 @@ export class ServiceSync {
     if (cause === "edit") state.baseline = undefined;
     this.failure = failing && cause !== "retry" ? phase.failure : undefined;
     this.lane = service.statusIps.length > 0 || service.deleting ? "serving" : failing ? "retrying" : "building";
+    this.runner = new StepRunner(parts, {
+      service,
+      state,
+      lane: this.lane,
+      signal,
+      requireCurrent: () => this.requireCurrent(),
+      record: (event) => this.record(event),
+    });
+  }
+
+  /** The steps that were carried out. */
+  get done(): readonly Step[] {
+    return this.runner.done;
   }
 
   /** Builds or maintains the load balancer. */
@@ -276,7 +261,9 @@ export class ServiceSync {
     const holds = [...holdsOf(this.situation(observation)).keys()];
     // A controller that keeps no journal was in mid-change, and may be deleting either the rule or the address.
     if (isFirst && service.journal === undefined && holds.length > 0 && observer.store.peek(rule)) {
-      for (const path of [rule, ...holds]) journal.add({ ...this.pending("delete", path), assumed: true }, startedAt);
+      for (const path of [rule, ...holds]) {
+        journal.add({ ...pendingWrite({ kind: "delete", path }, observer.store), assumed: true }, startedAt);
+      }
     }
     const pending = journal.paths.filter(
       (path) => observation.resources.includes(path) && !observer.store.isConfirmed(path, startedAt),
@@ -296,7 +283,7 @@ export class ServiceSync {
       firewallsAreManual: this.state.firewallsAreManual,
       failure: this.failure?.message,
       ruleFirst: ruleFailed && this.service.statusIps.length === 0,
-      lostIp: this.lostIp,
+      lostIp: this.runner.lostIp,
       mayCreate: journal.mayCreate(now),
       mayDelete: (path) => journal.mayDelete(path),
     });
@@ -310,10 +297,9 @@ export class ServiceSync {
     const plan = planner(this.situation(observation));
     const isManual = (step: Step): boolean => isFirewallStep(step) && published.has(firewallCommand(step));
     this.manualSteps = published.size > 0 ? plan.steps.filter(isManual) : [];
-    const isPossible = (step: Step): boolean =>
-      !this.skipped.has(signatureOf(step)) && !this.manualSteps.includes(step);
+    const isPossible = (step: Step): boolean => !this.runner.isSkipped(step) && !this.manualSteps.includes(step);
     // Members may leave only once their successors serve, and the step that failed may be what those are waiting for.
-    const mayDrain = !plan.steps.some((step) => step.stage !== "drain" && this.skipped.has(signatureOf(step)));
+    const mayDrain = !plan.steps.some((step) => step.stage !== "drain" && this.runner.isSkipped(step));
     return { ...plan, steps: plan.steps.filter((step) => isPossible(step) && (mayDrain || step.stage !== "drain")) };
   }
 
@@ -329,7 +315,7 @@ export class ServiceSync {
         // After any wait the plan is made again, as others may have changed a shared resource meanwhile.
         if (building && !closes && (await this.prepare(observation, plan, stage))) continue;
         if (stage.length === 0) return plan;
-        const results = await Promise.allSettled(stage.map((step) => this.run(step)));
+        const results = await Promise.allSettled(stage.map((step) => this.runner.run(step)));
         const errors = results.flatMap((result): unknown[] => (result.status === "rejected" ? [result.reason] : []));
         for (const error of errors) this.reportBug(error);
         if (errors.length > 0) throw errors[0];
@@ -354,23 +340,19 @@ export class ServiceSync {
     else observer.claims.delete(uid);
 
     const pass = { cause: this.cause, startedAt: this.startedAt, wasSettled: this.state.phase.name === "settled" };
-    const unconfirmed = unconfirmedPaths(
-      plan,
-      this.situation(observation),
-      observation.resources,
-      observer.store,
-      pass,
-    );
+    const situation = this.situation(observation);
+    const unconfirmed = unconfirmedPaths(plan, situation, observation.resources, observer.store, pass);
     if (unconfirmed.length > 0) {
       await observer.store.confirm(unconfirmed, this.lane, this.signal);
       return true;
     }
-    return (await this.checkQuota(observation, plan)) || this.writeAhead(observation, plan, stage);
+    return (await this.checkQuota(plan, situation)) || this.writeAhead(observation, plan, stage);
   }
 
   /** Whether it had to ask Compute, which it does once in a pass. */
-  private async checkQuota(observation: ServiceObservation, plan: Plan): Promise<boolean> {
-    const needs = this.hasRoom ? [] : this.roomNeeded(observation, plan);
+  private async checkQuota(plan: Plan, situation: Situation): Promise<boolean> {
+    const replacements = { isReplacing: this.state.journal.isReplacing, count: () => this.parts.replacements() };
+    const needs = this.hasRoom ? [] : roomNeeded(plan, situation, replacements);
     for (const [collection, more] of needs) {
       await this.parts.quotas.requireRoom(collection, more, this.signal).catch((error: unknown) => {
         if (isComputeError(error, "quota")) this.parts.quotas.refused(collection);
@@ -379,28 +361,6 @@ export class ServiceSync {
     }
     this.hasRoom ||= needs.length > 0;
     return needs.length > 0;
-  }
-
-  private roomNeeded({ paths }: ServiceObservation, { newRules, steps }: Plan): [collection: string, more: number][] {
-    const { store } = this.parts.observer;
-    if (newRules === undefined) return [];
-    const rules = steps.filter(({ path }) => parseResourcePath(path).collection === "forwardingRules");
-    const waiting = rules.filter(({ stage }) => stage === "createRule");
-    const leaving = rules.filter(({ stage }) => stage === "deleteRule");
-    // Once the old rules are gone, nothing may keep their successors waiting. Until then, the journal proves nothing.
-    if (this.state.journal.isReplacing && leaving.length === 0) return [];
-    if (waiting.length > 0 && leaving.length > 0 && rules.some(({ path }) => path !== paths.rule)) {
-      const added = rules.filter(({ kind }) => kind === "create").length;
-      return [["forwardingRules", Math.max(0, added - leaving.length)]];
-    }
-    // A rule is deleted only if all that is deleted with it can be made again.
-    if (store.peek(paths.rule)) {
-      const recreated = steps.filter(({ kind, path }) => kind === "create" && store.peek(path));
-      return recreated.map(({ path }) => [parseResourcePath(path).collection, 0]);
-    }
-    // A new rule must leave room for those that other Services are replacing just now.
-    const replacements = steps[0]?.stage === "createRule" ? this.parts.replacements() : 0;
-    return replacements > 0 ? [["forwardingRules", replacements + 1]] : [];
   }
 
   /** Records on the Service what must outlast us: the finalizers, the IP before its address goes, and the journal. */
@@ -423,7 +383,7 @@ export class ServiceSync {
     // All creations are recorded at once, which saves a write to the Service for each stage.
     const upcoming = plan.steps
       .filter((step) => step.kind === "create" || (stage.includes(step) && !isMemberStep(step) && !step.shared))
-      .map(({ kind, path }) => this.pending(kind, path));
+      .map((step) => pendingWrite(step, this.parts.observer.store));
     const recorded = journal.isRecordedIn(this.parts.services.get(this.service.uid)?.journal, upcoming);
     this.state.mayHaveResources ||= plan.problem === undefined;
     // A retry keeps the reason of the failure on show, and a change of members is too frequent to show.
@@ -435,69 +395,6 @@ export class ServiceSync {
       readiness: isPending ? PENDING : undefined,
       journal: recorded ? undefined : journal.text(upcoming),
     });
-  }
-
-  private async run(step: Step): Promise<void> {
-    const { computeWriter, quotas, runtime } = this.parts;
-    const { collection } = parseResourcePath(step.path);
-    const write = this.pending(step.kind, step.path);
-    const isRepair = this.state.baseline?.isRepair(step);
-    const beforeSending = (): void => {
-      if (!isMemberStep(step)) this.requireCurrent();
-      logChange(runtime.log, stepChange(this.service, step));
-    };
-    const lane = step.stage === "close" ? "closing" : this.lane;
-    const result = await computeWriter.run(step, { lane, beforeSending }, this.signal).catch((error: unknown) => {
-      if (error instanceof Superseded) throw error;
-      this.skipped.add(signatureOf(step));
-      if (!isMemberStep(step) && (isComputeError(error, "outcomeUnknown") || isBusy(failureOf(error)))) {
-        this.state.journal.add(write, runtime.clock.now());
-      } else if (step.kind === "create" && isComputeError(error, "quota")) this.state.journal.drop(write);
-      if (step.kind === "create" && isComputeError(error, "quota")) quotas.refused(collection);
-      throw step.kind === "create" ? new InsertFailedError(collection, error) : error;
-    });
-    switch (result) {
-      case "planAgain":
-        return;
-      case "skipped":
-        return void this.skipped.add(signatureOf(step));
-      case "manual":
-        return this.publish(step);
-      case "ipLost":
-        this.lostIp = step.kind === "create" ? step.lostIp : undefined;
-        return this.record({
-          type: "Warning",
-          reason: "LoadBalancerIPLost",
-          message: `The forwarding rule was deleted and ${this.lostIp} cannot be had back, so the Service gets a new IP. A reserved address prevents this.`,
-        });
-      case "done":
-        if (step.kind === "create") quotas.created(collection);
-        if (isFirewallStep(step)) this.state.firewallsAreManual = false;
-        this.done.push(step);
-        if (isRepair) this.reportRepair(step);
-        if (!isMemberStep(step) && this.done.filter((each) => signatureOf(each) === signatureOf(step)).length > 2) {
-          throw new Error(
-            `${describeStep(step)} does not last (${step.why}); check that no other controller manages it`,
-          );
-        }
-    }
-  }
-
-  private publish(step: Step): void {
-    const command = firewallCommand(step);
-    const unseen = step.kind === "create" && this.parts.observer.store.isUnreadable(step.path);
-    this.state.published.add(command);
-    this.state.firewallsAreManual = true;
-    this.record({
-      type: "Normal",
-      reason: MANUAL_CHANGE,
-      message: `Firewall change required by security admin: \`${command}\`${unseen ? ". The rule cannot be read; if it exists, update it to these values." : ""}`,
-    });
-  }
-
-  private pending(kind: string, path: string): PendingWrite {
-    const id = kind === "delete" ? this.parts.observer.store.peek<{ id?: string }>(path)?.id : undefined;
-    return { kind, path, id };
   }
 
   /** Whether anything was written. A Service that is gone must not be given a load balancer. */
@@ -513,25 +410,11 @@ export class ServiceSync {
   }
 
   private report(hasNews: boolean): void {
-    if (hasNews || this.done.length === 0 || this.repairs > 0) return;
+    if (hasNews || this.done.length === 0 || this.runner.hasRepaired) return;
     this.record({ type: "Normal", reason: "UpdatedLoadBalancer", message: "Updated load balancer with new hosts" });
-  }
-
-  private reportRepair(step: Step): void {
-    this.repairs++;
-    this.parts.metrics.countRepair();
-    this.record({
-      type: "Warning",
-      reason: "LoadBalancerDriftRepaired",
-      message: `${describeStep(step)}, because ${step.why}. To make changes by hand, annotate the Service with gce-ccm.io/paused=true.`,
-    });
   }
 
   private record(event: EventText): void {
     this.parts.events.record(serviceSubject(this.service), event, this.signal);
   }
-}
-
-function signatureOf({ kind, path, why }: Step): string {
-  return `${kind} ${path} ${why}`;
 }

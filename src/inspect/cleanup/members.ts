@@ -1,11 +1,11 @@
-import { holderOf, isEndpointGroup, SHARED } from "../../controllers/load-balancers/endpoints/names.ts";
+import { holderOf, SHARED } from "../../controllers/load-balancers/endpoints/names.ts";
 import { linksOf } from "../../controllers/load-balancers/footprint.ts";
+import { listGroupMembers } from "../../controllers/load-balancers/group-members.ts";
 import { NAME_FILTER } from "../../controllers/load-balancers/names.ts";
-import { memberKey, memberKeyOfUrl } from "../../controllers/load-balancers/resources.ts";
-import { listGroupInstances } from "../../controllers/load-balancers/store.ts";
+import { memberKeyOfUrl } from "../../controllers/load-balancers/resources.ts";
 import type { Cloud } from "../../gce/cloud.ts";
 import { ignoring } from "../../gce/errors.ts";
-import { lastSegment, parseResourcePath, projectPath } from "../../gce/names.ts";
+import { lastSegment, projectPath } from "../../gce/names.ts";
 import { chunked } from "../../runtime/collections.ts";
 import { collectionOf, type Listing, pathIn } from "../traces/listing.ts";
 
@@ -36,20 +36,8 @@ export async function readMembers(
   }
 
   async function readGroup(path: string): Promise<void> {
-    const found = await (isEndpointGroup(path) ? endpointsOf(path) : instancesOf(path)).catch(ignoring("notFound"));
+    const found = await listGroupMembers(compute, path, "foreground", signal).catch(ignoring("notFound"));
     for (const member of found ?? []) members.add(member);
-  }
-
-  async function instancesOf(path: string): Promise<string[]> {
-    return (await listGroupInstances(compute, path, "foreground", signal)).map(memberKeyOfUrl);
-  }
-
-  async function endpointsOf(path: string): Promise<string[]> {
-    const options = { fields: "networkEndpoint/instance", post: { body: {} } };
-    type Item = { networkEndpoint?: { instance?: string } };
-    const items = await compute.list<Item>(`${path}/listNetworkEndpoints`, options, signal);
-    const { zone = "" } = parseResourcePath(path);
-    return items.map(({ networkEndpoint }) => memberKey({ zone, name: lastSegment(networkEndpoint?.instance ?? "") }));
   }
 
   const linked = paths.flatMap((path) => linksOf(listing.get(path) ?? {})).map((link) => pathIn(project, link));
