@@ -329,6 +329,7 @@ export class Observer {
         paths: reader.paths,
         rules: reader.rules,
         groups: reader.groups,
+        groupSubnets: store.groupSubnets,
         podNodes: this.podNodes.of(service),
         isDraining: (group) => store.isDraining(group),
       },

@@ -44,6 +44,8 @@ type Listed = {
  * any other collection's path are the paths of its resources of the endpoints design.
  */
 export class ResourceStore {
+  /** The names of the subnetworks that endpoint groups were seen in. A group's own name holds only a hash of it. */
+  readonly groupSubnets = new Set<string>();
   private readonly entries = new Map<string, Entry>();
   /** The paths of pools and groups. */
   private readonly memberLists = new Set<string>();
@@ -129,6 +131,7 @@ export class ResourceStore {
 
   /** Stores the result of a successful write, which counts as a get. */
   put(path: string, value: object | undefined): void {
+    if (value && isEndpointGroup(path)) this.noteSubnetOf(value);
     const shared =
       value && "members" in value ? { ...value, members: this.intern((value as MemberList).members) } : value;
     this.record(path, { value: shared, at: this.clock.now(), source: "get" });
@@ -158,11 +161,9 @@ export class ResourceStore {
       const fields = "name,description,address,addressType,networkTier,subnetwork,purpose,users";
       return (await compute.list<Listed>(collection, { fields, priority }, signal)).map(withCanonicalIp);
     }
-    const items = await compute.list<Listed>(
-      collection,
-      { filter: ENDPOINTS_FILTER, fields: "name", priority },
-      signal,
-    );
+    const fields = collection.endsWith("/networkEndpointGroups") ? "name,subnetwork" : "name";
+    const items = await compute.list<Listed>(collection, { filter: ENDPOINTS_FILTER, fields, priority }, signal);
+    for (const item of items) this.noteSubnetOf(item);
     return items.map(({ name }) => `${collection}/${name}`);
   }
 
@@ -237,6 +238,10 @@ export class ResourceStore {
       path,
       known && isDeepStrictEqual(known.value, entry.value) ? { ...entry, value: known.value } : entry,
     );
+  }
+
+  private noteSubnetOf({ subnetwork }: Listed): void {
+    if (subnetwork) this.groupSubnets.add(lastSegment(subnetwork));
   }
 
   private noteHeld(path: string, exists: boolean): void {

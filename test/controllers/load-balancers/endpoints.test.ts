@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { NODES } from "../../../sandbox/kube/admin.ts";
 import { eventually } from "../../support/eventually.ts";
@@ -527,6 +528,52 @@ describe("with changes behind its back", () => {
     await change(name, LOCAL);
     expect(reached(OFFICE, ip)).toEqual([name, ALL[0]].sort());
     end();
+  });
+
+  /** A Local Service whose only Pod is on a Node of its own, which is being drained. */
+  async function buildOnLeavingNode(name: string, vm: object) {
+    const networkInterfaces = [{ subnetwork: outer!.selfLink }];
+    const { kubelet } = await sandbox.join({ name, zone: gce.zones[2], tags: ["rig-node"], networkInterfaces, ...vm });
+    onTestFinished(async () => {
+      await Promise.all([remove(name), kubelet.silence()]);
+      await admin.delete(`${NODES}/${name}`);
+    });
+    await scene.placePods(name, name);
+    const { ip } = await build(name, LOCAL);
+    await eventually(() => expect(reached(OFFICE, ip)).toEqual([name]));
+    const taints = [{ key: "ToBeDeletedByClusterAutoscaler", effect: "NoSchedule" }];
+    await admin.patch(`${NODES}/${name}`, { spec: { taints } });
+    // The load balancers hear of a Node's change up to half a second later.
+    await sleep(1000);
+    return ip;
+  }
+
+  async function expectServingThroughBothPolicies(name: string, ip: string) {
+    const end = always({ "it is reached": () => reached(OFFICE, ip).includes(name) });
+    await change(name, { externalTrafficPolicy: "Cluster" });
+    await change(name, LOCAL);
+    end();
+  }
+
+  test("a drained VM that is the last of its subnetwork goes on serving through changes of the policy", async () => {
+    const lone = gce.project.addSubnetwork({ name: "lone", region: gce.region, ipCidrRange: "10.30.0.0/20" });
+    const name = "rig-node-lone";
+    const ip = await buildOnLeavingNode(name, { networkInterfaces: [{ subnetwork: lone.selfLink }] });
+    await expectServingThroughBothPolicies(name, ip);
+  });
+
+  test("the last backends go on serving through changes of the policy when no Node qualifies", async () => {
+    const name = "rig-node-last";
+    const ip = await buildOnLeavingNode(name, {});
+    const exclude = (nodes: string[], value: string | null) => {
+      const labels = { "node.kubernetes.io/exclude-from-external-load-balancers": value };
+      return Promise.all(nodes.map((node) => admin.patch(`${NODES}/${node}`, { metadata: { labels } })));
+    };
+    onTestFinished(async () => void (await exclude(ALL, null)));
+    await exclude(ALL, "true");
+    await exclude([name], "true");
+    await sleep(1000);
+    await expectServingThroughBothPolicies(name, ip);
   });
 
   test("a refused Service's deny rule is repaired", async () => {

@@ -139,6 +139,8 @@ export interface EndpointsState {
   readonly rules: ReadonlyMap<string, ForwardingRule>;
   /** The paths of the Service's own endpoint groups, and of the cluster's. */
   readonly groups: readonly string[];
+  /** The names of the subnetworks that endpoint groups were seen in, which may have no usable Node now. */
+  readonly groupSubnets: ReadonlySet<string>;
   /** The names of the Nodes that have a Local Service's Pods. Undefined if we may not read EndpointSlices. */
   readonly podNodes: ReadonlySet<string> | undefined;
   isDraining(group: string): boolean;

@@ -101,10 +101,12 @@ function inheritedSites(situation: EndpointsSituation, scheme: Scheme, owner: Ow
   if (!attached.some(({ group }) => paths.kindOfGroup(pathOfUrl(group ?? ""))?.owner === formerOwner)) return [];
   const isInherited = (member: string): boolean => {
     const node = backends.leftAlone.get(lastSegment(member));
-    return node !== undefined && (owner === "shared" || (podNodes?.has(node) ?? true));
+    // If no Node qualifies, the last members stay, whatever has become of their Nodes.
+    if (node === undefined) return backends.members.size === 0;
+    return owner === "shared" || (podNodes?.has(node) ?? true);
   };
-  // A group's name holds only a hash of its subnetwork, so the sites are found by trying those that the Nodes have.
-  const subnets = [...new Set(layout.sites.map(({ subnet }) => subnet))];
+  // A group's name holds only a hash of its subnetwork, so the sites are found by trying all that are known.
+  const subnets = [...new Set([...layout.sites.map(({ subnet }) => subnet), ...endpoints.groupSubnets])];
   return place.zones.flatMap((zone) =>
     subnets.flatMap((subnet): Site[] => {
       const path = paths.group(formerOwner, scheme, zone, subnet);
