@@ -576,6 +576,15 @@ describe("with changes behind its back", () => {
     await expectServingThroughBothPolicies(name, ip);
   });
 
+  test("a drained VM that is the last with its tag goes on serving through changes of the policy and the IP", async () => {
+    const name = "rare-node";
+    const ip = await buildOnLeavingNode(name, { tags: ["rare"] });
+    await expectServingThroughBothPolicies(name, ip);
+    scene.reserve("user-rare", "203.0.113.77");
+    await change(name, {}, { [ADDRESS]: "user-rare" });
+    expect(reached(OFFICE, "203.0.113.77")).toEqual([name]);
+  });
+
   test("a refused Service's deny rule is repaired", async () => {
     const { lb, ip } = await build("typo", {}, ENDPOINTS);
     await scene.annotate("typo", { [TIER]: "Gold" });

@@ -13,16 +13,22 @@ export const PRIORITY = 1000;
 export const PRIORITY_ABOVE_DENY = 999;
 
 /** A firewall rule's target tags. If this is empty, the rule must not be made: it would open the port on every VM. */
-export function targetTagsOf(
-  { backends, paths, existing, isContested }: Situation,
-  path: string = paths.firewall,
-): readonly string[] {
-  const known = existing<Firewall>(path)?.targetTags ?? [];
+export function targetTagsOf(situation: Situation, path: string = situation.paths.firewall): readonly string[] {
+  const { backends, paths, existing, isContested } = situation;
+  const tagsOf = (rule: string): readonly string[] => existing<Firewall>(rule)?.targetTags ?? [];
+  const mayLackTags = backends.derivedTags && backends.leftAlone.size > 0;
   // A tag that the rule already has may cover a VM that we cannot see, or that another controller looks after.
-  const mayCoverOtherVms =
-    backends.tags.length === 0 || (backends.derivedTags && backends.leftAlone.size > 0) || isContested(path);
-  const tags = mayCoverOtherVms ? [...new Set([...backends.tags, ...known])] : backends.tags;
-  return tags.length > 0 || path === paths.firewall ? tags : (existing<Firewall>(paths.firewall)?.targetTags ?? []);
+  const known = backends.tags.length === 0 || mayLackTags || isContested(path) ? tagsOf(path) : [];
+  // A new traffic policy or IP brings a new rule. Without the tag of a VM that is left alone, it would cut that VM off.
+  const inherited = mayLackTags ? trafficRulesOf(situation).flatMap(tagsOf) : [];
+  const tags = [...new Set([...backends.tags, ...known, ...inherited])];
+  return tags.length > 0 || path === paths.firewall ? tags : tagsOf(paths.firewall);
+}
+
+/** The paths of the rules that admit the Service's traffic, in both designs and both families. */
+function trafficRulesOf({ place, service, endpoints }: Situation): string[] {
+  const pairs = Object.values(endpoints?.paths.firewalls ?? {}).flat();
+  return [trafficFirewallPath(place.network, service.uid), ...pairs.map(({ allow }) => allow)];
 }
 
 export function firewallSteps(situation: Situation, frontend: Frontend, check: CheckPaths): Step[] {
