@@ -585,6 +585,14 @@ describe("with changes behind its back", () => {
     expect(reached(OFFICE, "203.0.113.77")).toEqual([name]);
   });
 
+  test("a drained VM serves the new IP of a Service that becomes internal", async () => {
+    const name = "rig-node-inward";
+    await buildOnLeavingNode(name, {});
+    await change(name, {}, INTERNAL);
+    const [ip] = await ipsOf(name);
+    expect(reached(OFFICE, ip)).toEqual([name]);
+  });
+
   test("a refused Service's deny rule is repaired", async () => {
     const { lb, ip } = await build("typo", {}, ENDPOINTS);
     await scene.annotate("typo", { [TIER]: "Gold" });

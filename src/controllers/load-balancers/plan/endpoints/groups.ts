@@ -1,5 +1,5 @@
 import { crc32 } from "node:zlib";
-import { lastSegment, linkOf, pathOfUrl, projectPath } from "../../../../gce/names.ts";
+import { lastSegment, linkOf, parseResourcePath, pathOfUrl, projectPath } from "../../../../gce/names.ts";
 import { getOrInsert, grouped } from "../../../../runtime/collections.ts";
 import { type Backends, type Site, sitesOf } from "../../backends.ts";
 import { MAX_INTERNAL_BACKENDS } from "../../design.ts";
@@ -90,31 +90,34 @@ export function planEndpointGroups(situation: EndpointsSituation, scheme: Scheme
 }
 
 /**
- * A change of the traffic policy swaps all of a backend service's groups. A VM that is left alone is in no layout, so
- * the swap would cut it off, although it may have the Service's only Pod. Those that serve now are therefore taken along.
+ * A change of the traffic policy or the scheme replaces all of a Service's groups. A VM that is left alone is in no
+ * layout, so that would cut it off, although it may have the only Pod. Those that serve now are therefore taken along.
  */
 function inheritedSites(situation: EndpointsSituation, scheme: Scheme, owner: Owner, layout: Layout): Site[] {
-  const { backends, endpoints, place, existing } = situation;
+  const { spec, backends, endpoints, existing } = situation;
   const { paths, podNodes } = endpoints;
-  const formerOwner = owner === "own" ? "shared" : "own";
-  const attached = existing<BackendService>(paths.backendServices[scheme])?.backends ?? [];
-  if (!attached.some(({ group }) => paths.kindOfGroup(pathOfUrl(group ?? ""))?.owner === formerOwner)) return [];
   const isInherited = (member: string): boolean => {
     const node = backends.leftAlone.get(lastSegment(member));
     // If no Node qualifies, the last members stay, whatever has become of their Nodes.
     if (node === undefined) return backends.members.size === 0;
     return owner === "shared" || (podNodes?.has(node) ?? true);
   };
-  // A group's name holds only a hash of its subnetwork, so the sites are found by trying all that are known.
-  const subnets = [...new Set([...layout.sites.map(({ subnet }) => subnet), ...endpoints.groupSubnets])];
-  return place.zones.flatMap((zone) =>
-    subnets.flatMap((subnet): Site[] => {
-      const path = paths.group(formerOwner, scheme, zone, subnet);
-      const serves = attached.some(({ group }) => sameLink(group, path));
-      const members = serves ? [...(existing<MemberList>(path)?.members ?? [])].filter(isInherited) : [];
-      return members.length > 0 ? [{ zone, subnet, members }] : [];
-    }),
-  );
+  // A scheme that the Service is leaving takes nothing from its successor.
+  const sources = scheme === spec.scheme ? Object.values(paths.backendServices) : [paths.backendServices[scheme]];
+  const attached = sources.flatMap((path) => existing<BackendService>(path)?.backends ?? []);
+  return attached.flatMap(({ group }): Site[] => {
+    const link = pathOfUrl(group ?? "");
+    const former = paths.kindOfGroup(link);
+    if (former === undefined || (former.owner === owner && former.scheme === scheme)) return [];
+    const { zone = "" } = parseResourcePath(link);
+    const pathIn = (subnet: string): string => paths.group(former.owner, former.scheme, zone, subnet);
+    // A group's name holds only a hash of its subnetwork, so that is found by trying all that are known.
+    const subnets = [...layout.sites.map((site) => site.subnet), ...endpoints.groupSubnets];
+    const subnet = subnets.find((each) => sameLink(group, pathIn(each)));
+    if (subnet === undefined) return [];
+    const members = [...(existing<MemberList>(pathIn(subnet))?.members ?? [])].filter(isInherited);
+    return members.length > 0 ? [{ zone, subnet, members }] : [];
+  });
 }
 
 function creation(situation: EndpointsSituation, path: string, { subnet }: Site, owner: Owner): Step {
