@@ -37,9 +37,17 @@ export interface Backends {
   readonly derivedTags: boolean;
   /** VMs that no firewall rule of ours will cover. */
   readonly untagged: readonly string[];
+  /** The same with the VMs of leaving Nodes as members too. Undefined when no Node is leaving. */
+  readonly withLeaving?: Backends;
 }
 
 export function backendsOf(fleet: Fleet): Backends {
+  const usual = gatherBackends(fleet, isLeaving);
+  const hasLeaving = usual.leftAlone.size > 0 && [...fleet.nodes.values()].some(isLeaving);
+  return hasLeaving ? { ...usual, withLeaving: gatherBackends(fleet, () => false) } : usual;
+}
+
+function gatherBackends(fleet: Fleet, isPassedOver: (node: NodeView) => boolean): Backends {
   const { project, region, config } = fleet.cloud;
   const vms: Vm[] = [];
   const [excluded, otherSubnet] = [new Set<string>(), new Set<string>()];
@@ -50,7 +58,7 @@ export function backendsOf(fleet: Fleet): Backends {
     const reading = fleet.readingOf(node);
     if (isExcluded(node)) excluded.add(vmNameOf(node));
     // Compute can answer 404 for a VM that runs. If it is really gone, its Node will be deleted soon.
-    else if (!ours || isJoiningOrLeaving(node) || reading?.kind !== "found") {
+    else if (!ours || hasTaint(node, TaintKey.uninitialized) || isPassedOver(node) || reading?.kind !== "found") {
       leftAlone.set(vmNameOf(node), node.name);
       unread ||= ours && reading === undefined;
     } else if (reading.vm.project === project && regionOf(reading.vm.zone) === region) {
@@ -110,8 +118,8 @@ function isExcluded(node: NodeView): boolean {
  * kube-proxy fails the health check of a Node that is leaving, which stops new connections and lets open
  * ones finish. Taking the VM out of the load balancer would cut them.
  */
-function isJoiningOrLeaving(node: NodeView): boolean {
-  return hasTaint(node, TaintKey.uninitialized) || node.deleting || hasTaint(node, TaintKey.toBeDeleted);
+function isLeaving(node: NodeView): boolean {
+  return node.deleting || hasTaint(node, TaintKey.toBeDeleted);
 }
 
 /** The longest of the VM's network tags that is a prefix of its name. */

@@ -593,6 +593,19 @@ describe("with changes behind its back", () => {
     expect(reached(OFFICE, ip)).toEqual([name]);
   });
 
+  test("a drained VM with the only Pod serves after moves between the designs, and in a new target pool", async () => {
+    const name = "rig-node-moved";
+    const ip = await buildOnLeavingNode(name, {});
+    for (const [spec, design] of [
+      [{}, CLASSIC],
+      [{ sessionAffinity: "ClientIP" }, CLASSIC],
+      [{}, ENDPOINTS],
+    ] as const) {
+      await change(name, spec, design);
+      expect(reached(OFFICE, ip)).toContain(name);
+    }
+  });
+
   test("a refused Service's deny rule is repaired", async () => {
     const { lb, ip } = await build("typo", {}, ENDPOINTS);
     await scene.annotate("typo", { [TIER]: "Gold" });

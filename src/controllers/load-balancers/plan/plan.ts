@@ -1,4 +1,5 @@
 import { getOrInsert } from "../../../runtime/collections.ts";
+import type { Backends } from "../backends.ts";
 import { isHandedOff, whyNotServed } from "../gke.ts";
 import { sharedBackendService } from "../names.ts";
 import type { ForwardingRule } from "../resources.ts";
@@ -19,7 +20,18 @@ export function planLoadBalancer(situation: Situation): Plan {
     const warning = { type: "Warning", reason: "GKEServiceNotServed" } as const;
     return { steps: [], handedOff: true, warnings: () => (message ? [{ ...warning, message }] : []) };
   }
-  return spec.design === "endpoints" && endpoints ? planEndpoints({ ...situation, endpoints }) : planClassic(situation);
+  const planned = { ...situation, backends: backendsToPlanWith(situation) };
+  return spec.design === "endpoints" && endpoints ? planEndpoints({ ...planned, endpoints }) : planClassic(planned);
+}
+
+/**
+ * A leaving Node joins no load balancer, but it may have a Local Service's only Pod. So it is taken along while one that
+ * serves is built anew, as in a move between the designs or when its target pool is replaced.
+ */
+function backendsToPlanWith({ service, spec, paths, endpoints, backends, existing }: Situation): Backends {
+  const hasRule = spec.design === "classic" ? existing(paths.rule) : endpoints?.rules.size;
+  const isBuiltAnew = service.statusIps.length > 0 && !hasRule;
+  return (spec.local && isBuiltAnew && backends.withLeaving) || backends;
 }
 
 /** Whether one of GKE's controllers looks after this Service's load balancer, so that we must not touch it. */
