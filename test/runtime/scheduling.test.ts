@@ -5,6 +5,7 @@ import { Batcher } from "../../src/runtime/batcher.ts";
 import { Changes } from "../../src/runtime/changes.ts";
 import { systemClock as clock } from "../../src/runtime/clock.ts";
 import { Expiring } from "../../src/runtime/expiring.ts";
+import { Backlog } from "../../src/runtime/backlog.ts";
 import { Pacer } from "../../src/runtime/pacer.ts";
 import { RateLimiter } from "../../src/runtime/rate-limiter.ts";
 import { createRuntime } from "../../src/runtime/runtime.ts";
@@ -262,4 +263,21 @@ test("slow work gives its place to the next, and still yields its own result", a
   expect(started).toEqual(["slow", "quick"]);
   await pass(1000);
   expect(await results).toEqual(["slow", "quick", "last"]);
+});
+
+test("a key in a backlog is queued when another's turn ends or has lasted too long", async () => {
+  const queued = [];
+  const backlog = new Backlog({ size: 1, holdMs: 100, queue: (key) => queued.push(key) }, clock);
+  expect(["quick", "slow", "third", "last"].map((key) => backlog.takeTurn(key))).toEqual([true, false, false, false]);
+  await pass(50);
+  backlog.endTurn("quick");
+  await pass(99);
+  expect([queued, backlog.takeTurn("slow")]).toEqual([["slow"], true]);
+  await pass(2);
+  // The end of the slow pass frees no second place.
+  backlog.endTurn("slow");
+  expect(queued).toEqual(["slow", "third"]);
+  backlog.clear();
+  await pass(1000);
+  expect(queued).toEqual(["slow", "third"]);
 });

@@ -7,11 +7,11 @@ import type { Heartbeats } from "../../fleet/heartbeats.ts";
 import { NodeWriter, type WriteResult } from "../../kube/node-writer.ts";
 import { hasTaint, type NodeView } from "../../kube/nodes.ts";
 import { Annotation, TaintKey } from "../../kube/well-known.ts";
+import { Backlog } from "../../runtime/backlog.ts";
 import { logChange } from "../../runtime/changes.ts";
 import { Pacer } from "../../runtime/pacer.ts";
 import { type Outcome, WorkQueue } from "../../runtime/work-queue.ts";
 import type { ControllerParts, Worker } from "../controller.ts";
-import { Backlog } from "./backlog.ts";
 import { NodeMetrics } from "./metrics.ts";
 import { type Observation, observeNode } from "./observe.ts";
 import { OwnNode } from "./own-node.ts";
@@ -26,10 +26,12 @@ const AWAIT_KUBELET_MS = 2000;
 const METADATA_SERVER = "the metadata server";
 const WRITES_PER_PASS = 12;
 /** Enough that lookups share full lists. More would only hold memory, as when every Node waits at a cold start. */
-const LOOKUPS_AT_ONCE = 1000;
+const LOOKUPS = { size: 750, holdMs: 5000 };
+/** Every Node needs this after a move from upstream, and nothing waits for it. Such writes may yield for 15 seconds. */
+const BOOKKEEPING = { size: 8, holdMs: 30_000 };
 /** A Node takes two writes. Without this limit, every first write of a burst would be ahead of any second one. */
 const INITIALIZING_AT_ONCE = 32;
-/** A Node whose lookup or writes take longer, as in a zone that is down, makes room for the next. */
+/** A Node whose writes take longer makes room for the next. */
 const SLOW_MS = 3000;
 
 /** cloud-node: initialises Nodes, then keeps their addresses and labels equal to their VMs'. */
@@ -40,9 +42,10 @@ export class NodeController implements Worker {
   private readonly ownNode: OwnNode;
   /** Nodes whose VM must be read again: it has rebooted, or only the metadata server has described it. */
   private readonly readDue = new Set<string>();
-  private readonly lookups: Pacer;
+  /** A Node keeps this turn until the writes that follow its lookup are done. */
+  private readonly lookups: Backlog;
+  private readonly bookkeeping: Backlog;
   private readonly initializing: Pacer;
-  private readonly backlog = new Backlog((name) => this.queue.add(name));
   private startedAt = Infinity;
 
   constructor(
@@ -52,23 +55,30 @@ export class NodeController implements Worker {
   ) {
     const { fleet, client, runtime } = parts;
     this.writer = new NodeWriter(client, fleet.nodes);
-    this.lookups = new Pacer(LOOKUPS_AT_ONCE, SLOW_MS, runtime.clock);
+    const queue = (name: string): void => this.queue.add(name);
+    this.lookups = new Backlog({ ...LOOKUPS, queue }, runtime.clock);
+    this.bookkeeping = new Backlog({ ...BOOKKEEPING, queue }, runtime.clock);
     this.initializing = new Pacer(INITIALIZING_AT_ONCE, SLOW_MS, runtime.clock);
     this.ownNode = new OwnNode(fleet.cloud, policy.podsNodeName, runtime);
     this.metrics = new NodeMetrics(runtime.metrics, fleet.nodes);
     const reconcile = (name: string, signal: AbortSignal): Promise<Outcome> =>
-      this.reconcile(name, signal).finally(() => this.backlog.endTurn(name));
+      this.reconcile(name, signal).finally(() => {
+        this.lookups.endTurn(name);
+        this.bookkeeping.endTurn(name);
+      });
     this.queue = new WorkQueue({ name: "Nodes", firstBackoffMs: 500, longestBackoffMs: 120_000, reconcile }, runtime);
-    fleet.changes.add((name) => this.queue.add(name));
+    fleet.changes.add(queue);
     fleet.nodes.changes.add((current, previous) => {
       if (current && previous && current.bootId !== previous.bootId) this.readDue.add(current.name);
     });
   }
 
-  run(signal: AbortSignal): Promise<void> {
+  async run(signal: AbortSignal): Promise<void> {
     this.startedAt = this.parts.runtime.clock.now();
     void this.ownNode.warmUp(signal);
-    return this.queue.run(signal);
+    await this.queue.run(signal);
+    this.lookups.clear();
+    this.bookkeeping.clear();
   }
 
   private async reconcile(name: string, signal: AbortSignal): Promise<Outcome> {
@@ -79,9 +89,12 @@ export class NodeController implements Worker {
 
     let observation = readDue ? undefined : this.fromCache(node);
     try {
-      observation ??=
-        (await this.fromMetadata(node, signal)) ??
-        (await this.lookups.run(signal, () => observeNode(node, fleet, signal)));
+      observation ??= await this.fromMetadata(node, signal);
+      if (observation === undefined && !this.lookups.takeTurn(name)) {
+        if (readDue) this.readDue.add(name);
+        return "done";
+      }
+      observation ??= await observeNode(node, fleet, signal);
     } catch (error) {
       signal.throwIfAborted();
       if (readDue) this.readDue.add(name);
@@ -99,7 +112,9 @@ export class NodeController implements Worker {
       return stuck ? { againInMs: REMIND_MS } : "done";
     }
     const isJoining = hasTaint(node, TaintKey.uninitialized);
-    if (!isJoining && isBookkeeping(this.plan(node, observation.found)) && !this.backlog.takeTurn(name)) return "done";
+    if (!isJoining && isBookkeeping(this.plan(node, observation.found)) && !this.bookkeeping.takeTurn(name)) {
+      return "done";
+    }
     const apply = (): Promise<Outcome> => this.apply(node, observation, signal);
     return (isJoining ? this.initializing.run(signal, apply) : apply()).catch((error: unknown) => {
       signal.throwIfAborted();
@@ -131,9 +146,10 @@ export class NodeController implements Worker {
       return swept ? { kind: "leftAlone", why: "the inventory has no VM for it", final: true } : undefined;
     }
     const plan = this.plan(node, found);
-    // A Node in the backlog had a recent reading when it began to wait.
+    // A Node that waits for its bookkeeping had a recent reading when it began to wait.
     const recent =
-      runtime.clock.now() - found.startedAt < USABLE_READING_MS || (isBookkeeping(plan) && this.backlog.has(node.name));
+      runtime.clock.now() - found.startedAt < USABLE_READING_MS ||
+      (isBookkeeping(plan) && this.bookkeeping.has(node.name));
     const decisive = plan.purpose === "replace" || plan.patch?.spec !== undefined;
     // An old reading may show that nothing is to be done. Only a recent one may cause a write or a warning, and
     // a change of the Node's spec or VM always gets a reading of its own.
