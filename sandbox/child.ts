@@ -33,6 +33,8 @@ export class Child {
   exit: Exit | undefined;
   readonly #name: string;
   readonly #lines: string[] = [];
+  /** The texts that `printed` is still waiting for. */
+  readonly #awaited = new Set<string>();
 
   constructor(program: string, args: readonly string[], { onLine, ...options }: ChildOptions = {}) {
     const child = spawn("/bin/sh", ["-c", TETHER, "sh", program, ...args], {
@@ -45,6 +47,7 @@ export class Child {
     this.signal = (signal) => void child.kill(signal);
     const record = (line: string): void => {
       if (this.#lines.push(line) > LINES_KEPT) this.#lines.shift();
+      for (const text of this.#awaited) if (line.includes(text)) this.#awaited.delete(text);
       onLine?.(line);
     };
     for (const input of [child.stdout, child.stderr] as Readable[]) {
@@ -64,6 +67,12 @@ export class Child {
   stop(signal: NodeJS.Signals = "SIGKILL"): Promise<Exit> {
     this.signal(signal);
     return this.exited;
+  }
+
+  /** Waits for the next line with this text. Polling `lastOutput` could miss it, as later lines push it out. */
+  printed(text: string): Promise<void> {
+    this.#awaited.add(text);
+    return this.ready(() => !this.#awaited.has(text));
   }
 
   /** Polls until `isReady` says yes; a throw means no. Fails with the output if it never does. */

@@ -101,7 +101,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
         "--secure-port=0",
       ]);
       teardown.add(() => child.stop());
-      await child.ready(() => child.lastOutput.includes("Starting node controller"));
+      await child.printed("Starting node controller");
     }
 
     return {

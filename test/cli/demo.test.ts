@@ -48,7 +48,7 @@ test.concurrent(
       env: { ...process.env, TMPDIR },
       onLine: (line) => lines.push(line),
     });
-    await demo.ready(() => demo.lastOutput.includes("Ctrl-C"));
+    await demo.printed("Ctrl-C");
     expect(processesNaming(TMPDIR)).not.toEqual([]);
 
     const exports = lines.filter((line) => line.startsWith("export "));

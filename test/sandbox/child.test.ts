@@ -40,3 +40,10 @@ test("arguments reach the program as they are", async () => {
   await child.exited;
   expect(child.lastOutput).toBe("$(id) *\na 'b'");
 });
+
+test("an awaited line is noticed although many more follow at once", async () => {
+  const child = new Child("sh", ["-c", "echo begun; seq 100; exec sleep 60"]);
+  await child.printed("begun");
+  await child.stop();
+  expect(child.lastOutput).not.toContain("begun");
+});
