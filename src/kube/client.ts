@@ -23,7 +23,7 @@ const LONGEST_RETRY_AFTER_MS = 60_000;
 /** Small pages keep the peak memory of a list low. */
 const PAGE_SIZE = 100;
 /** An object may be over a megabyte. A page past this size is asked for again with fewer objects. */
-const MAX_PAGE_BYTES = 4 * 1024 * 1024;
+const MAX_PAGE_BYTES = 2 * 1024 * 1024;
 /** Twice etcd's limit on an object, with room for JSON's overhead. */
 const MAX_WATCH_LINE_CHARACTERS = 16 * 1024 * 1024;
 
